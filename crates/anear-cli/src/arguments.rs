@@ -1,0 +1,126 @@
+//! What can be typed.
+
+use std::path::PathBuf;
+
+use anear::Metric;
+use clap::{Args, Parser, ValueEnum};
+
+/// Nearest-neighbour search over embeddings.
+///
+/// Vectors are read from .npy, .fvecs, .ivecs and .bvecs files.
+#[derive(Parser)]
+#[command(name = "anear", bin_name = "anear", version)]
+pub(crate) enum Command {
+    /// Build an index and save it
+    Build(Build),
+    /// Find each query's nearest rows
+    Search(Search),
+    /// Describe an index
+    Info(Info),
+    /// Measure recall and speed on your queries
+    Eval(Eval),
+}
+
+#[derive(Args)]
+pub(crate) struct Build {
+    /// The rows; their ids count up from 0
+    pub vectors: PathBuf,
+    /// The index file to write
+    #[arg(short, long)]
+    pub output: PathBuf,
+    /// cosine, ip or l2
+    #[arg(long, default_value_t)]
+    pub metric: Metric,
+    /// The composition, such as 'fused/i8 > residual/i8'
+    #[arg(long, default_value = "auto")]
+    pub spec: String,
+    /// Queries like the real ones, to calibrate on
+    #[arg(long)]
+    pub sample_queries: Option<PathBuf>,
+    /// The same rows and seed give the same file
+    #[arg(long, default_value_t)]
+    pub seed: u64,
+    /// At most this many threads [default: one per core]
+    #[arg(long)]
+    pub threads: Option<usize>,
+}
+
+#[derive(Args)]
+pub(crate) struct Queries {
+    /// The index file
+    pub index: PathBuf,
+    /// One query per row
+    pub queries: PathBuf,
+    /// How many neighbours to find
+    #[arg(short, default_value_t = 10)]
+    pub k: usize,
+    /// Map the index instead of reading it
+    #[arg(long)]
+    pub mmap: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Search {
+    #[command(flatten)]
+    pub queries: Queries,
+    /// The recall@10 to aim for [default: 0.95]
+    #[arg(long)]
+    pub recall: Option<f64>,
+    /// Do this many times the default search's work
+    #[arg(long)]
+    pub effort: Option<f64>,
+    /// Score every row
+    #[arg(long)]
+    pub exact: bool,
+    /// One of the index's own settings, such as slack=0.1
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, f64)>,
+    /// At most this many threads [default: one per core]
+    #[arg(long)]
+    pub threads: Option<usize>,
+    /// [default: table on a terminal, jsonl in a pipe]
+    #[arg(long)]
+    pub format: Option<HitFormat>,
+}
+
+#[derive(Args)]
+pub(crate) struct Info {
+    /// The index file
+    pub index: PathBuf,
+    /// [default: table on a terminal, jsonl in a pipe]
+    #[arg(long)]
+    pub format: Option<Format>,
+}
+
+#[derive(Args)]
+pub(crate) struct Eval {
+    #[command(flatten)]
+    pub queries: Queries,
+    /// Each query's true neighbours, best first [default: found by exact search]
+    #[arg(long)]
+    pub truth: Option<PathBuf>,
+    /// The efforts to measure
+    #[arg(long, value_delimiter = ',', default_value = "0.5,1,2,4,8")]
+    pub effort: Vec<f64>,
+    /// [default: table on a terminal, jsonl in a pipe]
+    #[arg(long)]
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Jsonl,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum HitFormat {
+    Table,
+    Jsonl,
+    Trec,
+}
+
+fn setting(text: &str) -> Result<(String, f64), String> {
+    let parsed = text.split_once('=').and_then(|(name, value)| Some((name.trim().to_owned(), value.trim().parse().ok()?)));
+    parsed.ok_or_else(|| "expected a name, '=' and a number".to_owned())
+}

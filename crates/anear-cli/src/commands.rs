@@ -1,0 +1,71 @@
+//! Each command, as calls to the library.
+
+use std::io::Write;
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use anear::{BuildOptions, Error, Index, LoadOptions, Result, SearchOptions};
+use anear_io::{Table, read_ids, read_vectors};
+
+use crate::arguments::{Build, Command, Eval, Info, Queries, Search};
+use crate::{ProgressBar, output};
+
+pub(crate) fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Build(arguments) => build(&arguments),
+        Command::Search(arguments) => search(&arguments),
+        Command::Info(arguments) => info(&arguments),
+        Command::Eval(arguments) => eval(&arguments),
+    }
+}
+
+fn build(arguments: &Build) -> Result<()> {
+    let options = BuildOptions::new().metric(arguments.metric).spec(&arguments.spec).seed(arguments.seed).threads(arguments.threads);
+    options.check()?;
+    Index::check_destination(&arguments.output)?;
+    let (rows, samples) = (read_vectors(&arguments.vectors)?, arguments.sample_queries.as_deref().map(read_vectors).transpose()?);
+    let (start, bar) = (Instant::now(), ProgressBar::default());
+    let watcher = |progress| ControlFlow::Continue(bar.show(progress));
+    let options = options.sample_queries(samples.as_ref().map(Table::vectors).transpose()?).watcher(&watcher);
+    let index = anear::build(rows.vectors()?, &options).map_err(|error| error.in_file(&arguments.vectors))?;
+    drop(bar);
+    index.save(&arguments.output)?;
+    let (info, seconds) = (index.info(), start.elapsed().as_secs_f32());
+    let _ = writeln!(std::io::stderr(), "{} rows as {} in {seconds:.1} s, with recall@10 of {:.3}", info.rows, info.spec, info.recall);
+    Ok(())
+}
+
+fn open(arguments: &Queries) -> Result<(Index, Table<f32>)> {
+    let queries = read_vectors(&arguments.queries)?;
+    Ok((anear::load(&arguments.index, &LoadOptions::new().mmap(arguments.mmap))?, queries))
+}
+
+fn search(arguments: &Search) -> Result<()> {
+    let (index, queries) = open(&arguments.queries)?;
+    let bar = ProgressBar::default();
+    let watcher = |progress| ControlFlow::Continue(bar.show(progress));
+    let options = SearchOptions::new().recall(arguments.recall).effort(arguments.effort).exact(arguments.exact);
+    let options = arguments.settings.iter().fold(options, |options, (name, value)| options.setting(name, *value));
+    let options = options.threads(arguments.threads).watcher(&watcher);
+    let hits = index.search_batch(queries.vectors()?, arguments.queries.k, &options)?;
+    drop(bar);
+    print(|out| output::hits(out, &hits, arguments.format))
+}
+
+fn info(arguments: &Info) -> Result<()> {
+    let info = anear::load(&arguments.index, &LoadOptions::new().mmap(true))?.info();
+    print(|out| output::info(out, &info, arguments.format))
+}
+
+fn eval(arguments: &Eval) -> Result<()> {
+    let truth = arguments.truth.as_deref().map(read_ids).transpose()?;
+    let (index, queries) = open(&arguments.queries)?;
+    let k = arguments.queries.k;
+    let measurements = index.evaluate(queries.vectors()?, k, &arguments.effort, truth.as_deref())?;
+    print(|out| output::measurements(out, &measurements, k, arguments.format))
+}
+
+fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
+    write(&mut out).and_then(|()| out.flush()).map_err(Error::io("standard output".as_ref()))
+}

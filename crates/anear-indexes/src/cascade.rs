@@ -1,0 +1,232 @@
+//! A structure finds candidates, and each further stage rescores fewer of them more precisely.
+
+use std::sync::{Arc, Mutex};
+
+use anear_vectors::encode::{Codes, Encoded};
+use anear_vectors::scan::{self, RowScorer};
+use anear_vectors::store::Sections;
+use anear_vectors::{Chosen, Hit, Job, Metric, Result, Rows, Top};
+
+use crate::{Dial, Request, Searcher, Spec, Structure, Work};
+
+/// What scanning a row costs beyond its bytes, and what fetching one from anywhere does.
+const SCAN_OVERHEAD: Work = 48;
+const FETCH_OVERHEAD: Work = 512;
+/// A structure may always do this much: below it, a scan saves nothing worth having.
+const LEAST_BUDGET: Work = 1 << 19;
+const QUERIES_PER_TASK: usize = 16;
+const ROWS_PREFETCHED: usize = 12;
+
+/// How hard to search.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// How many hits to return.
+    pub k: usize,
+    /// The structure's reach, or `None` to scan the first stage.
+    pub reach: Option<f32>,
+    /// How many hits of the first stage are rescored.
+    pub candidates: usize,
+}
+
+/// One query's answer.
+#[derive(Clone, Debug, Default)]
+pub struct Found {
+    /// Best first, at the last stage's costs.
+    pub hits: Vec<Hit>,
+    /// What finding them cost.
+    pub work: Work,
+}
+
+/// A built [`Spec`].
+pub struct Cascade {
+    structure: Arc<dyn Structure>,
+    rescoring: Vec<Encoded>,
+    idle: Mutex<Vec<Scratch>>,
+}
+
+struct Scratch {
+    searcher: Box<dyn Searcher>,
+    scorers: Vec<Box<dyn RowScorer>>,
+    top: Top,
+}
+
+impl Cascade {
+    /// Encodes `rows` for every stage, and builds the structure.
+    pub fn build(spec: &Spec, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Self> {
+        let first = Encoded::build(&spec.first, rows, metric, None, job)?;
+        let mut cascade = Self::over(spec.structure.build(rows, first, job)?);
+        for encoding in &spec.rescoring {
+            cascade.rescoring.push(Encoded::build(encoding, rows, metric, Some(cascade.most_precise()), job)?);
+        }
+        Ok(cascade)
+    }
+
+    /// Reads what [`save`](Self::save) wrote, given the rows' count, dimension and metric.
+    pub fn load(spec: &Spec, sections: &Sections, shape: (usize, usize, Metric)) -> Result<Self> {
+        let stage = sections.folder("stage/0");
+        let codes = |bytes| spec.structure.codes(&stage, shape.0, bytes);
+        let first = Encoded::load(&spec.first, &stage, shape, None, codes)?;
+        let mut cascade = Self::over(spec.structure.load(&sections.folder("structure"), first)?);
+        for (at, encoding) in (1..).zip(&spec.rescoring) {
+            let stage = sections.folder(&format!("stage/{at}"));
+            let codes = |bytes| Ok(Codes::packed(stage.bytes("rows", shape.0, bytes)?, bytes));
+            cascade.rescoring.push(Encoded::load(encoding, &stage, shape, Some(cascade.most_precise()), codes)?);
+        }
+        Ok(cascade)
+    }
+
+    fn over(structure: Arc<dyn Structure>) -> Self {
+        Self { structure, rescoring: Vec::new(), idle: Mutex::default() }
+    }
+
+    /// All that it holds. Large sections are shared, not copied.
+    pub fn save(&self) -> Sections {
+        let sections = Sections::default().with_folder("structure", self.structure.save());
+        (0..).zip(self.stages()).fold(sections, |all, (at, stage)| all.with_folder(&format!("stage/{at}"), stage.save()))
+    }
+
+    /// Its spec, with every option resolved.
+    pub fn spec(&self) -> Spec {
+        Spec {
+            structure: self.structure.recipe(),
+            first: self.structure.stored().encoding().clone(),
+            rescoring: self.rescoring.iter().map(|stage| stage.encoding().clone()).collect(),
+        }
+    }
+
+    /// The structure's dial.
+    pub fn dial(&self) -> Option<Dial> {
+        self.structure.dial()
+    }
+
+    /// Every stage, first to last.
+    pub fn stages(&self) -> impl Iterator<Item = &Encoded> {
+        std::iter::once(self.structure.stored()).chain(&self.rescoring)
+    }
+
+    /// The last stage, whose costs searches report.
+    pub fn most_precise(&self) -> &Encoded {
+        self.rescoring.last().unwrap_or(self.structure.stored())
+    }
+
+    /// What scanning the first stage costs one query.
+    pub fn scan_work(&self) -> Work {
+        let first = self.structure.stored();
+        first.count() as Work * (first.bytes_read() as Work + SCAN_OVERHEAD)
+    }
+
+    /// Searches one query.
+    pub fn search(&self, query: &[f32], settings: &Settings, job: &Job) -> Result<Found> {
+        let mut lease = self.lease();
+        let scratch = lease.scratch();
+        let mut found = self.walk(scratch, query, settings, &[])?;
+        if found.hits.is_empty() {
+            found.hits = scan::nearest_to(self.structure.stored(), query, self.candidates(settings), job)?;
+            found.work += self.scan_work();
+            self.rescore(scratch, query, settings.k, &mut found);
+        }
+        Ok(found)
+    }
+
+    /// Searches many queries, with the same results as one at a time. Query `i` does not see the rows in
+    /// `hidden[i]`, if there is such a list.
+    pub fn search_batch(&self, queries: &dyn Rows, settings: &Settings, hidden: &[Vec<u32>], job: &Job) -> Result<Vec<Found>> {
+        let hidden_from = |query: usize| hidden.get(query).map_or(&[][..], Vec::as_slice);
+        let mut all = vec![Found::default(); queries.count()];
+        let start = || (self.lease(), queries.buffer());
+        if settings.reach.is_some() {
+            job.run(all.chunks_mut(QUERIES_PER_TASK).enumerate(), start, |(lease, query), (task, part)| {
+                (task * QUERIES_PER_TASK..).zip(part).try_for_each(|(at, found)| {
+                    queries.read(at, query);
+                    *found = self.walk(lease.scratch(), query, settings, hidden_from(at))?;
+                    Ok(())
+                })
+            })?;
+        }
+        let (open, mut answers): (Vec<u32>, Vec<_>) = (0..).zip(&mut all).filter(|(_, found)| found.hits.is_empty()).unzip();
+        let (candidates, most_hidden) = (self.candidates(settings), hidden.iter().map(Vec::len).max().unwrap_or(0));
+        let chosen = Chosen { source: queries, rows: &open };
+        let mut scanned = scan::nearest(self.structure.stored(), &chosen, candidates + most_hidden, job)?;
+        let tasks = open.chunks(QUERIES_PER_TASK).zip(scanned.chunks_mut(QUERIES_PER_TASK)).zip(answers.chunks_mut(QUERIES_PER_TASK));
+        job.run(tasks, start, |(lease, query), ((open, scanned), answers)| {
+            for ((&at, hits), found) in open.iter().zip(scanned).zip(answers) {
+                hits.retain(|hit| !hidden_from(at as usize).contains(&hit.row()));
+                hits.truncate(candidates);
+                (found.hits, found.work) = (std::mem::take(hits), found.work + self.scan_work());
+                queries.read(at as usize, query);
+                self.rescore(lease.scratch(), query, settings.k, found);
+            }
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    fn candidates(&self, settings: &Settings) -> usize {
+        let wanted = if self.rescoring.is_empty() { settings.k } else { settings.candidates.max(settings.k) };
+        wanted.min(self.structure.stored().count())
+    }
+
+    /// Searches through the structure. No hits mean that the query needs a scan.
+    fn walk(&self, scratch: &mut Scratch, query: &[f32], settings: &Settings, hidden: &[u32]) -> Result<Found> {
+        let Some(reach) = settings.reach else { return Ok(Found::default()) };
+        let candidates = self.candidates(settings);
+        let request = Request { k: settings.k.min(candidates), reach, budget: self.scan_work().max(LEAST_BUDGET), hidden };
+        scratch.top.reset(candidates);
+        let outcome = scratch.searcher.search(query, &request, &mut scratch.top)?;
+        let (hits, mut found) = (scratch.top.sorted(), Found { hits: Vec::new(), work: outcome.work });
+        if outcome.answered && hits.len() >= request.k {
+            found.hits.extend_from_slice(hits);
+            self.rescore(scratch, query, settings.k, &mut found);
+        }
+        Ok(found)
+    }
+
+    fn rescore(&self, scratch: &mut Scratch, query: &[f32], k: usize, found: &mut Found) {
+        let hits = &mut found.hits;
+        for (at, (stage, scorer)) in self.rescoring.iter().zip(&mut scratch.scorers).enumerate() {
+            hits.iter().take(ROWS_PREFETCHED).for_each(|hit| stage.prefetch(hit.row() as usize));
+            scorer.prepare(query);
+            for slot in 0..hits.len() {
+                if let Some(later) = hits.get(slot + ROWS_PREFETCHED) {
+                    stage.prefetch(later.row() as usize);
+                }
+                hits[slot] = Hit::new(hits[slot].row(), scorer.cost(hits[slot].row() as usize));
+            }
+            found.work += hits.len() as Work * (stage.bytes_read() as Work + FETCH_OVERHEAD);
+            hits.sort_unstable();
+            // Each stage narrows the candidates by the same factor.
+            let stages_left = (self.rescoring.len() - at) as f32;
+            let surplus = (hits.len() as f32 / k as f32).powf(1.0 - stages_left.recip());
+            hits.truncate(if at + 1 == self.rescoring.len() { k } else { (k as f32 * surplus).ceil() as usize });
+        }
+    }
+
+    fn lease(&self) -> Lease<'_> {
+        // Never waiting for the lock means that a `fork` while another thread holds it does no harm.
+        Lease { cascade: self, scratch: self.idle.try_lock().ok().and_then(|mut idle| idle.pop()) }
+    }
+}
+
+/// Scratch that returns to its cascade when dropped.
+struct Lease<'a> {
+    cascade: &'a Cascade,
+    scratch: Option<Scratch>,
+}
+
+impl Lease<'_> {
+    fn scratch(&mut self) -> &mut Scratch {
+        self.scratch.get_or_insert_with(|| Scratch {
+            searcher: self.cascade.structure.clone().searcher(),
+            scorers: self.cascade.rescoring.iter().map(Encoded::scorer).collect(),
+            top: Top::new(1),
+        })
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        if let Ok(mut idle) = self.cascade.idle.try_lock() {
+            idle.extend(self.scratch.take());
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! `flat`: no structure at all. Every search scans.
+
+use std::fmt;
+use std::sync::Arc;
+
+use anear_vectors::encode::Encoded;
+use anear_vectors::store::Sections;
+use anear_vectors::{Job, Result, Rows, Top};
+
+use crate::{Dial, Outcome, Request, Searcher, Structure, StructureRecipe};
+
+pub(crate) struct FlatRecipe;
+
+impl fmt::Display for FlatRecipe {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("flat")
+    }
+}
+
+impl StructureRecipe for FlatRecipe {
+    fn build(&self, _: &dyn Rows, stored: Encoded, _: &Job) -> Result<Arc<dyn Structure>> {
+        Ok(Arc::new(Flat(stored)))
+    }
+
+    fn load(&self, _: &Sections, stored: Encoded) -> Result<Arc<dyn Structure>> {
+        Ok(Arc::new(Flat(stored)))
+    }
+}
+
+struct Flat(Encoded);
+
+impl Structure for Flat {
+    fn recipe(&self) -> Arc<dyn StructureRecipe> {
+        Arc::new(FlatRecipe)
+    }
+
+    fn stored(&self) -> &Encoded {
+        &self.0
+    }
+
+    fn dial(&self) -> Option<Dial> {
+        None
+    }
+
+    fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {
+        Box::new(AlwaysScan)
+    }
+
+    fn save(&self) -> Sections {
+        Sections::default()
+    }
+}
+
+/// Leaves every query to the cascade's scan, which serves a whole batch in one pass.
+struct AlwaysScan;
+
+impl Searcher for AlwaysScan {
+    fn search(&mut self, _: &[f32], _: &Request, _: &mut Top) -> Result<Outcome> {
+        Ok(Outcome { work: 0, answered: false })
+    }
+}

@@ -1,0 +1,94 @@
+//! The bytes of a node: its code, a header, then one block for every 32 edges.
+//!
+//! A block is the sign codes (`4 × width` bytes) and then a [`Tail`].
+
+use anear_kernels::keys::SLOTS;
+use anear_vectors::encode::Codes;
+use anear_vectors::store::Bytes;
+use bytemuck::{Pod, Zeroable};
+
+/// Blocks start on a boundary of one SIMD register.
+const BLOCK_ALIGNMENT: usize = 32;
+
+/// What all edges of a node share. See `edges.rs` for how they make an estimate.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Header {
+    /// How much of the node's own cost carries over to its neighbours.
+    pub carry: f32,
+    pub base: f32,
+    pub offset_step: f32,
+    pub weight_step: f32,
+    /// The length of the node's vector.
+    pub length: f32,
+    pub has_twins: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Tail {
+    pub offsets: [u16; SLOTS],
+    pub weights: [u16; SLOTS],
+    pub nodes: [u32; SLOTS],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub code_bytes: usize,
+    pub width: usize,
+    pub degree: usize,
+}
+
+impl Shape {
+    /// The shape of the records that lead to the entries.
+    pub fn of_entries(self) -> Self {
+        Self { code_bytes: 0, degree: SLOTS, ..self }
+    }
+
+    #[inline]
+    pub fn stride(self) -> usize {
+        self.blocks_start() + self.degree / SLOTS * self.block_bytes()
+    }
+
+    pub fn codes(self, records: Bytes) -> Codes {
+        Codes::inside(records, self.stride(), 0..self.code_bytes)
+    }
+
+    #[inline]
+    pub fn header(self, record: &[u8]) -> &Header {
+        bytemuck::from_bytes(&record[self.code_bytes..][..size_of::<Header>()])
+    }
+
+    pub fn header_mut(self, record: &mut [u8]) -> &mut Header {
+        bytemuck::from_bytes_mut(&mut record[self.code_bytes..][..size_of::<Header>()])
+    }
+
+    /// The sign codes and the tail of the block with this `number`.
+    #[inline]
+    pub fn block(self, record: &[u8], number: usize) -> (&[u8], &Tail) {
+        let block = &record[self.blocks_start() + number * self.block_bytes()..][..self.block_bytes()];
+        let (signs, tail) = block.split_at(self.sign_bytes());
+        (signs, bytemuck::from_bytes(tail))
+    }
+
+    pub fn block_mut(self, record: &mut [u8], number: usize) -> (&mut [u8], &mut Tail) {
+        let block = &mut record[self.blocks_start() + number * self.block_bytes()..][..self.block_bytes()];
+        let (signs, tail) = block.split_at_mut(self.sign_bytes());
+        (signs, bytemuck::from_bytes_mut(tail))
+    }
+
+    #[inline]
+    fn blocks_start(self) -> usize {
+        (self.code_bytes + size_of::<Header>()).next_multiple_of(BLOCK_ALIGNMENT)
+    }
+
+    #[inline]
+    fn block_bytes(self) -> usize {
+        self.sign_bytes() + size_of::<Tail>()
+    }
+
+    #[inline]
+    fn sign_bytes(self) -> usize {
+        self.width / 8 * SLOTS
+    }
+}

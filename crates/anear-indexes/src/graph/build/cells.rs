@@ -1,0 +1,159 @@
+//! Rows cut into cells, so that finding a row's neighbours takes a bounded number of products.
+//!
+//! The cells' centroids are cut into cells in turn, so no step is quadratic.
+
+use anear_kernels::matrix::Matrix;
+use anear_kernels::products::{Panel, TILE_ROWS, Tile};
+use anear_vectors::kmeans::{KMeans, grouped, means};
+use anear_vectors::sketch::Sketch;
+use anear_vectors::{Hit, Job, Result, Rows, Top};
+
+use crate::graph::prune::Distances;
+
+pub(super) const CELL_ROWS: usize = 256;
+/// Only duplicates make a cell this large. It is then cut up, which bounds the work within a cell.
+const MOST_CELL_ROWS: usize = 6 * CELL_ROWS;
+/// A row is compared with about this many centroids at most.
+const ROUTING_BUDGET: usize = 2048;
+/// Cells are ordered in groups of this many near ones.
+const GROUP_CELLS: usize = 8;
+
+pub(super) struct Cells {
+    members: Vec<Vec<u32>>,
+    panels: Vec<Panel>,
+    /// The cells' centroids, and a way to find the near ones. Without it every cell is searched.
+    router: Option<(Sketch, Box<Cells>)>,
+}
+
+/// How many of `count` rows to search together: enough to share the cells that they load, few enough
+/// to keep every thread busy and to answer Ctrl-C.
+pub(super) fn block_rows(count: usize, dimension: usize) -> usize {
+    (count / 64).min((1 << 20) / dimension).clamp(64, 2048)
+}
+
+/// Clusters `members` into groups of about `size`. None is empty.
+pub(super) fn partition(sketch: &Sketch, members: &[u32], size: usize, job: &Job) -> Result<Vec<Vec<u32>>> {
+    let clusters = members.len().div_ceil(size);
+    let assign = |centroids: &Matrix, rows: &[u32]| {
+        let cells = Cells::over(&sketched(centroids)?, job)?;
+        let start = || (Tile::default(), Vec::new());
+        let labels = job.map(rows.chunks(block_rows(rows.len(), sketch.dimension())), start, |(tile, tops), rows| {
+            tops.clear();
+            tops.resize(rows.len(), Top::new(1));
+            cells.search(sketch, rows, ROUTING_BUDGET / 2, tops, tile);
+            Ok(tops.iter_mut().map(|top| top.sorted().first().map_or(0, |hit| hit.row())).collect::<Vec<_>>())
+        })?;
+        Ok(labels.concat())
+    };
+    if clusters <= 1 {
+        return Ok(members.chunks(size).map(<[u32]>::to_vec).collect());
+    }
+    let k_means = KMeans { clusters, rounds: crate::knob("ROUNDS", 4.0) as usize, sample_per_cluster: crate::knob("SPC", 48.0) as usize, least_share: crate::knob("LEAST", 0.3) };
+    let centroids = k_means.train(sketch, members, &assign, job)?;
+    let groups = grouped(members, &assign(&centroids, members)?, clusters);
+    Ok(groups.iter().flat_map(|group| group.chunks(MOST_CELL_ROWS)).map(<[u32]>::to_vec).collect())
+}
+
+fn sketched(centroids: &Matrix) -> Result<Sketch> {
+    let mut sketch = Sketch::zeros(centroids.count(), centroids.dimension())?;
+    centroids.rows().enumerate().for_each(|(row, values)| sketch.set(row, values));
+    Ok(sketch)
+}
+
+/// A panel whose costs are half the squared distance to each of `members`, less a term of the query alone.
+pub(super) fn panel_of(sketch: &Sketch, members: &[u32]) -> Panel {
+    let mut panel = Panel::default();
+    panel.fill(members.iter().map(|&row| (sketch.get(row as usize), sketch.squared_length(row as usize) / 2.0)));
+    panel
+}
+
+impl Cells {
+    /// Cells over all rows of `sketch`.
+    fn over(sketch: &Sketch, job: &Job) -> Result<Self> {
+        let all: Vec<u32> = (0..sketch.count() as u32).collect();
+        if all.len() > ROUTING_BUDGET {
+            return Self::from_groups(sketch, partition(sketch, &all, CELL_ROWS / 4, job)?, job);
+        }
+        let members: Vec<Vec<u32>> = all.chunks(CELL_ROWS).map(<[u32]>::to_vec).collect();
+        Ok(Self { panels: members.iter().map(|members| panel_of(sketch, members)).collect(), members, router: None })
+    }
+
+    pub fn from_groups(sketch: &Sketch, mut groups: Vec<Vec<u32>>, job: &Job) -> Result<Self> {
+        if groups.is_empty() {
+            return Ok(Self { members: groups, panels: Vec::new(), router: None });
+        }
+        let centroids = means(sketch, &groups, job)?;
+        let numbers: Vec<u32> = (0..groups.len() as u32).collect();
+        let order = partition(&sketched(&centroids)?, &numbers, GROUP_CELLS, job)?.concat();
+        let members: Vec<_> = order.iter().map(|&cell| std::mem::take(&mut groups[cell as usize])).collect();
+        let centroids = sketched(&anear_vectors::Chosen { source: &centroids, rows: &order }.to_matrix())?;
+        let router = Box::new(Self::over(&centroids, job)?);
+        let panels = job.map(members.iter(), || (), |(), members| Ok(panel_of(sketch, members)))?;
+        Ok(Self { members, panels, router: Some((centroids, router)) })
+    }
+
+    /// Every row, near ones together.
+    pub fn members(&self) -> Vec<u32> {
+        self.members.concat()
+    }
+
+    /// The most central row of each of at most `most` cells, spread over all.
+    pub fn representatives(&self, most: usize) -> Vec<u32> {
+        let Some((centroids, _)) = &self.router else { return Vec::new() };
+        let (count, mut tile) = (most.min(self.members.len()), Tile::default());
+        let central = |cell: usize| {
+            let mut best = Hit::new(self.members[cell][0], f32::INFINITY);
+            self.panels[cell].costs(&[centroids.get(cell); TILE_ROWS], [f32::INFINITY; TILE_ROWS], &mut tile);
+            tile.for_each_within(0, |column, cost| best = best.min(Hit::new(self.members[cell][column], cost)));
+            best.row()
+        };
+        (0..count).map(|at| at * self.members.len() / count).map(central).collect()
+    }
+
+    /// Compares each of `rows` of `queries` with about `budget` members, and offers them to its top.
+    pub fn search(&self, queries: &Sketch, rows: &[u32], budget: usize, tops: &mut [Top], tile: &mut Tile) {
+        for mut visits in self.route(queries, rows, budget, tile) {
+            visits.sort_unstable();
+            for visits in visits.chunk_by(|a, b| a >> 32 == b >> 32) {
+                let cell = (visits[0] >> 32) as usize;
+                for (at, group) in visits.chunks(TILE_ROWS).enumerate() {
+                    for &later in visits.iter().skip((at + 1) * TILE_ROWS).take(TILE_ROWS) {
+                        Distances::prefetch(queries, rows[later as u32 as usize]);
+                    }
+                    let slots: [usize; TILE_ROWS] = std::array::from_fn(|at| group[at.min(group.len() - 1)] as u32 as usize);
+                    let limits = slots.map(|slot| tops[slot].cutoff());
+                    self.panels[cell].costs(&slots.map(|slot| queries.get(rows[slot] as usize)), limits, tile);
+                    for (at, &slot) in slots[..group.len()].iter().enumerate() {
+                        let (top, members) = (&mut tops[slot], &self.members[cell]);
+                        tile.for_each_within(at, |column, cost| top.offer(members[column], cost));
+                    }
+                }
+            }
+        }
+    }
+
+    /// The visits to make, each a cell in the high half and a slot of `rows` in the low. They come in
+    /// rounds, the nearest cells first, so that the cutoffs are tight before most of the work.
+    fn route(&self, queries: &Sketch, rows: &[u32], budget: usize, tile: &mut Tile) -> [Vec<u64>; 3] {
+        let mut rounds: [Vec<u64>; 3] = Default::default();
+        let Some((_, router)) = &self.router else {
+            rounds[0] = (0..self.panels.len() as u64).flat_map(|cell| (0..rows.len() as u64).map(move |slot| cell << 32 | slot)).collect();
+            return rounds;
+        };
+        let cell_rows = self.members.iter().take(4096).map(Vec::len).sum::<usize>() / self.members.len().min(4096);
+        let mut nearest = vec![Top::new(budget.div_ceil(cell_rows)); rows.len()];
+        router.search(queries, rows, ROUTING_BUDGET, &mut nearest, tile);
+        for (slot, nearest) in (0..).zip(&mut nearest) {
+            let mut compared = 0;
+            for hit in nearest.sorted() {
+                let round = usize::from(compared > 0) + usize::from(compared > budget / 8);
+                rounds[round].push(u64::from(hit.row()) << 32 | slot);
+                compared += self.members[hit.row() as usize].len();
+                if compared >= budget {
+                    break;
+                }
+            }
+        }
+        rounds
+    }
+}

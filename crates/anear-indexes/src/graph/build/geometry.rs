@@ -1,0 +1,70 @@
+//! The Euclidean space in which a graph is built, whatever its metric.
+
+use anear_kernels::floats;
+use anear_kernels::products::four_dots;
+use anear_vectors::centre::Centre;
+use anear_vectors::sketch::Sketch;
+use anear_vectors::{Job, Metric, Result, Rows};
+
+use crate::graph::prune::Distances;
+
+/// Sketches of `rows` whose distances rank neighbours as `metric` does.
+pub(super) fn sketch(rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Sketch> {
+    let lifted = if metric == Metric::L2 || crate::knob("LIFT", 1.0) == 0.0 { None } else { Lifted::of(rows, job)? };
+    let rows = lifted.as_ref().map_or(rows, |lifted| lifted);
+    Sketch::of(rows, &Centre::of(rows, Metric::L2, job), job)
+}
+
+/// Rows with one more value that makes them equally long, so that large products mean small distances.
+struct Lifted<'a> {
+    rows: &'a dyn Rows,
+    longest: f32,
+}
+
+impl<'a> Lifted<'a> {
+    /// `None` if the rows are about equally long as they are.
+    fn of(rows: &'a dyn Rows, job: &Job) -> Result<Option<Self>> {
+        let tasks = Job::ranges(rows.count(), Job::rows_per_task(rows.dimension()));
+        let ranges = job.run(tasks, || (rows.buffer(), f32::INFINITY, 0f32), |(values, shortest, longest), task| {
+            for row in task {
+                rows.read(row, values);
+                let squared = floats::dot(values, values);
+                (*shortest, *longest) = (shortest.min(squared), longest.max(squared));
+            }
+            Ok(())
+        })?;
+        let shortest = ranges.iter().fold(f32::INFINITY, |least, range| least.min(range.1));
+        let longest = ranges.iter().fold(0f32, |most, range| most.max(range.2));
+        Ok((shortest < 0.99 * longest).then_some(Self { rows, longest }))
+    }
+}
+
+impl Rows for Lifted<'_> {
+    fn count(&self) -> usize {
+        self.rows.count()
+    }
+
+    fn dimension(&self) -> usize {
+        self.rows.dimension() + 1
+    }
+
+    fn read(&self, row: usize, out: &mut [f32]) {
+        let (values, lift) = out.split_at_mut(self.rows.dimension());
+        self.rows.read(row, values);
+        lift[0] = (self.longest - floats::dot(values, values)).max(0.0).sqrt();
+    }
+}
+
+impl Distances for Sketch {
+    #[inline]
+    fn four(&self, row: u32, others: [u32; 4]) -> [f32; 4] {
+        let dots = four_dots(self.get(row as usize), &others.map(|other| self.get(other as usize)));
+        let own = self.squared_length(row as usize);
+        std::array::from_fn(|at| own + self.squared_length(others[at] as usize) - 2.0 * dots[at])
+    }
+
+    #[inline]
+    fn prefetch(&self, row: u32) {
+        Rows::prefetch(self, row as usize);
+    }
+}

@@ -1,0 +1,39 @@
+//! What all graphs share: finding edges, pruning them, and walking them.
+
+pub(crate) mod build;
+mod frontier;
+mod prune;
+pub(crate) mod twins;
+mod visited;
+pub(crate) mod walk;
+
+use twins::Twins;
+
+/// Fills the unused end of a node's edge list.
+const NO_NODE: u32 = u32::MAX;
+
+/// Edges between rows, before a layout stores them. Every node can be reached from the entries.
+pub(crate) struct Graph {
+    /// `degree` slots for each row, the most useful edge first.
+    edges: Vec<u32>,
+    degree: usize,
+    /// Where walks start.
+    pub entries: Vec<u32>,
+    /// The rows that are nodes, near ones together, so that work in this order stays in the cache.
+    pub nodes: Vec<u32>,
+    /// The rows that are not nodes, each under the node that stands for it.
+    pub twins: Twins,
+}
+
+impl Graph {
+    pub fn neighbours(&self, node: u32) -> &[u32] {
+        let slots = &self.edges[node as usize * self.degree..][..self.degree];
+        &slots[..slots.partition_point(|&target| target != NO_NODE)]
+    }
+}
+
+/// The records of `size` items that belong to `nodes`, in their order, for threads to fill.
+pub(crate) fn records_of<'a, T>(records: &'a mut [T], size: usize, nodes: &[u32]) -> Vec<(u32, &'a mut [T])> {
+    let mut all: Vec<&mut [T]> = records.chunks_mut(size).collect();
+    nodes.iter().map(|&node| (node, std::mem::take(&mut all[node as usize]))).collect()
+}

@@ -1,0 +1,90 @@
+//! Rounding floats to small integers, and their products.
+
+use bytemuck::Pod;
+use fearless_simd::{f32x8, i16x16, i32x8, prelude::*};
+
+use crate::isa::Isa;
+
+/// Adding this leaves a float's nearest integer in its low bits, for magnitudes below 2²².
+const ROUNDER: f32 = 12_582_912.0;
+
+#[inline(always)]
+pub(crate) fn nearest<S: Isa>(values: f32x8<S>) -> i32x8<S> {
+    (values + ROUNDER).bitcast::<i32x8<S>>() - ROUNDER.to_bits().cast_signed()
+}
+
+/// An integer type that floats are rounded to.
+pub trait Integer: Pod {
+    #[doc(hidden)]
+    fn store<S: Isa>(isa: S, low: i16x16<S>, high: i16x16<S>, out: &mut [Self; 32]);
+}
+
+impl Integer for i8 {
+    #[inline(always)]
+    fn store<S: Isa>(isa: S, low: i16x16<S>, high: i16x16<S>, out: &mut [Self; 32]) {
+        isa.saturating_narrow_i16x16(low, high).store_array(out);
+    }
+}
+
+impl Integer for i16 {
+    #[inline(always)]
+    fn store<S: Isa>(_: S, low: i16x16<S>, high: i16x16<S>, out: &mut [Self; 32]) {
+        low.store_slice(&mut out[..16]);
+        high.store_slice(&mut out[16..]);
+    }
+}
+
+/// `out = round(scale * values)`, where the caller's scale keeps the results in range.
+pub fn round<I: Integer>(values: &[f32], scale: f32, out: &mut [I]) {
+    dispatch!(isa => {
+        let (out, out_tail) = out[..values.len()].as_chunks_mut::<32>();
+        let (values, tail) = values.as_chunks::<32>();
+        for (values, out) in values.iter().zip(out) {
+            round_chunk(isa, values, scale, out);
+        }
+        if !tail.is_empty() {
+            let (mut padded, mut rounded) = ([0.0; 32], [I::zeroed(); 32]);
+            padded[..tail.len()].copy_from_slice(tail);
+            round_chunk(isa, &padded, scale, &mut rounded);
+            out_tail.copy_from_slice(&rounded[..tail.len()]);
+        }
+    })
+}
+
+#[inline(always)]
+fn round_chunk<S: Isa, I: Integer>(isa: S, values: &[f32; 32], scale: f32, out: &mut [I; 32]) {
+    let mut parts = [i32x8::splat(isa, 0); 4];
+    for (part, values) in parts.iter_mut().zip(values.as_chunks::<8>().0) {
+        *part = nearest(f32x8::load_array_ref(isa, values) * scale);
+    }
+    let [a, b, c, d] = parts;
+    I::store(isa, isa.saturating_narrow_i32x8(a, b), isa.saturating_narrow_i32x8(c, d), out);
+}
+
+/// The inner product of equally long `a` and `b`, which wraps around unless it fits in 32 bits.
+pub fn dot(a: &[i16], b: &[i8]) -> i32 {
+    dispatch!(isa => {
+        let ((a, a_tail), (b, b_tail)) = (a.as_chunks::<16>(), b[..a.len()].as_chunks::<16>());
+        let mut sums = i32x8::splat(isa, 0);
+        for (a, b) in a.iter().zip(b) {
+            sums += isa.pairwise_dot_product_i16x16(i16x16::load_array_ref(isa, a), isa.shorts_of_bytes(b));
+        }
+        let products = a_tail.iter().zip(b_tail).map(|(&a, &b)| i32::from(a) * i32::from(b));
+        products.fold(sums.reduce_sum(), i32::wrapping_add)
+    })
+}
+
+/// The sum of at most 131,072 `values`, and the sum of their squares.
+pub fn sum_and_squares(values: &[i8]) -> (i32, i32) {
+    dispatch!(isa => {
+        let (chunks, tail) = values.as_chunks::<16>();
+        let (mut sums, mut squares) = (i32x8::splat(isa, 0), i32x8::splat(isa, 0));
+        for chunk in chunks {
+            let chunk = isa.shorts_of_bytes(chunk);
+            sums += isa.pairwise_widening_add_i16x16(chunk);
+            squares += isa.pairwise_dot_product_i16x16(chunk, chunk);
+        }
+        let totals = (sums.reduce_sum(), squares.reduce_sum());
+        tail.iter().map(|&v| i32::from(v)).fold(totals, |(sum, squares), v| (sum + v, squares + v * v))
+    })
+}

@@ -1,0 +1,103 @@
+//! The few operations that `fearless_simd` lacks: a portable default, and an instruction where one exists.
+
+use fearless_simd::{Fallback, f32x8, i8x32, i16x16, prelude::*, u8x32};
+use half::f16;
+
+/// An instruction set, with the extra operations that the kernels need.
+pub trait Isa: Simd {
+    /// Sums of adjacent products. Callers keep `unsigned` below 128, so that no sum overflows.
+    #[inline(always)]
+    fn byte_products(self, unsigned: u8x32<Self>, signed: i8x32<Self>) -> i16x16<Self> {
+        self.pairwise_dot_product_i8x32(unsigned.bitcast(), signed)
+    }
+
+    /// Looks each index, which is below 16, up in `table`.
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 16], indices: u8x32<Self>) -> u8x32<Self> {
+        u8x32::from_fn(self, |i| table[usize::from(indices[i] & 15)])
+    }
+
+    #[inline(always)]
+    fn floats_of_halves(self, values: &[f16; 8]) -> f32x8<Self> {
+        f32x8::from_fn(self, |i| values[i].to_f32_const())
+    }
+
+    #[inline(always)]
+    fn floats_of_bytes(self, values: &[i8; 8]) -> f32x8<Self> {
+        f32x8::from_fn(self, |i| f32::from(values[i]))
+    }
+
+    #[inline(always)]
+    fn shorts_of_bytes(self, values: &[i8; 16]) -> i16x16<Self> {
+        i16x16::from_fn(self, |i| i16::from(values[i]))
+    }
+}
+
+impl Isa for Fallback {}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+
+    use bytemuck::cast;
+    use fearless_simd::{Avx2, kernel};
+
+    use super::*;
+
+    impl Isa for Avx2 {
+        #[inline(always)]
+        fn byte_products(self, unsigned: u8x32<Self>, signed: i8x32<Self>) -> i16x16<Self> {
+            kernel!(
+                #[inline(always)]
+                fn run(_isa: Avx2, unsigned: __m256i, signed: __m256i) -> __m256i {
+                    _mm256_maddubs_epi16(unsigned, signed)
+                }
+            );
+            run(self, unsigned.into(), signed.into()).simd_into(self)
+        }
+
+        #[inline(always)]
+        fn look_up(self, table: &[u8; 16], indices: u8x32<Self>) -> u8x32<Self> {
+            kernel!(
+                #[inline(always)]
+                fn run(_isa: Avx2, table: __m128i, indices: __m256i) -> __m256i {
+                    _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table), indices)
+                }
+            );
+            run(self, cast(*table), indices.into()).simd_into(self)
+        }
+
+        #[inline(always)]
+        fn floats_of_halves(self, values: &[f16; 8]) -> f32x8<Self> {
+            kernel!(
+                #[inline(always)]
+                fn run(_isa: Avx2, values: __m128i) -> __m256 {
+                    _mm256_cvtph_ps(values)
+                }
+            );
+            run(self, cast(*values)).simd_into(self)
+        }
+
+        #[inline(always)]
+        fn floats_of_bytes(self, values: &[i8; 8]) -> f32x8<Self> {
+            kernel!(
+                #[inline(always)]
+                fn run(_isa: Avx2, values: i64) -> __m256 {
+                    _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(values)))
+                }
+            );
+            run(self, cast(*values)).simd_into(self)
+        }
+
+        #[inline(always)]
+        fn shorts_of_bytes(self, values: &[i8; 16]) -> i16x16<Self> {
+            kernel!(
+                #[inline(always)]
+                fn run(_isa: Avx2, values: __m128i) -> __m256i {
+                    _mm256_cvtepi8_epi16(values)
+                }
+            );
+            run(self, cast(*values)).simd_into(self)
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The run-time choice of instruction set.
+
+use std::sync::LazyLock;
+
+const VARIABLE: &str = "ANEAR_SIMD";
+
+static REQUESTED: LazyLock<Result<Level, String>> = LazyLock::new(|| {
+    let available = Level::available();
+    let name = std::env::var_os(VARIABLE).unwrap_or_default();
+    available.iter().copied().rfind(|level| name.is_empty() || name == level.name()).ok_or_else(|| {
+        let names: Vec<_> = available.iter().map(|level| level.name()).collect();
+        format!("{VARIABLE} is {name:?}, but this CPU runs only: {}", names.join(", "))
+    })
+});
+
+/// An instruction set that the kernels can use on this CPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Level(pub(crate) Token);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Token {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::Avx2),
+}
+
+impl Level {
+    /// The levels that this CPU runs, slowest first.
+    pub fn available() -> Vec<Self> {
+        let levels = std::iter::once(Token::Portable);
+        #[cfg(target_arch = "x86_64")]
+        let levels = levels.chain(fearless_simd::Level::new().as_avx2().map(Token::Avx2));
+        levels.map(Self).collect()
+    }
+
+    /// The level that the environment variable `ANEAR_SIMD` names, or else the fastest.
+    pub fn requested() -> Result<Self, &'static str> {
+        REQUESTED.as_ref().copied().map_err(String::as_str)
+    }
+
+    /// The name that `ANEAR_SIMD` takes.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Token::Portable => "portable",
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(_) => "avx2",
+        }
+    }
+
+    #[inline]
+    pub(crate) fn current() -> Self {
+        #[cfg(test)]
+        if let Some(level) = crate::tests::FORCED.get() {
+            return level;
+        }
+        Self::requested().unwrap_or(Self(Token::Portable))
+    }
+}
+
+/// Compiles `body` once per level and runs the current one. Only code that is inlined into `body`
+/// gains the level's instructions, so its helpers are `#[inline(always)]`.
+macro_rules! dispatch {
+    ($isa:ident => $body:expr) => {
+        match $crate::Level::current().0 {
+            $crate::level::Token::Portable => {
+                let $isa = fearless_simd::Fallback::new();
+                $crate::level::out_of_line(
+                    #[inline(always)]
+                    move || $body,
+                )
+            }
+            #[cfg(target_arch = "x86_64")]
+            $crate::level::Token::Avx2($isa) => fearless_simd::Simd::vectorize(
+                $isa,
+                #[inline(always)]
+                move || $body,
+            ),
+        }
+    };
+}
+
+/// Keeps the portable body, and its stack frame, out of the dispatching function.
+#[inline(never)]
+pub(crate) fn out_of_line<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}

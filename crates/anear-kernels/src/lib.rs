@@ -1,0 +1,23 @@
+//! The arithmetic under anear.
+//!
+//! Each kernel has one generic body, compiled for every [`Level`] and chosen at run time. Integer
+//! kernels give the same result at every level; float kernels differ only by fused rounding.
+
+#[macro_use]
+mod level;
+mod isa;
+mod prefetch;
+
+pub mod floats;
+pub mod integers;
+pub mod keys;
+pub mod matrix;
+pub mod products;
+pub mod projection;
+pub mod signs;
+
+#[cfg(test)]
+mod tests;
+
+pub use level::Level;
+pub use prefetch::prefetch;

@@ -1,0 +1,26 @@
+//! Cache hints.
+
+const CACHE_LINE: usize = 64;
+
+/// Asks the CPU to start loading `values` into its caches.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T]) {
+    let span = values.as_ptr_range();
+    let mut line = span.start.cast::<i8>().map_addr(|address| address & !(CACHE_LINE - 1));
+    while line < span.end.cast() {
+        hint(line);
+        line = line.wrapping_add(CACHE_LINE);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+#[allow(unsafe_code)]
+fn hint(line: *const i8) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch neither faults nor changes memory.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(line) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn hint(_line: *const i8) {}

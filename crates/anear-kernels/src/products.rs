@@ -1,0 +1,177 @@
+//! Exact inner products of short integer vectors, at four times the rate of floats.
+//!
+//! Every value lies within ±[`MAX_VALUE`] and every squared length within [`MAX_SQUARED_LENGTH`].
+//! Each product then fits in 16 bits, so sums may wrap on the way and need no widening.
+
+use fearless_simd::{f32x8, i8x32, i16x16, i32x8, prelude::*, u8x32};
+
+use crate::isa::Isa;
+
+/// The bound on a value's magnitude.
+pub const MAX_VALUE: i8 = 63;
+/// The bound on a vector's squared length.
+pub const MAX_SQUARED_LENGTH: i32 = i16::MAX as i32;
+/// Vectors are padded with zeros to a multiple of this many values.
+pub const PADDING: usize = 32;
+/// How many rows [`Panel::costs`] takes at a time.
+pub const TILE_ROWS: usize = 4;
+
+/// One side of a byte product must be unsigned, so it is raised by this much.
+const RAISE: i8 = 64;
+const TILE_COLUMNS: usize = 16;
+
+/// The vector `step * values`.
+#[derive(Clone, Copy, Debug)]
+pub struct Rounded<'a> {
+    /// Bounded as the module says, and padded.
+    pub values: &'a [i8],
+    /// The sum of `values`.
+    pub sum: i32,
+    /// What one unit of `values` stands for.
+    pub step: f32,
+}
+
+impl Rounded<'_> {
+    /// What raising the other side adds to a product with this one.
+    #[inline(always)]
+    fn excess(&self) -> i32 {
+        self.sum * i32::from(RAISE)
+    }
+}
+
+/// The inner products of `a` with four `others` of its length.
+pub fn four_dots(a: Rounded, others: &[Rounded; 4]) -> [f32; 4] {
+    dispatch!(isa => {
+        let chunks = a.values.as_chunks::<PADDING>().0;
+        let mut rows = [chunks; 4];
+        for (row, other) in rows.iter_mut().zip(others) {
+            *row = &other.values.as_chunks().0[..chunks.len()];
+        }
+        let mut sums = [i16x16::splat(isa, 0); 4];
+        for (at, chunk) in chunks.iter().enumerate() {
+            let raised = (i8x32::load_array_ref(isa, chunk) + RAISE).bitcast();
+            for i in 0..4 {
+                sums[i] += isa.byte_products(raised, i8x32::load_array_ref(isa, &rows[i][at]));
+            }
+        }
+        let mut dots = [0.0; 4];
+        for i in 0..4 {
+            let dot = sums[i].reduce_sum().wrapping_sub(others[i].excess() as i16);
+            dots[i] = f32::from(dot) * a.step * others[i].step;
+        }
+        dots
+    })
+}
+
+/// Four values of each of 16 columns.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Line([[u8; 32]; 2]);
+
+/// Vectors interleaved for products with many others.
+#[derive(Default)]
+pub struct Panel {
+    lines: Vec<Line>,
+    steps: Vec<[f32; TILE_COLUMNS]>,
+    biases: Vec<[f32; TILE_COLUMNS]>,
+    len: usize,
+}
+
+/// The costs of [`TILE_ROWS`] rows against every column of a panel.
+#[derive(Default)]
+pub struct Tile {
+    costs: [Vec<[f32; TILE_COLUMNS]>; TILE_ROWS],
+    within: [Vec<u64>; TILE_ROWS],
+}
+
+impl Panel {
+    /// Removes every column and keeps the memory.
+    pub fn clear(&mut self) {
+        self.lines.clear();
+        self.steps.clear();
+        self.biases.clear();
+        self.len = 0;
+    }
+
+    /// Replaces the columns, each of which comes with a bias. All have one length.
+    pub fn fill<'a>(&mut self, columns: impl ExactSizeIterator<Item = (Rounded<'a>, f32)>) {
+        self.clear();
+        self.len = columns.len();
+        let groups = self.len.div_ceil(TILE_COLUMNS);
+        self.steps.resize(groups, [0.0; TILE_COLUMNS]);
+        // NaN is within no limit, so the padding is never reported.
+        self.biases.resize(groups, [f32::NAN; TILE_COLUMNS]);
+        for (at, (column, bias)) in columns.enumerate() {
+            let (group, slot) = (at / TILE_COLUMNS, at % TILE_COLUMNS);
+            let quads: &[[u8; 4]] = bytemuck::cast_slice(column.values);
+            self.lines.resize(groups * quads.len(), Line([[0; 32]; 2]));
+            for (line, quad) in self.lines[group * quads.len()..].iter_mut().zip(quads) {
+                let raised = (u32::from_ne_bytes(*quad) ^ 0x4040_4040) & 0x7f7f_7f7f;
+                line.0.as_flattened_mut().as_chunks_mut().0[slot] = raised.to_ne_bytes();
+            }
+            (self.steps[group][slot], self.biases[group][slot]) = (column.step, bias);
+        }
+    }
+
+    /// Computes `bias - ⟨row, column⟩` for every pair, and marks the costs at or below their row's limit.
+    pub fn costs(&self, rows: &[Rounded; TILE_ROWS], limits: [f32; TILE_ROWS], tile: &mut Tile) {
+        for (costs, within) in tile.costs.iter_mut().zip(&mut tile.within) {
+            costs.resize(self.steps.len(), [0.0; TILE_COLUMNS]);
+            within.clear();
+            within.resize(self.len.div_ceil(64), 0);
+        }
+        dispatch!(isa => self.costs_with(isa, rows, limits, tile))
+    }
+
+    #[inline(always)]
+    fn costs_with<S: Isa>(&self, isa: S, rows: &[Rounded; TILE_ROWS], limits: [f32; TILE_ROWS], tile: &mut Tile) {
+        let depth = rows[0].values.len() / 4;
+        let mut quads: [&[[u8; 4]]; TILE_ROWS] = [&[]; TILE_ROWS];
+        for (quads, row) in quads.iter_mut().zip(rows) {
+            *quads = &bytemuck::cast_slice(row.values)[..depth];
+        }
+        for (group, (steps, biases)) in self.steps.iter().zip(&self.biases).enumerate() {
+            let mut sums = [[i16x16::splat(isa, 0); 2]; TILE_ROWS];
+            let lines = &self.lines[group * depth..][..depth];
+            for at in 0..depth {
+                let line = &lines[at].0;
+                let columns = [u8x32::load_array_ref(isa, &line[0]), u8x32::load_array_ref(isa, &line[1])];
+                for row in 0..TILE_ROWS {
+                    let quad = i32x8::splat(isa, i32::from_ne_bytes(quads[row][at])).bitcast();
+                    sums[row][0] += isa.byte_products(columns[0], quad);
+                    sums[row][1] += isa.byte_products(columns[1], quad);
+                }
+            }
+            for row in 0..TILE_ROWS {
+                let mut within = 0;
+                for half in 0..2 {
+                    // A column's product is split over the two halves of its 32-bit lane.
+                    let split: i32x8<S> = sums[row][half].bitcast();
+                    let dots = (split + (split << 16) - (rows[row].excess() << 16)) >> 16;
+                    let steps = f32x8::from_slice(isa, &steps[half * 8..][..8]) * -rows[row].step;
+                    let biases = f32x8::from_slice(isa, &biases[half * 8..][..8]);
+                    let costs = isa.cvt_f32_i32x8(dots).mul_add(steps, biases);
+                    costs.store_slice(&mut tile.costs[row][group][half * 8..][..8]);
+                    within |= costs.simd_le(limits[row]).to_bitmask() << (half * 8);
+                }
+                tile.within[row][group / 4] |= within << (group % 4 * TILE_COLUMNS);
+            }
+        }
+    }
+}
+
+impl Tile {
+    /// Calls `found` with each column, in order, whose cost for `row` was within the limit.
+    #[inline]
+    pub fn for_each_within(&self, row: usize, mut found: impl FnMut(usize, f32)) {
+        let costs = self.costs[row].as_flattened();
+        for (word, &bits) in self.within[row].iter().enumerate() {
+            let mut bits = bits;
+            while bits != 0 {
+                let column = word * 64 + bits.trailing_zeros() as usize;
+                found(column, costs[column]);
+                bits &= bits - 1;
+            }
+        }
+    }
+}

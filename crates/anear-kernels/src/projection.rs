@@ -1,0 +1,37 @@
+//! A byte matrix times a 7-bit vector: a quarter of the memory that floats would read.
+
+use fearless_simd::{i8x32, i32x8, prelude::*, u8x32};
+
+use crate::isa::Isa;
+
+/// Outputs come in groups of this many.
+pub const GROUP: usize = 32;
+/// The bound on an input's magnitude.
+pub const MAX_INPUT: i8 = 63;
+
+/// Where the weight from `input` to `output` stands in a matrix of `inputs`, a multiple of 4, inputs.
+pub fn position(inputs: usize, input: usize, output: usize) -> usize {
+    output / GROUP * GROUP * inputs + input / 4 * 4 * GROUP + output % GROUP * 4 + input % 4
+}
+
+/// `out = weights × (input + 64)`, with `weights` laid out by [`position`].
+pub fn project_raised(weights: &[i8], input: &[i8], out: &mut [f32]) {
+    dispatch!(isa => {
+        let quads: &[[u8; 4]] = bytemuck::cast_slice(input);
+        let lines = weights.as_chunks::<32>().0.as_chunks::<4>().0;
+        for (out, lines) in out.as_chunks_mut::<GROUP>().0.iter_mut().zip(lines.chunks_exact(quads.len())) {
+            let mut sums = [i32x8::splat(isa, 0); 4];
+            for (line, quad) in lines.iter().zip(quads) {
+                let quad: u8x32<_> = i32x8::splat(isa, i32::from_ne_bytes(*quad)).bitcast();
+                let raised = quad + 64;
+                for i in 0..4 {
+                    let products = isa.byte_products(raised, i8x32::load_array_ref(isa, &line[i]));
+                    sums[i] += isa.pairwise_widening_add_i16x16(products);
+                }
+            }
+            for (out, sums) in out.as_chunks_mut::<8>().0.iter_mut().zip(sums) {
+                isa.cvt_f32_i32x8(sums).store_array(out);
+            }
+        }
+    })
+}

@@ -1,0 +1,157 @@
+//! FastScan over sign codes: the products of one query with 32 vectors of ±1, by table lookups.
+//!
+//! A block holds 32 bytes for every 8 dimensions, one byte per vector.
+
+use fearless_simd::{f32x8, i32x8, prelude::*, u8x32, u16x16};
+
+use crate::floats::Element;
+use crate::integers::nearest;
+use crate::isa::Isa;
+use crate::keys::{KeyBlock, SLOTS};
+
+/// The most dimensions whose lookups sum within 16 bits.
+pub const MAX_WIDTH: usize = 2048;
+
+/// Table entries take 7 bits, so that two of them add within a byte.
+const HALF_RANGE: f32 = 63.0;
+
+/// Even bytes hold the first 16 vectors, so that splitting 16-bit lanes puts the sums in order.
+fn byte_of(slot: usize) -> usize {
+    slot % 16 * 2 + slot / 16
+}
+
+/// What [`write_signs`] measured of a vector `r` with signs `s`.
+#[derive(Clone, Copy, Debug)]
+pub struct SignProducts {
+    /// ⟨r, r⟩
+    pub squared_length: f32,
+    /// ⟨r, s⟩
+    pub with_vector: f32,
+    /// ⟨probe, s⟩
+    pub with_probe: f32,
+}
+
+/// Writes the signs of `r = step * vector - origin` into one slot of `block`.
+pub fn write_signs<E: Element>(
+    (vector, step): (&[E], f32),
+    origin: &[f32],
+    probe: &[f32],
+    block: &mut [u8],
+    slot: usize,
+) -> SignProducts {
+    dispatch!(isa => {
+        let byte = byte_of(slot % SLOTS);
+        let [mut squares, mut with_vector, mut with_probe] = [f32x8::splat(isa, 0.0); 3];
+        let parts = vector.as_chunks::<8>().0.iter().zip(origin.as_chunks::<8>().0).zip(probe.as_chunks::<8>().0);
+        for (((vector, origin), probe), line) in parts.zip(block.as_chunks_mut::<SLOTS>().0) {
+            let (rest, probe) = (E::load(isa, vector).mul_sub(step, f32::load(isa, origin)), f32::load(isa, probe));
+            let positive = rest.simd_gt(0.0);
+            squares = rest.mul_add(rest, squares);
+            with_vector += rest.abs();
+            with_probe += positive.select(probe, -probe);
+            line[byte] = positive.to_bitmask() as u8;
+        }
+        SignProducts {
+            squared_length: squares.reduce_sum(),
+            with_vector: with_vector.reduce_sum(),
+            with_probe: with_probe.reduce_sum(),
+        }
+    })
+}
+
+/// The cost of slot `i` is `base + offset_step * offsets[i] - weight_step * weights[i] * ⟨query, signs[i]⟩`.
+#[derive(Clone, Copy, Debug)]
+pub struct Factors<'a> {
+    /// Shared by all slots.
+    pub base: f32,
+    /// What one unit of `offsets` stands for.
+    pub offset_step: f32,
+    /// What one unit of `weights` stands for.
+    pub weight_step: f32,
+    /// One per slot.
+    pub offsets: &'a [u16; SLOTS],
+    /// One per slot.
+    pub weights: &'a [u16; SLOTS],
+}
+
+/// A query's products with every pattern of four signs.
+#[derive(Debug, Default)]
+pub struct SignTable {
+    pairs: Vec<[[u8; 16]; 2]>,
+    step: f32,
+}
+
+impl SignTable {
+    /// Prepares for `query`, whose length is a multiple of 8 and at most [`MAX_WIDTH`].
+    pub fn prepare(&mut self, query: &[f32]) {
+        self.pairs.resize(query.len() / 8, [[0; 16]; 2]);
+        dispatch!(isa => {
+            let mut largest = 0;
+            for quad in query.as_chunks::<4>().0 {
+                largest = largest.max(((quad[0].abs() + quad[1].abs()) + (quad[2].abs() + quad[3].abs())).to_bits());
+            }
+            self.step = (f32::from_bits(largest) / HALF_RANGE).max(f32::MIN_POSITIVE);
+            let scale = self.step.recip();
+            for (pair, values) in self.pairs.iter_mut().zip(query.as_chunks::<8>().0) {
+                let (low, high) = (entries(isa, &values[..4], scale), entries(isa, &values[4..], scale));
+                isa.saturating_narrow_u16x16(low, high).store_slice(pair.as_flattened_mut());
+            }
+        })
+    }
+
+    /// Fills `keys` with the costs of the slots of `block`, and returns the least key.
+    #[inline]
+    pub fn estimate(&self, block: &[u8], factors: &Factors, keys: &mut KeyBlock) -> i32 {
+        dispatch!(isa => {
+            let (mut both, mut odd) = (u16x16::splat(isa, 0), u16x16::splat(isa, 0));
+            for (line, [low, high]) in block.as_chunks::<SLOTS>().0.iter().zip(&self.pairs) {
+                let codes = u8x32::load_array_ref(isa, line);
+                let shifted: u8x32<_> = (codes.bitcast::<u16x16<_>>() >> 4).bitcast();
+                let sums: u16x16<_> = (isa.look_up(low, codes & 15) + isa.look_up(high, shifted & 15)).bitcast();
+                both += sums;
+                odd += sums >> 8;
+            }
+            let sums = floats(isa, both - (odd << 8), odd);
+            let (offsets, weights) = (floats_of(isa, factors.offsets), floats_of(isa, factors.weights));
+            let middle = 2.0 * HALF_RANGE * self.pairs.len() as f32;
+            let weight_step = factors.weight_step * self.step;
+            let mut costs = sums;
+            for i in 0..4 {
+                let known = offsets[i].mul_add(factors.offset_step, factors.base);
+                costs[i] = ((sums[i] - middle) * weights[i]).mul_add(-weight_step, known);
+            }
+            keys.fill(isa, costs)
+        })
+    }
+}
+
+#[inline(always)]
+fn entries<S: Isa>(isa: S, quad: &[f32], scale: f32) -> u16x16<S> {
+    const SIGNS: [[f32; 8]; 3] = [
+        [-1.0, 1.0, -1.0, 1.0, -1.0, 1.0, -1.0, 1.0],
+        [-1.0, -1.0, 1.0, 1.0, -1.0, -1.0, 1.0, 1.0],
+        [-1.0, -1.0, -1.0, -1.0, 1.0, 1.0, 1.0, 1.0],
+    ];
+    let mut three = f32x8::splat(isa, 0.0);
+    for (signs, &value) in SIGNS.iter().zip(quad) {
+        three = f32::load(isa, signs).mul_add(value, three);
+    }
+    let low = nearest((three - quad[3]).mul_add(scale, HALF_RANGE));
+    let high = nearest((three + quad[3]).mul_add(scale, HALF_RANGE));
+    isa.saturating_narrow_i32x8(low, high).bitcast()
+}
+
+#[inline(always)]
+fn floats_of<S: Isa>(isa: S, values: &[u16; SLOTS]) -> [f32x8<S>; 4] {
+    floats(isa, u16x16::from_slice(isa, &values[..16]), u16x16::from_slice(isa, &values[16..]))
+}
+
+#[inline(always)]
+fn floats<S: Isa>(isa: S, low: u16x16<S>, high: u16x16<S>) -> [f32x8<S>; 4] {
+    let ((a, b), (c, d)) = (isa.widen_u16x16(low), isa.widen_u16x16(high));
+    let mut out = [f32x8::splat(isa, 0.0); 4];
+    for (out, part) in out.iter_mut().zip([a, b, c, d]) {
+        *out = isa.cvt_f32_i32x8(part.bitcast::<i32x8<S>>());
+    }
+    out
+}

@@ -1,0 +1,199 @@
+//! Every kernel, at every level that this CPU has, against plain scalar arithmetic.
+
+use std::cell::Cell;
+
+use half::f16;
+use proptest::prelude::{ProptestConfig, proptest};
+use proptest::test_runner::RngSeed;
+use rand::rngs::Xoshiro256PlusPlus as Random;
+use rand::{RngExt, SeedableRng};
+
+use crate::keys::{KeyBlock, cost_of, key_of};
+use crate::matrix::Matrix;
+use crate::products::{Panel, Rounded, TILE_ROWS, Tile};
+use crate::signs::{Factors, SignTable};
+use crate::{Level, floats, integers, products, projection, signs};
+
+thread_local! {
+    pub(crate) static FORCED: Cell<Option<Level>> = const { Cell::new(None) };
+}
+
+fn at_each_level(seed: u64, check: impl Fn(&mut Random)) {
+    for level in Level::available() {
+        FORCED.set(Some(level));
+        check(&mut Random::seed_from_u64(seed));
+    }
+}
+
+fn uniform(random: &mut Random, len: usize) -> Vec<f32> {
+    (0..len).map(|_| random.random_range(-1.0..1.0)).collect()
+}
+
+fn plain_dot<A: Copy + Into<f64>, B: Copy + Into<f64>>(a: &[A], b: &[B]) -> f64 {
+    a.iter().zip(b).map(|(&a, &b)| a.into() * b.into()).sum()
+}
+
+#[track_caller]
+fn assert_close(got: f32, wanted: f64, tolerance: f64) {
+    assert!((f64::from(got) - wanted).abs() <= tolerance * (1.0 + wanted.abs()), "{got} is not {wanted}");
+}
+
+fn check_floats<E: floats::Element + Into<f64>>(a: &[f32], b: &[E]) {
+    assert_close(floats::dot(a, b), plain_dot(a, b), 1e-3);
+    let distance = a.iter().zip(b).map(|(&a, &b)| (f64::from(a) - b.into()).powi(2)).sum();
+    assert_close(floats::squared_distance(a, b), distance, 1e-5);
+    let mut sums = a.to_vec();
+    floats::add_scaled(&mut sums, 0.5, b);
+    let mut affine = a.to_vec();
+    floats::add_affine(&mut affine, 0.5, b, a);
+    for at in 0..a.len() {
+        assert_close(affine[at], 2.0 * f64::from(a[at]) + 0.5 * b[at].into(), 1e-6);
+        assert_close(sums[at], f64::from(a[at]) + 0.5 * b[at].into(), 1e-6);
+    }
+}
+
+/// A vector at the edge of what `products` allows, so that partial sums wrap.
+fn longest_allowed(random: &mut Random, len: usize) -> Vec<i8> {
+    let (mut values, mut room) = (vec![0; len], products::MAX_SQUARED_LENGTH);
+    let sign = if random.random() { 1 } else { -1 };
+    for value in &mut values {
+        *value = sign * random.random_range(-8..=products::MAX_VALUE).min(room.min(63 * 63).isqrt() as i8);
+        if i32::from(*value).pow(2) > room {
+            *value = 0;
+        }
+        room -= i32::from(*value).pow(2);
+    }
+    values
+}
+
+fn rounded(values: &[i8]) -> Rounded<'_> {
+    Rounded { values, sum: values.iter().map(|&v| i32::from(v)).sum(), step: 0.5 }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn float_kernels(seed: u64, len in 0..200usize) {
+        at_each_level(seed, |random| {
+            let (a, b) = (uniform(random, len), uniform(random, len));
+            check_floats(&a, &b);
+            check_floats(&a, &b.iter().map(|&v| f16::from_f32(v)).collect::<Vec<_>>());
+            check_floats(&a, &b.iter().map(|&v| (v * 127.0) as i8).collect::<Vec<_>>());
+            assert_eq!(floats::largest_magnitude(&a), a.iter().fold(0.0, |m, v| v.abs().max(m)));
+            let mut out = vec![0.0; len];
+            floats::subtract(&a, &b, &mut out);
+            assert!((0..len).all(|at| out[at] == a[at] - b[at]));
+            floats::scale(&a, 3.0, &mut out);
+            assert!((0..len).all(|at| out[at] == 3.0 * a[at]));
+            out.insert(random.random_range(0..=len), -f32::NAN);
+            assert!(floats::largest_magnitude(&out).is_nan());
+        });
+    }
+
+    #[test]
+    fn integer_kernels(seed: u64, len in 0..200usize) {
+        at_each_level(seed, |random| {
+            let (a, b) = (uniform(random, len), uniform(random, len));
+            let (mut shorts, mut bytes) = (vec![0i16; len], vec![0i8; len]);
+            integers::round(&a, 32767.0, &mut shorts);
+            integers::round(&b, 127.0, &mut bytes);
+            for at in 0..len {
+                assert_eq!(f32::from(shorts[at]), (a[at] * 32767.0).round_ties_even());
+                assert_eq!(f32::from(bytes[at]), (b[at] * 127.0).round_ties_even());
+            }
+            assert_eq!(f64::from(integers::dot(&shorts, &bytes)), plain_dot(&shorts, &bytes));
+            assert_eq!(integers::sum_and_squares(&bytes), (rounded(&bytes).sum, plain_dot(&bytes, &bytes) as i32));
+        });
+    }
+
+    #[test]
+    fn products_are_exact(seed: u64, chunks in 1..6usize, count in 4..150usize) {
+        at_each_level(seed, |random| {
+            let vectors: Vec<_> = (0..count).map(|_| longest_allowed(random, chunks * products::PADDING)).collect();
+            let dot = |a: usize, b: usize| plain_dot(&vectors[a], &vectors[b]) as f32 / 4.0;
+            let four = products::four_dots(rounded(&vectors[0]), &std::array::from_fn(|at| rounded(&vectors[at])));
+            assert_eq!(four, std::array::from_fn(|at| dot(0, at)));
+
+            let (mut panel, mut tile) = (Panel::default(), Tile::default());
+            panel.fill(vectors.iter().enumerate().map(|(at, values)| (rounded(values), at as f32)));
+            let limits: [f32; TILE_ROWS] = std::array::from_fn(|row| [f32::INFINITY, 0.0][row % 2]);
+            panel.costs(&std::array::from_fn(|row| rounded(&vectors[row % count])), limits, &mut tile);
+            for (row, limit) in limits.into_iter().enumerate() {
+                let mut found = Vec::new();
+                tile.for_each_within(row, |column, cost| found.push((column, cost)));
+                let costs = (0..count).map(|column| (column, column as f32 - dot(row % count, column)));
+                assert_eq!(found, costs.filter(|&(_, cost)| cost <= limit).collect::<Vec<_>>());
+            }
+        });
+    }
+
+    #[test]
+    fn projection_is_exact(seed: u64, quads in 1..40usize, groups in 1..4usize) {
+        at_each_level(seed, |random| {
+            let (inputs, outputs) = (quads * 4, groups * projection::GROUP);
+            let weights: Vec<i8> = (0..inputs * outputs).map(|_| random.random()).collect();
+            let input: Vec<i8> = (0..inputs).map(|_| random.random_range(-63..=63)).collect();
+            let mut out = vec![0.0; outputs];
+            projection::project_raised(&weights, &input, &mut out);
+            for (output, &got) in out.iter().enumerate() {
+                let weight = |at| f32::from(weights[projection::position(inputs, at, output)]);
+                assert_eq!(got, (0..inputs).map(|at| weight(at) * f32::from(input[at] + 64)).sum::<f32>());
+            }
+        });
+    }
+
+    #[test]
+    fn sign_estimates_come_out_in_order(seed: u64, bytes in 1..=signs::MAX_WIDTH / 8) {
+        at_each_level(seed, |random| {
+            let width = bytes * 8;
+            let (query, origin) = (uniform(random, width), uniform(random, width));
+            let (offsets, weights): ([u16; 32], [u16; 32]) = (random.random(), random.random());
+            let factors = Factors { base: -3.0, offset_step: 1e-4, weight_step: 1e-5, offsets: &offsets, weights: &weights };
+            let mut block = vec![0; bytes * 32];
+            let mut wanted = Vec::new();
+            for slot in 0..32 {
+                let vector = uniform(random, width);
+                let rest: Vec<f32> = vector.iter().zip(&origin).map(|(v, o)| 2.0 * v - o).collect();
+                let signs: Vec<f32> = rest.iter().map(|r| r.signum()).collect();
+                let products = signs::write_signs((&vector, 2.0), &origin, &query, &mut block, slot);
+                assert_close(products.squared_length, plain_dot(&rest, &rest), 1e-4);
+                assert_close(products.with_vector, plain_dot(&rest, &signs), 1e-4);
+                assert_close(products.with_probe, plain_dot(&query, &signs), 1e-4);
+                wanted.push(-3.0 + 1e-4 * f32::from(offsets[slot]) - 1e-5 * f32::from(weights[slot]) * products.with_probe);
+            }
+            let (mut table, mut keys) = (SignTable::default(), KeyBlock::default());
+            table.prepare(&query);
+            let mut key = table.estimate(&block, &factors, &mut keys);
+            // Five standard deviations of the table's rounding, at the largest weight.
+            let tolerance = 5.0 * 0.66 * (4.0 / 63.0) * (width as f32 / 4.0 / 12.0).sqrt();
+            for _ in 0..32 {
+                let wanted = std::mem::replace(&mut wanted[KeyBlock::slot(key)], f32::NAN);
+                assert!((cost_of(key) - wanted).abs() <= tolerance, "{} is not {wanted}", cost_of(key));
+                let next = keys.take(key);
+                assert!(next > key);
+                key = next;
+            }
+            assert_eq!(key, KeyBlock::TAKEN);
+        });
+    }
+
+    #[test]
+    fn keys_sort_as_costs_do(a: f32, b: f32) {
+        assert_eq!(key_of(a).cmp(&key_of(b)), a.total_cmp(&b));
+        assert_eq!(cost_of(key_of(a)).to_bits(), a.to_bits());
+    }
+}
+
+#[test]
+fn eigenvectors_rebuild_their_matrix() {
+    let random = &mut Random::seed_from_u64(0);
+    let basis = Matrix { values: uniform(random, 20 * 20), columns: 20 }.orthonormal();
+    let stretched = Matrix::from_fn(20, 20, |row, column| basis.values[row * 20 + column] * (20 - row) as f32);
+    let (values, vectors) = basis.transposed_times(&stretched).eigen().unwrap();
+    let aligned = basis.times(&vectors);
+    for (at, value) in values.into_iter().enumerate() {
+        assert_close(value, (20 - at) as f64, 1e-4);
+        assert_close(aligned.values[at * 21].abs(), 1.0, 1e-4);
+    }
+}

@@ -1,0 +1,143 @@
+//! `anear.Index`, and the functions that make one.
+
+use std::path::PathBuf;
+
+use anear::{BuildOptions, LoadOptions, Metric, SearchOptions};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
+
+use crate::arguments::{Floats, Object, Rows, optional, required};
+use crate::errors::{ArgumentError, FormatError, raise};
+use crate::hits::Hits;
+use crate::watch::{Display, detached};
+
+/// Build and calibrate an index over the rows of `vectors`. Their ids count up from 0.
+///
+/// `metric` is "cosine" (the default), "ip" or "l2". `spec` names a composition, or is "auto".
+/// `sample_queries` are queries like the real ones, to calibrate on. `progress` is False for no bar,
+/// or a function that takes the current step's name and its share done.
+#[pyfunction]
+#[pyo3(
+    signature = (vectors, *, metric=None, spec=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
+    text_signature = "(vectors, *, metric=None, spec='auto', sample_queries=None, seed=0, threads=None, progress=None)"
+)]
+#[allow(clippy::too_many_arguments)]
+pub(crate) fn build(
+    vectors: &Object,
+    metric: Option<&Object>,
+    spec: Option<&Object>,
+    sample_queries: Option<&Object>,
+    seed: Option<&Object>,
+    threads: Option<&Object>,
+    progress: Option<&Object>,
+    unknown: Option<&Bound<PyDict>>,
+) -> PyResult<Index> {
+    if let Some((name, _)) = unknown.into_iter().flatten().next() {
+        let known = "metric, spec, sample_queries, seed, threads, progress";
+        return Err(ArgumentError::new_err(format!("unknown build option {name:?}; expected one of: {known}")));
+    }
+    let metric = optional::<String>("metric", metric)?.map_or(Ok(Metric::default()), |name| name.parse()).map_err(raise)?;
+    let spec = optional("spec", spec)?.unwrap_or_else(|| String::from("auto"));
+    let options = BuildOptions::new().metric(metric).spec(&spec).seed(optional("seed", seed)?.unwrap_or(0));
+    let (options, display) = (options.threads(optional::<usize>("threads", threads)?), Display::new(progress)?);
+    options.check().map_err(raise)?;
+
+    let py = vectors.py();
+    let samples = sample_queries.map(|samples| Floats::new("sample_queries", samples, false)?.rows()).transpose()?;
+    let rows = Floats::new("vectors", vectors, false)?.rows()?;
+    let (vectors, options) = (rows.vectors()?, options.sample_queries(samples.as_ref().map(Rows::vectors).transpose()?));
+    detached(py, &display, |watcher| anear::build(vectors, &options.watcher(watcher))).map(Index)
+}
+
+/// Open an index that `Index.save` wrote.
+///
+/// With `mmap` the file is mapped instead of read. Without `verify` its large sections are not checksummed.
+#[pyfunction]
+#[pyo3(signature = (path, *, mmap=None, verify=None), text_signature = "(path, *, mmap=False, verify=True)")]
+pub(crate) fn load(path: &Object, mmap: Option<&Object>, verify: Option<&Object>) -> PyResult<Index> {
+    let options = LoadOptions::new().mmap(optional("mmap", mmap)?.unwrap_or(false)).verify(optional("verify", verify)?.unwrap_or(true));
+    let (py, path) = (path.py(), required::<PathBuf>("path", path)?);
+    py.detach(|| anear::load(path, &options)).map(Index).map_err(raise)
+}
+
+/// Unpickle an index.
+#[pyfunction]
+pub(crate) fn from_bytes(py: Python, data: &[u8]) -> PyResult<Index> {
+    py.detach(|| anear::Index::from_bytes(data)).map(Index).map_err(raise)
+}
+
+/// A searchable collection of vectors, made by `anear.build` or `anear.load`.
+#[pyclass(frozen, weakref, module = "anear")]
+pub(crate) struct Index(anear::Index);
+
+#[pymethods]
+impl Index {
+    /// Find the `k` nearest rows to one query, or to each row of a batch.
+    ///
+    /// By default it finds about 95% of them. Give one of `recall` (a share to aim for), `effort` (a
+    /// multiple of the default work) or `exact`. `settings` are the index's own, such as `slack`.
+    #[pyo3(
+        signature = (queries, k=None, *, recall=None, effort=None, exact=None, threads=None, **settings),
+        text_signature = "($self, queries, k=10, *, recall=None, effort=None, exact=False, threads=None, **settings)"
+    )]
+    #[allow(clippy::too_many_arguments)]
+    fn search(
+        &self,
+        queries: &Object,
+        #[pyo3(from_py_with = neighbours)] k: Option<usize>,
+        recall: Option<&Object>,
+        effort: Option<&Object>,
+        exact: Option<&Object>,
+        threads: Option<&Object>,
+        settings: Option<&Bound<PyDict>>,
+    ) -> PyResult<Hits> {
+        let (py, k, metric) = (queries.py(), k.unwrap_or(10), self.0.metric());
+        let mut options = SearchOptions::new()
+            .recall(optional::<f64>("recall", recall)?)
+            .effort(optional::<f64>("effort", effort)?)
+            .exact(optional("exact", exact)?.unwrap_or(false))
+            .threads(optional::<usize>("threads", threads)?);
+        for (name, value) in settings.into_iter().flatten() {
+            // The index judges the name first, and refuses NaN for any setting that it has.
+            options = options.setting(&name.to_string(), value.extract().unwrap_or(f64::NAN));
+        }
+        let queries = Floats::new("queries", queries, true)?;
+        if let Some(query) = queries.single()? {
+            let hits = detached(py, &Display::Nothing, |watcher| self.0.search(&query, k, &options.watcher(watcher)))?;
+            return Ok(Hits::single(hits, metric));
+        }
+        let rows = queries.rows()?;
+        let queries = rows.vectors()?;
+        let hits = detached(py, &Display::Nothing, |watcher| self.0.search_batch(queries, k, &options.watcher(watcher)))?;
+        Ok(Hits::batch(hits, k, metric))
+    }
+
+    /// Write the index to one file, atomically.
+    fn save(&self, path: &Object) -> PyResult<()> {
+        let (py, path) = (path.py(), required::<PathBuf>("path", path)?);
+        py.detach(|| self.0.save(path)).map_err(raise)
+    }
+
+    /// Describe the index: its spec and why it was chosen, its measured recall, and its size.
+    fn info<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let json = serde_json::to_string(&self.0.info()).map_err(|cause| FormatError::new_err(cause.to_string()))?;
+        py.import("json")?.call_method1("loads", (json,))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, (Bound<'py, PyBytes>,))> {
+        let bytes = py.detach(|| self.0.to_bytes()).map_err(raise)?;
+        Ok((py.import("anear._native")?.getattr("from_bytes")?, (PyBytes::new(py, &bytes),)))
+    }
+}
+
+fn neighbours(k: &Object) -> PyResult<Option<usize>> {
+    required("k", k).map(Some)
+}

@@ -1,0 +1,36 @@
+//! `anear._native`: argument and array conversion, and nothing else.
+
+mod arguments;
+mod errors;
+mod hits;
+mod index;
+mod watch;
+
+use pyo3::prelude::*;
+
+#[pymodule(name = "_native")]
+mod native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::hits::Hits;
+    #[pymodule_export]
+    use crate::index::{Index, build, from_bytes, load};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Refuses a shape that is past the limits.
+    #[pyfunction]
+    fn check_shape(rows: usize, dimension: usize) -> PyResult<()> {
+        anear::Vectors::check_shape(rows, dimension).map_err(crate::errors::raise)
+    }
+
+    /// Runs the command line and returns its exit status.
+    #[pyfunction]
+    fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| anear_cli::run(arguments))
+    }
+}

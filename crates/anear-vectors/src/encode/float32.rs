@@ -1,0 +1,75 @@
+//! `f32`: the values as they are.
+
+use std::fmt;
+use std::sync::Arc;
+
+use anear_kernels::floats;
+
+use super::{Encoder, Recipe, Scorer};
+use crate::store::Sections;
+use crate::{Job, Metric, Result, Rows};
+
+pub(super) struct Float32Recipe;
+
+impl fmt::Display for Float32Recipe {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("f32")
+    }
+}
+
+impl Recipe for Float32Recipe {
+    fn train(&self, rows: &dyn Rows, metric: Metric, _: &Job) -> Result<Arc<dyn Encoder>> {
+        Ok(Arc::new(Float32 { dimension: rows.dimension(), metric }))
+    }
+
+    fn load(&self, _: &Sections, dimension: usize, metric: Metric) -> Result<Arc<dyn Encoder>> {
+        Ok(Arc::new(Float32 { dimension, metric }))
+    }
+}
+
+struct Float32 {
+    dimension: usize,
+    metric: Metric,
+}
+
+impl Encoder for Float32 {
+    fn code_bytes(&self) -> usize {
+        self.dimension * size_of::<f32>()
+    }
+
+    fn is_lossless(&self) -> bool {
+        true
+    }
+
+    fn encode(&self, row: &mut [f32], code: &mut [u8]) {
+        code.copy_from_slice(bytemuck::cast_slice(row));
+    }
+
+    fn add_decoded(&self, code: &[u8], sums: &mut [f32]) {
+        floats::add_scaled::<f32>(sums, 1.0, bytemuck::cast_slice(code));
+    }
+
+    fn scorer(self: Arc<Self>) -> Box<dyn Scorer> {
+        Box::new(Float32Scorer { query: vec![0.0; self.dimension], metric: self.metric })
+    }
+
+    fn save(&self) -> Sections {
+        Sections::default()
+    }
+}
+
+struct Float32Scorer {
+    query: Vec<f32>,
+    metric: Metric,
+}
+
+impl Scorer for Float32Scorer {
+    fn prepare(&mut self, query: &[f32]) {
+        self.query.copy_from_slice(query);
+    }
+
+    #[inline]
+    fn cost(&self, code: &[u8]) -> f32 {
+        self.metric.cost::<f32>(&self.query, bytemuck::cast_slice(code))
+    }
+}

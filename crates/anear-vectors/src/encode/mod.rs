@@ -1,0 +1,114 @@
+//! Encoders: the ways to store a vector.
+//!
+//! To add one, write a file beside this one with a [`Recipe`], an [`Encoder`] and a [`Scorer`], and add
+//! its word to the table here. Every structure and every stage of a cascade can then use it.
+
+mod codes;
+mod encoded;
+mod float32;
+mod scaled;
+
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+use std::sync::Arc;
+
+pub use codes::Codes;
+pub use encoded::Encoded;
+
+use crate::store::Sections;
+use crate::words::{self, Table, Word};
+use crate::{Error, Job, Metric, Result, Rows, Top, ensure};
+
+const ENCODERS: &Table<Arc<dyn Recipe>> = &[
+    ("f32", |_| Ok(Arc::new(float32::Float32Recipe))),
+    ("f16", |_| Ok(Arc::new(scaled::ScaledRecipe::<half::f16>::default()))),
+    ("i8", |_| Ok(Arc::new(scaled::ScaledRecipe::<i8>::default()))),
+];
+
+/// An encoder's word with its options: what to train. It prints as that word.
+pub trait Recipe: fmt::Display + Send + Sync {
+    /// Learns what the encoder needs from `rows`, of which there may be none.
+    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>>;
+
+    /// Reads what [`Encoder::save`] wrote.
+    fn load(&self, sections: &Sections, dimension: usize, metric: Metric) -> Result<Arc<dyn Encoder>>;
+}
+
+/// Turns rows into codes of one size. It owns no vectors.
+///
+/// Codes start at multiples of 4 bytes. Any bytes at all must decode and score without a panic.
+pub trait Encoder: Send + Sync {
+    /// The size of a code: a multiple of 4.
+    fn code_bytes(&self) -> usize;
+
+    /// Whether codes decode to the very values that were encoded.
+    fn is_lossless(&self) -> bool {
+        false
+    }
+
+    /// Writes the code of `row` over zeros. It may use `row` as scratch.
+    fn encode(&self, row: &mut [f32], code: &mut [u8]);
+
+    /// Adds the vector that `code` stands for to `sums`.
+    fn add_decoded(&self, code: &[u8], sums: &mut [f32]);
+
+    /// State for one query at a time.
+    fn scorer(self: Arc<Self>) -> Box<dyn Scorer>;
+
+    /// What training learnt.
+    fn save(&self) -> Sections;
+}
+
+/// Scores codes for one query.
+pub trait Scorer: Send {
+    /// Turns to a new query.
+    fn prepare(&mut self, query: &[f32]);
+
+    /// The cost of the vector that `code` stands for.
+    fn cost(&self, code: &[u8]) -> f32;
+
+    /// Offers a run of rows to `top`, for one dynamic call.
+    fn scan(&self, codes: &Codes, rows: Range<usize>, top: &mut Top) {
+        codes.for_each(rows, |row, code| top.offer(row as u32, self.cost(code)));
+    }
+}
+
+/// One stage of a spec, such as `residual/i8`.
+#[derive(Clone)]
+pub struct Encoding {
+    /// Whether it stores only what the stage before it leaves out.
+    pub residual: bool,
+    /// The encoder.
+    pub recipe: Arc<dyn Recipe>,
+}
+
+impl Encoding {
+    /// Reads the words of a stage: any `transforms`, then the `encoder`.
+    pub fn from_words(transforms: &[Word], encoder: &Word) -> Result<Self> {
+        for transform in transforms {
+            transform.clone().resolve("a transform", &[("residual", |_| Ok(()))])?;
+        }
+        if let Some(repeated) = transforms.get(1) {
+            return Err(repeated.error("residual is given twice"));
+        }
+        Ok(Self { residual: !transforms.is_empty(), recipe: encoder.clone().resolve("an encoder", ENCODERS)? })
+    }
+}
+
+impl FromStr for Encoding {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let stages = words::parse(text)?;
+        ensure!(stages.len() == 1, Invalid, "{text:?} has several stages, but an encoding is one");
+        let (transforms, encoder) = stages[0].split_at(stages[0].len() - 1);
+        Self::from_words(transforms, &encoder[0])
+    }
+}
+
+impl fmt::Display for Encoding {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}{}", if self.residual { "residual/" } else { "" }, self.recipe)
+    }
+}

@@ -1,0 +1,164 @@
+//! `f16` and `i8`: values taken from the rows' centre and scaled to each row's own range.
+//!
+//! A code is the values, padded to 4 bytes, then the row's step and its bias as `f32`.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use anear_kernels::floats::{self, Element};
+use anear_kernels::integers;
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use super::{Encoder, Recipe, Scorer};
+use crate::centre::Centre;
+use crate::store::Sections;
+use crate::{Job, Metric, Result, Rows};
+
+const TRAILER_BYTES: usize = 2 * size_of::<f32>();
+
+/// A type that values are stored in.
+pub(super) trait Value: Element + Default + Send + Sync {
+    const WORD: &str;
+    /// What a row's largest magnitude is scaled to.
+    const LARGEST: f32;
+    /// The type that a query is held in.
+    type Query: Copy + Default + Send;
+
+    /// `out = scale * values`. It may use `values` as scratch.
+    fn round(values: &mut [f32], scale: f32, out: &mut [Self]);
+    /// Returns what one unit of `out` stands for.
+    fn hold_query(query: &[f32], out: &mut [Self::Query]) -> f32;
+    fn dot(query: &[Self::Query], values: &[Self]) -> f32;
+}
+
+impl Value for f16 {
+    const WORD: &str = "f16";
+    const LARGEST: f32 = 1024.0;
+    type Query = f32;
+
+    fn round(values: &mut [f32], scale: f32, out: &mut [Self]) {
+        values.iter_mut().for_each(|value| *value *= scale);
+        out.convert_from_f32_slice(values);
+    }
+
+    fn hold_query(query: &[f32], out: &mut [f32]) -> f32 {
+        out.copy_from_slice(query);
+        1.0
+    }
+
+    fn dot(query: &[f32], values: &[Self]) -> f32 {
+        floats::dot(query, values)
+    }
+}
+
+impl Value for i8 {
+    const WORD: &str = "i8";
+    const LARGEST: f32 = 127.0;
+    type Query = i16;
+
+    fn round(values: &mut [f32], scale: f32, out: &mut [Self]) {
+        integers::round(values, scale, out);
+    }
+
+    fn hold_query(query: &[f32], out: &mut [i16]) -> f32 {
+        // By Cauchy–Schwarz, a step of this size keeps every product within 32 bits.
+        let longest_code = Self::LARGEST * (query.len() as f32).sqrt();
+        let by_length = floats::dot(query, query).sqrt() * longest_code / (0.99 * i32::MAX as f32);
+        let step = (floats::largest_magnitude(query) / f32::from(i16::MAX)).max(by_length).max(f32::MIN_POSITIVE);
+        integers::round(query, step.recip(), out);
+        step
+    }
+
+    fn dot(query: &[i16], values: &[Self]) -> f32 {
+        integers::dot(query, values) as f32
+    }
+}
+
+#[derive(Default)]
+pub(super) struct ScaledRecipe<V>(PhantomData<V>);
+
+impl<V: Value> fmt::Display for ScaledRecipe<V> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(V::WORD)
+    }
+}
+
+impl<V: Value> Recipe for ScaledRecipe<V> {
+    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
+        Ok(Arc::new(Scaled::<V> { centre: Centre::of(rows, metric, job), value: PhantomData }))
+    }
+
+    fn load(&self, sections: &Sections, dimension: usize, metric: Metric) -> Result<Arc<dyn Encoder>> {
+        Ok(Arc::new(Scaled::<V> { centre: Centre::load(sections, dimension, metric)?, value: PhantomData }))
+    }
+}
+
+struct Scaled<V> {
+    centre: Centre,
+    value: PhantomData<V>,
+}
+
+/// The padded values, the step and the bias.
+#[inline]
+fn split<V: Value>(code: &[u8]) -> (&[V], f32, f32) {
+    let (values, trailer) = code.split_at(code.len() - TRAILER_BYTES);
+    let [step, bias] = bytemuck::pod_read_unaligned::<[f32; 2]>(trailer);
+    (bytemuck::cast_slice(values), step, bias)
+}
+
+impl<V: Value> Encoder for Scaled<V> {
+    fn code_bytes(&self) -> usize {
+        (self.centre.point().len() * size_of::<V>()).next_multiple_of(4) + TRAILER_BYTES
+    }
+
+    fn encode(&self, row: &mut [f32], code: &mut [u8]) {
+        let (values, trailer) = code.split_at_mut(code.len() - TRAILER_BYTES);
+        let values = &mut bytemuck::cast_slice_mut(values)[..row.len()];
+        floats::add_scaled(row, -1.0, self.centre.point());
+        let step = (floats::largest_magnitude(row) / V::LARGEST).max(f32::MIN_POSITIVE);
+        V::round(row, step.recip(), values);
+        row.fill(0.0);
+        floats::add_scaled(row, step, values);
+        trailer.copy_from_slice(bytemuck::cast_slice(&[step, self.centre.bias(row)]));
+    }
+
+    fn add_decoded(&self, code: &[u8], sums: &mut [f32]) {
+        let (values, step, _) = split::<V>(code);
+        floats::add_affine(sums, step, values, self.centre.point());
+    }
+
+    fn scorer(self: Arc<Self>) -> Box<dyn Scorer> {
+        let dimension = self.centre.point().len();
+        let (shifted, query) = (vec![0.0; dimension], vec![V::Query::default(); dimension]);
+        Box::new(ScaledScorer { encoder: self, shifted, query, weight: 0.0, at_centre: 0.0 })
+    }
+
+    fn save(&self) -> Sections {
+        self.centre.save()
+    }
+}
+
+struct ScaledScorer<V: Value> {
+    encoder: Arc<Scaled<V>>,
+    shifted: Vec<f32>,
+    query: Vec<V::Query>,
+    weight: f32,
+    at_centre: f32,
+}
+
+impl<V: Value> Scorer for ScaledScorer<V> {
+    fn prepare(&mut self, query: &[f32]) {
+        let centre = &self.encoder.centre;
+        centre.shift(query, &mut self.shifted);
+        self.weight = centre.weight() * V::hold_query(&self.shifted, &mut self.query);
+        self.at_centre = centre.cost(query);
+    }
+
+    #[inline]
+    fn cost(&self, code: &[u8]) -> f32 {
+        let (values, step, bias) = split::<V>(code);
+        self.at_centre + (bias - self.weight * V::dot(&self.query, values) * step)
+    }
+}

@@ -1,0 +1,134 @@
+//! What long work needs from its caller: threads, a seed, and someone to report to.
+
+use std::num::NonZero;
+use std::ops::{ControlFlow, Range};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::thread;
+
+use rand::SeedableRng;
+
+use crate::{Error, Result};
+
+/// A generator that gives the same numbers on every platform.
+pub type Random = rand::rngs::Xoshiro256PlusPlus;
+
+static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
+/// How far one step of a job has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// What is being done, in a few words.
+    pub step: &'static str,
+    /// From 0 to 1.
+    pub fraction: f32,
+}
+
+/// Hears of progress, often and always on the thread that started the job. It may stop the job.
+pub type Watcher<'a> = &'a (dyn Fn(Progress) -> ControlFlow<()> + Sync);
+
+/// Runs tasks on several threads.
+///
+/// The calling thread works too and its helpers end with each call, so there is no pool for a `fork`
+/// to inherit, and a search never queues behind another thread's build.
+#[derive(Clone, Copy, Default)]
+pub struct Job<'a> {
+    /// At most this many threads. By default, one per core.
+    pub threads: Option<NonZero<usize>>,
+    /// Where all randomness comes from.
+    pub seed: u64,
+    /// Who hears of progress.
+    pub watcher: Option<Watcher<'a>>,
+    /// The name under which progress is reported.
+    pub step: &'static str,
+}
+
+struct Queue<I> {
+    tasks: std::iter::Enumerate<I>,
+    failure: Option<(usize, Error)>,
+}
+
+impl Job<'_> {
+    /// The same job, reporting under another name.
+    pub fn step(&self, step: &'static str) -> Self {
+        Self { step, ..*self }
+    }
+
+    /// A generator that depends only on the seed and on `purpose`.
+    pub fn random(&self, purpose: &str) -> Random {
+        Random::seed_from_u64(purpose.bytes().fold(self.seed, |seed, byte| seed.rotate_left(7) ^ u64::from(byte)))
+    }
+
+    /// Tells the watcher how far this step has come, and fails if it asks to stop. Only the thread
+    /// that started the job may call this.
+    pub fn report(&self, fraction: f32) -> Result<()> {
+        let stop = self.watcher.is_some_and(|watcher| watcher(Progress { step: self.step, fraction }).is_break());
+        if stop { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// How many threads work on `tasks` tasks.
+    pub fn threads_for(&self, tasks: usize) -> usize {
+        if tasks <= 1 { 1 } else { self.threads.map_or(tasks, |threads| tasks.min(threads.get())).min(*CORES) }
+    }
+
+    /// Does `work` on every task, each thread with a `state` of its own, and returns those states.
+    /// If several tasks fail, the error is that of the earliest.
+    pub fn run<T, S: Send>(
+        &self,
+        tasks: impl ExactSizeIterator<Item = T> + Send,
+        state: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, T) -> Result<()> + Sync,
+    ) -> Result<Vec<S>> {
+        let count = tasks.len();
+        let queue = Mutex::new(Queue { tasks: tasks.enumerate(), failure: None });
+        let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = || Some(lock()).filter(|queue| queue.failure.is_none())?.tasks.next();
+        let drain = |is_caller: bool| {
+            let mut state = state();
+            while let Some((at, task)) = next() {
+                let allowed = if is_caller { self.report(at as f32 / count as f32) } else { Ok(()) };
+                if let Err(error) = allowed.and_then(|()| work(&mut state, task)) {
+                    let failure = &mut lock().failure;
+                    if failure.as_ref().is_none_or(|(earliest, _)| at < *earliest) {
+                        *failure = Some((at, error));
+                    }
+                }
+            }
+            state
+        };
+        let states = thread::scope(|scope| {
+            // A thread that the system refuses leaves its share to the others.
+            let spawn = |_| thread::Builder::new().spawn_scoped(scope, || drain(false)).ok();
+            let helpers: Vec<_> = (1..self.threads_for(count)).filter_map(spawn).collect();
+            let mut states = vec![drain(true)];
+            let joined = helpers.into_iter().map(|helper| helper.join());
+            states.extend(joined.map(|state| state.unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+            states
+        });
+        lock().failure.take().map_or(Ok(states), |(_, error)| Err(error))
+    }
+
+    /// Like [`run`](Self::run), but returns each task's result, in order.
+    pub fn map<T, S: Send, R: Send>(
+        &self,
+        tasks: impl ExactSizeIterator<Item = T> + Send,
+        state: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let mut results: Vec<Option<R>> = (0..tasks.len()).map(|_| None).collect();
+        self.run(tasks.zip(&mut results), state, |state, (task, result)| {
+            *result = Some(work(state, task)?);
+            Ok(())
+        })?;
+        Ok(results.into_iter().flatten().collect())
+    }
+
+    /// Cuts `0..len` into tasks of `size`.
+    pub fn ranges(len: usize, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Send + Clone {
+        (0..len).step_by(size).map(move |start| start..len.min(start + size))
+    }
+
+    /// How many rows of `dimension` values make a task that is worth handing to a thread.
+    pub fn rows_per_task(dimension: usize) -> usize {
+        ((1 << 18) / dimension.max(64)).max(1)
+    }
+}

@@ -1,0 +1,44 @@
+//! How a vector is stored and scored. This crate works without the indexes above it.
+//!
+//! Inside anear every metric is a *cost*: smaller is better. See [`Metric`].
+//!
+//! ```
+//! use anear_vectors::encode::{Encoded, Encoding};
+//! use anear_vectors::{Job, Metric, Rows, Vectors};
+//!
+//! let job = Job::default();
+//! let rows = Vectors::new(&[0.0, 0.0, 3.0, 4.0, 6.0, 0.0], 2)?.checked(Metric::L2, "row", &job)?;
+//! let encoded = Encoded::build(&"i8".parse::<Encoding>()?, &rows, Metric::L2, None, &job)?;
+//!
+//! let mut scorer = encoded.scorer();
+//! scorer.prepare(&[0.0, 0.0]);
+//! assert!((scorer.cost(1) - 25.0).abs() < 0.2);
+//!
+//! let mut decoded = [0.0; 2];
+//! encoded.read(1, &mut decoded);
+//! assert!((decoded[1] - 4.0).abs() < 0.02);
+//! # Ok::<(), anear_vectors::Error>(())
+//! ```
+
+mod error;
+mod job;
+mod metric;
+mod rows;
+mod top;
+mod vectors;
+
+pub mod centre;
+pub mod encode;
+pub mod kmeans;
+pub mod pca;
+pub mod scan;
+pub mod sketch;
+pub mod store;
+pub mod words;
+
+pub use error::{Error, Result};
+pub use job::{Job, Progress, Random, Watcher};
+pub use metric::Metric;
+pub use rows::{Chosen, Rows};
+pub use top::{Hit, Top};
+pub use vectors::{Checked, MAX_DIMENSION, MAX_MAGNITUDE, MAX_ROWS, MIN_MAGNITUDE, Vectors, prepare_query};

@@ -1,0 +1,91 @@
+//! What "near" means.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anear_kernels::floats::{self, Element};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// How two vectors are compared.
+///
+/// Users see *scores*, where larger is better. Everything inside works with *costs*, their negation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Metric {
+    /// The inner product of vectors scaled to length 1. A zero vector scores 0.
+    #[default]
+    Cosine,
+    /// The inner product.
+    Ip,
+    /// The negated squared Euclidean distance.
+    L2,
+}
+
+impl Metric {
+    /// Every metric.
+    pub const ALL: [Self; 3] = [Self::Cosine, Self::Ip, Self::L2];
+
+    /// The name that users write.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cosine => "cosine",
+            Self::Ip => "ip",
+            Self::L2 => "l2",
+        }
+    }
+
+    /// The cost of `row` for `query`. Under cosine both already have length 1.
+    #[inline]
+    pub fn cost<E: Element>(self, query: &[f32], row: &[E]) -> f32 {
+        match self {
+            Self::L2 => floats::squared_distance(query, row),
+            Self::Cosine | Self::Ip => -floats::dot(query, row),
+        }
+    }
+
+    /// The score that users see for `cost`, without rounding's excursions from the metric's range.
+    pub fn score(self, cost: f32) -> f32 {
+        match self {
+            Self::Cosine => (0.0 - cost).clamp(-1.0, 1.0),
+            Self::Ip => 0.0 - cost,
+            Self::L2 => (0.0 - cost).min(0.0),
+        }
+    }
+
+    /// The Euclidean distance or 1 − cosine for `score`. The inner product has no distance.
+    pub fn distance(self, score: f32) -> Option<f32> {
+        match self {
+            Self::Cosine => Some(1.0 - score),
+            Self::Ip => None,
+            Self::L2 => Some((0.0 - score).sqrt()),
+        }
+    }
+
+    /// A bound below the cost of any vector within `radius` of one that costs `cost`.
+    pub fn least_cost_within(self, cost: f32, radius: f32, query_length: f32) -> f32 {
+        match self {
+            Self::L2 => (cost.max(0.0).sqrt() - radius).max(0.0).powi(2),
+            Self::Cosine | Self::Ip => cost - radius * query_length,
+        }
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl FromStr for Metric {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::ALL.into_iter().find(|metric| metric.name() == name).ok_or_else(|| {
+            let names = Self::ALL.map(Self::name).join(", ");
+            Error::Invalid(format!("unknown metric {name:?}; expected one of: {names}"))
+        })
+    }
+}

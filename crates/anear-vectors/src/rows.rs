@@ -1,0 +1,78 @@
+//! Anything that can be read as rows of floats.
+
+use anear_kernels::matrix::Matrix;
+
+use crate::Random;
+
+/// Rows that are ready to score: finite, and of length 1 or 0 under cosine.
+pub trait Rows: Sync {
+    /// How many rows there are.
+    fn count(&self) -> usize;
+
+    /// How many values each has.
+    fn dimension(&self) -> usize;
+
+    /// Writes one row to `out`, which has room for exactly that.
+    fn read(&self, row: usize, out: &mut [f32]);
+
+    /// Hints that `row` will soon be read.
+    fn prefetch(&self, _row: usize) {}
+
+    /// Room for one row.
+    fn buffer(&self) -> Vec<f32> {
+        vec![0.0; self.dimension()]
+    }
+
+    /// At most `count` distinct row numbers, drawn evenly, in rising order.
+    fn sample(&self, count: usize, random: &mut Random) -> Vec<u32> {
+        let drawn = rand::seq::index::sample(random, self.count(), count.min(self.count()));
+        let mut rows: Vec<u32> = drawn.into_iter().map(|row| row as u32).collect();
+        rows.sort_unstable();
+        rows
+    }
+}
+
+impl Rows for Matrix {
+    fn count(&self) -> usize {
+        self.rows().len()
+    }
+
+    fn dimension(&self) -> usize {
+        self.columns
+    }
+
+    fn read(&self, row: usize, out: &mut [f32]) {
+        out.copy_from_slice(&self.values[row * self.columns..][..self.columns]);
+    }
+}
+
+/// Some of the rows of `source`, numbered from 0.
+pub struct Chosen<'a> {
+    /// All rows.
+    pub source: &'a dyn Rows,
+    /// Their numbers in `source`.
+    pub rows: &'a [u32],
+}
+
+impl Chosen<'_> {
+    /// A copy of the rows.
+    pub fn to_matrix(&self) -> Matrix {
+        let mut matrix = Matrix::zeros(self.count(), self.dimension());
+        matrix.rows_mut().enumerate().for_each(|(row, out)| self.read(row, out));
+        matrix
+    }
+}
+
+impl Rows for Chosen<'_> {
+    fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn dimension(&self) -> usize {
+        self.source.dimension()
+    }
+
+    fn read(&self, row: usize, out: &mut [f32]) {
+        self.source.read(self.rows[row] as usize, out);
+    }
+}

@@ -1,0 +1,237 @@
+//! Exhaustive search.
+//!
+//! One query scores every row. A batch first multiplies sketches of the rows and the queries, and scores
+//! only the pairs that the sketches' known error cannot rule out. Both ways give the very same hits.
+
+use std::ops::Range;
+
+use anear_kernels::floats;
+use anear_kernels::matrix::Matrix;
+use anear_kernels::products::{Panel, TILE_ROWS, Tile};
+
+use crate::centre::Centre;
+use crate::sketch::Sketch;
+use crate::{Chosen, Hit, Job, Metric, Result, Rows, Top};
+
+/// With fewer queries, sketching the rows costs more than it saves.
+const FEWEST_FOR_PRODUCTS: usize = 12;
+/// A pass over the rows serves at most this many queries, and holds at most about this many hits per thread.
+const PASS_QUERIES: usize = 2048;
+const PASS_HITS: usize = 1 << 21;
+/// A panel of this many values stays in the second-level cache.
+const PANEL_VALUES: usize = 1 << 17;
+/// A task of this many pairs of values takes far longer than starting a thread.
+const TASK_VALUES: usize = 1 << 22;
+
+/// Rows that can be scored one by one.
+pub trait Scored: Rows {
+    /// What the costs mean.
+    fn metric(&self) -> Metric;
+
+    /// State for one query at a time. Its costs are those of the rows as read, to about 14 bits.
+    fn scorer(&self) -> Box<dyn RowScorer + '_>;
+}
+
+/// Scores rows, given by number, for one query.
+pub trait RowScorer: Send {
+    /// Turns to a new query.
+    fn prepare(&mut self, query: &[f32]);
+
+    /// The cost of one row.
+    fn cost(&mut self, row: usize) -> f32;
+
+    /// Offers a run of rows to `top`.
+    fn scan(&mut self, rows: Range<usize>, top: &mut Top) {
+        rows.for_each(|row| top.offer(row as u32, self.cost(row)));
+    }
+}
+
+/// Rows scored as they read, at full precision.
+pub struct Unencoded<'a>(pub &'a dyn Rows, pub Metric);
+
+impl Rows for Unencoded<'_> {
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    fn dimension(&self) -> usize {
+        self.0.dimension()
+    }
+
+    fn read(&self, row: usize, out: &mut [f32]) {
+        self.0.read(row, out);
+    }
+}
+
+impl Scored for Unencoded<'_> {
+    fn metric(&self) -> Metric {
+        self.1
+    }
+
+    fn scorer(&self) -> Box<dyn RowScorer + '_> {
+        Box::new(ByReading::new(self.0, self.1))
+    }
+}
+
+/// Scores a row by reading it whole.
+pub(crate) struct ByReading<R> {
+    rows: R,
+    metric: Metric,
+    query: Vec<f32>,
+    values: Vec<f32>,
+}
+
+impl<R: std::ops::Deref<Target: Rows>> ByReading<R> {
+    pub(crate) fn new(rows: R, metric: Metric) -> Self {
+        Self { query: rows.buffer(), values: rows.buffer(), rows, metric }
+    }
+}
+
+impl<R: std::ops::Deref<Target: Rows> + Send> RowScorer for ByReading<R> {
+    fn prepare(&mut self, query: &[f32]) {
+        self.query.copy_from_slice(query);
+    }
+
+    fn cost(&mut self, row: usize) -> f32 {
+        self.rows.read(row, &mut self.values);
+        self.metric.cost(&self.query, &self.values)
+    }
+}
+
+/// The best `keep` of all `rows` for one query, best first.
+pub fn nearest_to(rows: &dyn Scored, query: &[f32], keep: usize, job: &Job) -> Result<Vec<Hit>> {
+    let queries = Matrix { values: query.to_vec(), columns: query.len() };
+    Ok(nearest(rows, &queries, keep, job)?.pop().unwrap_or_default())
+}
+
+/// The best `keep` of all `rows` for each query, best first.
+pub fn nearest(rows: &dyn Scored, queries: &dyn Rows, keep: usize, job: &Job) -> Result<Vec<Vec<Hit>>> {
+    let keep = keep.min(rows.count());
+    let by_products = queries.count() >= FEWEST_FOR_PRODUCTS && keep < rows.count() / 16;
+    let centre = by_products.then(|| Centre::of(rows, rows.metric(), job));
+    let mut found = Vec::with_capacity(queries.count());
+    for pass in Job::ranges(queries.count(), (PASS_HITS / keep.max(1)).clamp(1, PASS_QUERIES)) {
+        let chosen: Vec<u32> = pass.map(|query| query as u32).collect();
+        let queries = Chosen { source: queries, rows: &chosen }.to_matrix();
+        let sketched = centre.as_ref().map(|centre| Sketched::of(&queries, centre)).transpose()?;
+        let panel_rows = (PANEL_VALUES / rows.dimension()).clamp(16, 512).next_multiple_of(16);
+        let task_rows = (TASK_VALUES / rows.dimension().max(32) / chosen.len()).max(1).next_multiple_of(panel_rows);
+        let start = || Worker::new(rows, &queries, keep);
+        let mut workers = job.run(Job::ranges(rows.count(), task_rows), start, |worker, task| {
+            Job::ranges(task.len(), panel_rows).try_for_each(|part| {
+                worker.visit(rows, task.start + part.start..task.start + part.end, sketched.as_ref())
+            })
+        })?;
+        found.extend((0..chosen.len()).map(|query| merge(&mut workers, query, keep)));
+    }
+    Ok(found)
+}
+
+fn merge(workers: &mut [Worker], query: usize, keep: usize) -> Vec<Hit> {
+    let mut hits = Vec::new();
+    workers.iter_mut().for_each(|worker| hits.extend_from_slice(worker.tops[query].sorted()));
+    hits.sort();
+    hits.truncate(keep);
+    hits
+}
+
+/// How far a sketch's products can stray from those of the vector itself.
+#[derive(Clone, Copy, Default)]
+struct Doubt {
+    length: f32,
+    error: f32,
+}
+
+impl Doubt {
+    /// Sketches `shifted` into a row of `sketch`, and leaves the rounding error in it.
+    fn sketching(shifted: &mut [f32], sketch: &mut Sketch, row: usize) -> Self {
+        sketch.set(row, shifted);
+        sketch.add_to(row, -1.0, shifted);
+        // The last term covers the scorer's own rounding of the query, and that of float sums.
+        let error = floats::dot(shifted, shifted).sqrt() + 0.02 * sketch.get(row).step * (shifted.len() as f32).sqrt();
+        Self { length: sketch.squared_length(row).sqrt() + error, error }
+    }
+}
+
+struct Sketched<'a> {
+    centre: &'a Centre,
+    centre_length: f32,
+    sketch: Sketch,
+    /// Each query's doubt, and its cost at the centre.
+    queries: Vec<(Doubt, f32)>,
+}
+
+impl<'a> Sketched<'a> {
+    fn of(queries: &Matrix, centre: &'a Centre) -> Result<Self> {
+        let (mut sketch, mut shifted) = (Sketch::zeros(queries.count(), queries.columns)?, queries.buffer());
+        let describe = |(at, query)| {
+            centre.shift(query, &mut shifted);
+            (Doubt::sketching(&mut shifted, &mut sketch, at), centre.cost(query))
+        };
+        let queries = queries.rows().enumerate().map(describe).collect();
+        let centre_length = floats::dot(centre.point(), centre.point()).sqrt();
+        Ok(Self { centre, centre_length, sketch, queries })
+    }
+
+    /// The largest `bias - ⟨q, x⟩` that can still mean a cost within `cutoff`.
+    fn limit(&self, query: usize, cutoff: f32, rows: Doubt) -> f32 {
+        let (doubt, at_centre) = self.queries[query];
+        let offset = if self.centre.metric() == Metric::L2 { 0.0 } else { self.centre_length };
+        let float_rounding = 1e-5 * (offset + doubt.length + rows.length) * (offset + rows.length) + 1e-5 * at_centre.abs();
+        let sketch_rounding = doubt.error * rows.length + doubt.length * rows.error;
+        (cutoff - at_centre) / self.centre.weight() + sketch_rounding + float_rounding
+    }
+}
+
+/// One thread's share of a pass.
+struct Worker<'a> {
+    scorers: Vec<Box<dyn RowScorer + 'a>>,
+    tops: Vec<Top>,
+    panel: Panel,
+    tile: Tile,
+}
+
+impl<'a> Worker<'a> {
+    fn new(rows: &'a dyn Scored, queries: &Matrix, keep: usize) -> Self {
+        let mut scorers: Vec<_> = queries.rows().map(|_| rows.scorer()).collect();
+        scorers.iter_mut().zip(queries.rows()).for_each(|(scorer, query)| scorer.prepare(query));
+        Self { tops: vec![Top::new(keep); scorers.len()], scorers, panel: Panel::default(), tile: Tile::default() }
+    }
+
+    fn visit(&mut self, rows: &dyn Scored, part: Range<usize>, sketched: Option<&Sketched>) -> Result<()> {
+        let Some(sketched) = sketched else {
+            self.scorers.iter_mut().zip(&mut self.tops).for_each(|(scorer, top)| scorer.scan(part.clone(), top));
+            return Ok(());
+        };
+        let doubt = self.fill_panel(rows, part.clone(), sketched.centre)?;
+        for group in Job::ranges(self.tops.len(), TILE_ROWS) {
+            let queries: [usize; TILE_ROWS] = std::array::from_fn(|at| (group.start + at).min(group.end - 1));
+            let limits = queries.map(|query| sketched.limit(query, self.tops[query].cutoff(), doubt));
+            self.panel.costs(&queries.map(|query| sketched.sketch.get(query)), limits, &mut self.tile);
+            for (at, query) in group.enumerate() {
+                let (scorer, top) = (&mut self.scorers[query], &mut self.tops[query]);
+                self.tile.for_each_within(at, |column, _| {
+                    top.offer((part.start + column) as u32, scorer.cost(part.start + column));
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Packs `part` into the panel, and returns a doubt that covers all of it.
+    fn fill_panel(&mut self, rows: &dyn Scored, part: Range<usize>, centre: &Centre) -> Result<Doubt> {
+        let mut sketch = Sketch::zeros(part.len(), rows.dimension())?;
+        let (mut values, mut shifted, mut most) = (rows.buffer(), rows.buffer(), Doubt::default());
+        let mut biases = Vec::with_capacity(part.len());
+        for (at, row) in part.enumerate() {
+            rows.read(row, &mut values);
+            rows.prefetch((row + 2).min(rows.count() - 1));
+            centre.shift(&values, &mut shifted);
+            biases.push(centre.bias(&shifted) / centre.weight());
+            let doubt = Doubt::sketching(&mut shifted, &mut sketch, at);
+            most = Doubt { length: most.length.max(doubt.length), error: most.error.max(doubt.error) };
+        }
+        self.panel.fill(biases.into_iter().enumerate().map(|(at, bias)| (sketch.get(at), bias)));
+        Ok(most)
+    }
+}

@@ -1,0 +1,69 @@
+//! What a part of an index saves: bytes under names.
+
+use std::collections::BTreeMap;
+
+use bytemuck::Pod;
+
+use super::{ALIGNMENT, Bytes};
+use crate::{Error, Result, ensure};
+
+/// Named, aligned runs of bytes. Names nest like paths: `stage/0/codes`.
+#[derive(Clone, Default)]
+pub struct Sections {
+    entries: BTreeMap<String, Bytes>,
+    /// Where these sections lie in the file, for messages.
+    folder: String,
+}
+
+impl Sections {
+    /// Adds a section.
+    pub fn with(mut self, name: &str, bytes: Bytes) -> Self {
+        self.entries.insert(name.to_owned(), bytes);
+        self
+    }
+
+    /// Adds a section that holds a copy of `values`.
+    pub fn with_values<T: Pod>(self, name: &str, values: &[T]) -> Self {
+        self.with(name, Bytes::copy_of(values))
+    }
+
+    /// Adds all of `inner` under `folder`.
+    pub fn with_folder(mut self, folder: &str, inner: Self) -> Self {
+        self.entries.extend(inner.entries.into_iter().map(|(name, bytes)| (format!("{folder}/{name}"), bytes)));
+        self
+    }
+
+    /// The sections under `folder`.
+    pub fn folder(&self, folder: &str) -> Self {
+        let prefix = format!("{folder}/");
+        let inner = self.iter().filter_map(|(name, bytes)| Some((name.strip_prefix(&prefix)?.to_owned(), bytes.clone())));
+        Self { entries: inner.collect(), folder: format!("{}{prefix}", self.folder) }
+    }
+
+    /// Every section, by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Bytes)> {
+        self.entries.iter().map(|(name, bytes)| (name.as_str(), bytes))
+    }
+
+    /// A section of any number of records of `size` bytes.
+    pub fn records(&self, name: &str, size: usize) -> Result<Bytes> {
+        let folder = &self.folder;
+        let bytes = self.entries.get(name).ok_or_else(|| Error::Format(format!("section {folder}{name} is missing")))?;
+        ensure!(bytes.len().is_multiple_of(size), Format, "section {folder}{name} ends within a record");
+        ensure!(bytes.as_ptr().addr().is_multiple_of(ALIGNMENT), Format, "section {folder}{name} is not aligned");
+        Ok(bytes.clone())
+    }
+
+    /// A section of exactly `count` records of `size` bytes.
+    pub fn bytes(&self, name: &str, count: usize, size: usize) -> Result<Bytes> {
+        let bytes = self.records(name, 1)?;
+        let (folder, len) = (&self.folder, bytes.len());
+        ensure!(Some(len) == count.checked_mul(size), Format, "section {folder}{name} has {len} bytes, not {count} × {size}");
+        Ok(bytes)
+    }
+
+    /// A copy of a section of exactly `count` values.
+    pub fn values<T: Pod>(&self, name: &str, count: usize) -> Result<Vec<T>> {
+        Ok(bytemuck::cast_slice(&self.bytes(name, count, size_of::<T>())?).to_vec())
+    }
+}

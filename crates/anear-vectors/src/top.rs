@@ -1,0 +1,96 @@
+//! Keeping the best of a stream of hits.
+
+use anear_kernels::keys::{cost_of, key_of};
+
+/// A row and its cost. Hits sort by cost and then by row, so ties never depend on the order of work.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hit(i64);
+
+impl Hit {
+    /// A hit on `row`.
+    #[inline]
+    pub fn new(row: u32, cost: f32) -> Self {
+        // Adding zero turns -0 into 0, so that the two tie.
+        Self(i64::from(key_of(cost + 0.0)) << 32 | i64::from(row))
+    }
+
+    /// The row's number.
+    #[inline]
+    pub fn row(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// The row's cost.
+    #[inline]
+    pub fn cost(self) -> f32 {
+        cost_of((self.0 >> 32) as i32)
+    }
+}
+
+impl std::fmt::Debug for Hit {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "row {} at {}", self.row(), self.cost())
+    }
+}
+
+/// The best `keep` hits offered so far.
+///
+/// It gathers up to twice as many and then drops the worse half, which takes constant time per hit.
+#[derive(Clone, Debug)]
+pub struct Top {
+    hits: Vec<Hit>,
+    keep: usize,
+    cutoff: f32,
+}
+
+impl Top {
+    /// Keeps `keep` hits, at least one.
+    pub fn new(keep: usize) -> Self {
+        Self { hits: Vec::new(), keep: keep.max(1), cutoff: f32::INFINITY }
+    }
+
+    /// Starts again, and keeps the memory.
+    pub fn reset(&mut self, keep: usize) {
+        self.hits.clear();
+        (self.keep, self.cutoff) = (keep.max(1), f32::INFINITY);
+    }
+
+    /// How many hits it keeps.
+    pub fn keep(&self) -> usize {
+        self.keep
+    }
+
+    /// No hit that costs more than this can be among the best.
+    #[inline]
+    pub fn cutoff(&self) -> f32 {
+        self.cutoff
+    }
+
+    /// Considers one hit.
+    #[inline]
+    pub fn offer(&mut self, row: u32, cost: f32) {
+        if cost <= self.cutoff {
+            self.hits.push(Hit::new(row, cost));
+            if self.hits.len() / 2 >= self.keep {
+                self.tighten();
+            }
+        }
+    }
+
+    /// Drops all but the best, which makes the cutoff exact.
+    pub fn tighten(&mut self) {
+        if self.hits.len() >= self.keep {
+            self.cutoff = self.hits.select_nth_unstable(self.keep - 1).1.cost();
+            self.hits.truncate(self.keep);
+        }
+    }
+
+    /// The best hits, best first.
+    pub fn sorted(&mut self) -> &[Hit] {
+        if self.hits.len() > self.keep {
+            self.tighten();
+        }
+        self.hits.sort_unstable();
+        &self.hits
+    }
+}

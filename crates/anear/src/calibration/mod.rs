@@ -1,0 +1,135 @@
+//! Measuring recall against work at the end of a build, and reading that curve for each search.
+
+mod ladder;
+mod probes;
+
+use anear_indexes::{Cascade, Settings, Work};
+use anear_kernels::floats;
+use anear_vectors::{Job, Rows};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::probes::Probes;
+use crate::Result;
+
+/// Recall is measured for this many neighbours.
+pub(crate) const K: usize = 10;
+const DEFAULT_RECALL: f64 = 0.95;
+/// A spec that cannot give the default recall aims for this share of its best.
+const SHARE_OF_BEST: f64 = 0.97;
+const ERROR_SAMPLE: usize = 256;
+
+/// One measured way to search.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Point {
+    /// The structure's reach, or `None` for a scan of the first stage.
+    reach: Option<f32>,
+    /// How many more than [`K`] candidates are rescored.
+    surplus: f32,
+    work: f64,
+    pub recall: f64,
+    /// The lower end of the recall's confidence interval.
+    assured: f64,
+}
+
+impl Point {
+    pub fn settings(&self, k: usize) -> Settings {
+        let surplus = self.surplus * (k as f32 / K as f32).max(1.0);
+        Settings { k, reach: self.reach, candidates: k.saturating_add(surplus.ceil() as usize) }
+    }
+
+    /// The point that lies `share` of the way to `next`, or beyond it. Nothing lies between a walk and a scan.
+    fn towards(&self, next: &Self, share: f64) -> Self {
+        let Some((from, to)) = self.reach.zip(next.reach) else { return *next };
+        let linear = |from: f64, to: f64| from + share * (to - from);
+        let geometric = |from: f64, to: f64| from * (to / from).powf(share);
+        let by_misses = |from: f64, to: f64| 1.0 - geometric(misses(from), misses(to));
+        Self {
+            reach: Some(linear(from.into(), to.into()) as f32),
+            surplus: linear(self.surplus.into(), next.surplus.into()) as f32,
+            work: geometric(self.work, next.work),
+            recall: by_misses(self.recall, next.recall),
+            assured: by_misses(self.assured, next.assured),
+        }
+    }
+}
+
+fn misses(recall: f64) -> f64 {
+    (1.0 - recall).max(1e-6)
+}
+
+/// How far `value` lies from `from` to `to`, on a logarithmic scale.
+fn log_share(from: f64, to: f64, value: f64) -> f64 {
+    Some((value / from).ln() / (to / from).ln()).filter(|share| share.is_finite()).unwrap_or(1.0)
+}
+
+/// What a build measured of itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Calibration {
+    /// By rising work.
+    points: Vec<Point>,
+    /// The search at effort 1.
+    pub default: Point,
+    /// How many queries it was measured on.
+    pub queries: usize,
+    /// The most precise copy's root mean square error, as a share of the rows' length.
+    pub stored_error: f64,
+}
+
+impl Calibration {
+    /// For a scan of the original values, which needs no measuring.
+    pub fn exact() -> Self {
+        let default = Point { reach: None, surplus: 0.0, work: 0.0, recall: 1.0, assured: 1.0 };
+        Self { points: vec![default], default, queries: 0, stored_error: 0.0 }
+    }
+
+    pub fn measure(cascade: &Cascade, rows: &dyn Rows, probes: &Probes, job: &Job) -> Result<Self> {
+        let points = ladder::climb(cascade, rows, probes, job)?;
+        let last = points[points.len() - 1];
+        let stored_error = relative_error(rows, cascade.most_precise(), job);
+        let mut calibration = Self { points, default: last, queries: probes.count(), stored_error };
+        let assured = calibration.at_recall(DEFAULT_RECALL.min(SHARE_OF_BEST * last.recall)).unwrap_or(last);
+        let least = cascade.dial().map(|dial| dial.least_default);
+        let cautious = calibration.points.iter().find(|point| point.reach.is_none() || point.reach >= least);
+        calibration.default = if assured.reach.is_some() && assured.reach < least { *cautious.unwrap_or(&last) } else { assured };
+        Ok(calibration)
+    }
+
+    pub fn default_work(&self) -> Work {
+        self.default.work as Work
+    }
+
+    /// The cheapest search that is assured of `recall`, if one was measured.
+    pub fn at_recall(&self, recall: f64) -> Option<Point> {
+        let above = self.points.iter().position(|point| point.assured >= recall)?;
+        let (from, to) = (&self.points[above.saturating_sub(1)], &self.points[above]);
+        Some(from.towards(to, log_share(misses(from.assured), misses(to.assured), misses(recall))))
+    }
+
+    /// The search that does `effort` times the default's work, or `None` if an exact one is no dearer.
+    pub fn at_effort(&self, effort: f64, scan_work: Work) -> Option<Point> {
+        let work = effort * self.default.work;
+        if effort == 1.0 || (effort > 1.0 && work >= scan_work as f64) {
+            return Some(self.default).filter(|_| effort == 1.0);
+        }
+        let above = self.points.iter().position(|point| point.work >= work).unwrap_or(self.points.len().saturating_sub(1));
+        let (from, to) = (self.points.get(above.saturating_sub(1))?, self.points.get(above)?);
+        Some(from.towards(to, log_share(from.work, to.work, work)))
+    }
+
+    /// Each measured point's effort and recall.
+    pub fn curve(&self) -> impl Iterator<Item = (f64, f64)> {
+        let effort = |point: &Point| if point.work == self.default.work { 1.0 } else { point.work / self.default.work };
+        self.points.iter().map(move |point| (effort(point), point.recall))
+    }
+}
+
+fn relative_error(rows: &dyn Rows, stored: &dyn Rows, job: &Job) -> f64 {
+    let (mut original, mut decoded, mut error, mut total) = (rows.buffer(), rows.buffer(), 0.0, f64::MIN_POSITIVE);
+    for row in rows.sample(ERROR_SAMPLE, &mut job.random("error")) {
+        rows.read(row as usize, &mut original);
+        stored.read(row as usize, &mut decoded);
+        error += f64::from(floats::squared_distance(&original, &decoded));
+        total += f64::from(floats::dot(&original, &original));
+    }
+    (error / total).sqrt()
+}

@@ -1,0 +1,62 @@
+//! Measuring an index on the user's own queries.
+
+use std::collections::HashSet;
+use std::time::Instant;
+
+use anear_vectors::ensure;
+use serde::Serialize;
+
+use crate::{Index, Result, SearchOptions, Vectors};
+
+/// How one effort fared, on one thread and with one call per query.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Measurement {
+    /// See [`SearchOptions::effort`].
+    pub effort: f64,
+    /// The share of the true `k` nearest rows that were found.
+    pub recall: f64,
+    /// The speed.
+    pub queries_per_second: f64,
+}
+
+impl Index {
+    /// Measures recall and speed at each of `efforts`.
+    ///
+    /// `truth` gives the ids of each query's nearest rows, best first. By default it is the result of an
+    /// exact search, and a row that ties with the `k`-th then counts too.
+    pub fn evaluate(&self, queries: Vectors, k: usize, efforts: &[f64], truth: Option<&[Vec<u64>]>) -> Result<Vec<Measurement>> {
+        let (count, wanted) = (queries.count(), k.min(self.len()));
+        ensure!(count > 0 && !self.is_empty(), Invalid, "an evaluation needs at least one query and one row");
+        let right: Vec<(HashSet<u64>, f32)> = match truth {
+            Some(truth) => {
+                self.check_truth(truth, count, wanted)?;
+                truth.iter().map(|ids| (ids[..wanted].iter().copied().collect(), f32::INFINITY)).collect()
+            }
+            None => {
+                let exact = self.search_batch(queries, k, &SearchOptions::new().exact(true))?;
+                exact.into_iter().map(|hits| (hits.ids.into_iter().collect(), hits.scores.last().copied().unwrap_or(0.0))).collect()
+            }
+        };
+        let measure = |&effort: &f64| {
+            let (options, start) = (SearchOptions::new().effort(effort).threads(1), Instant::now());
+            let found = (0..count).map(|query| self.search(queries.row(query), k, &options)).collect::<Result<Vec<_>>>()?;
+            let queries_per_second = count as f64 / start.elapsed().as_secs_f64();
+            let matches = found.iter().zip(&right).map(|(hits, (ids, last_score))| {
+                hits.ids.iter().zip(&hits.scores).filter(|(id, score)| ids.contains(id) || *score >= last_score).count()
+            });
+            Ok(Measurement { effort, recall: matches.sum::<usize>() as f64 / (count * wanted) as f64, queries_per_second })
+        };
+        efforts.iter().map(measure).collect()
+    }
+
+    fn check_truth(&self, truth: &[Vec<u64>], queries: usize, wanted: usize) -> Result<()> {
+        ensure!(truth.len() == queries, Invalid, "the truth has {} rows, but there are {queries} queries", truth.len());
+        for (query, ids) in truth.iter().enumerate() {
+            ensure!(ids.len() >= wanted, Invalid, "the truth of query {query} has {} ids, but k is {wanted}", ids.len());
+            let known = ids[..wanted].iter().all(|&id| id < self.len() as u64);
+            ensure!(known, Invalid, "the truth of query {query} has an id that is not in the index");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! What an index says of itself.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{Index, Metric};
+
+/// A description of an index. Recall is recall@10, measured when the index was built.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Info {
+    /// How many rows it holds.
+    pub rows: usize,
+    /// How many values a vector has.
+    pub dimension: usize,
+    /// How vectors are compared.
+    pub metric: Metric,
+    /// The composition, with every option resolved.
+    pub spec: String,
+    /// Why it has this spec.
+    pub reason: String,
+    /// The recall of a search with no settings.
+    pub recall: f64,
+    /// How many queries measured that. A scan of the original values needs none.
+    pub calibration_queries: usize,
+    /// Recall at each effort that was measured, as `(effort, recall)`.
+    pub curve: Vec<(f64, f64)>,
+    /// The root mean square error of the most precise stored copy, as a share of the rows' length.
+    pub stored_error: f64,
+    /// Its size in memory, which is also about that of its file.
+    pub bytes: usize,
+    /// Those bytes per row: each stage's codes, and the structure.
+    pub bytes_per_row: BTreeMap<String, f64>,
+    /// The instruction set that this process searches with.
+    pub simd: &'static str,
+}
+
+impl Index {
+    /// Describes the index.
+    pub fn info(&self) -> Info {
+        let simd = anear_kernels::Level::requested().map_or("", |level| level.name());
+        let (rows, dimension, metric, spec) = (self.len(), self.dimension, self.metric, self.resolved_spec());
+        let info = Info { rows, dimension, metric, spec, simd, reason: "there are no rows".into(), recall: 1.0, ..Info::default() };
+        let Some(segment) = &self.segment else { return info };
+
+        let bytes: usize = segment.cascade.save().iter().map(|(_, bytes)| bytes.len()).sum();
+        let (mut bytes_per_row, mut rest) = (BTreeMap::new(), bytes as f64 / rows as f64);
+        for (number, stage) in (1..).zip(segment.cascade.stages()) {
+            let trained: usize = stage.encoder().save().iter().map(|(_, bytes)| bytes.len()).sum();
+            let share = stage.encoder().code_bytes() as f64 + trained as f64 / rows as f64;
+            bytes_per_row.insert(format!("stage {number}: {}", stage.encoding()), share);
+            rest -= share;
+        }
+        bytes_per_row.insert("structure".into(), rest.max(0.0));
+        Info {
+            reason: segment.reason.clone(),
+            recall: segment.calibration.default.recall,
+            calibration_queries: segment.calibration.queries,
+            curve: segment.calibration.curve().collect(),
+            stored_error: segment.calibration.stored_error,
+            bytes,
+            bytes_per_row,
+            ..info
+        }
+    }
+
+    pub(crate) fn resolved_spec(&self) -> String {
+        self.segment.as_ref().map_or_else(|| self.spec.clone(), |segment| segment.cascade.spec().to_string())
+    }
+}

@@ -1,0 +1,143 @@
+//! The optional arguments of [`build`](crate::build), [`load`](crate::load) and searches.
+
+use std::num::NonZero;
+
+use anear_indexes::Spec;
+use anear_vectors::{Job, ensure};
+
+use crate::{Error, Metric, Result, Vectors, Watcher};
+
+/// Defines setters that take and return the options.
+macro_rules! setters {
+    ($($(#[$doc:meta])+ $name:ident: $type:ty),+ $(,)?) => {
+        /// The defaults.
+        pub fn new() -> Self {
+            Self::default()
+        }
+        $($(#[$doc])+ #[must_use] pub fn $name(mut self, $name: $type) -> Self {
+            self.$name = $name.into();
+            self
+        })+
+    };
+}
+
+/// How to build an index.
+#[derive(Clone, Default)]
+pub struct BuildOptions<'a> {
+    pub(crate) metric: Metric,
+    pub(crate) spec: Option<&'a str>,
+    pub(crate) sample_queries: Option<Vectors<'a>>,
+    seed: u64,
+    threads: Option<usize>,
+    watcher: Option<Watcher<'a>>,
+}
+
+impl<'a> BuildOptions<'a> {
+    setters! {
+        /// How vectors are compared. The default is cosine.
+        metric: Metric,
+        /// The composition, such as `"fused/i8 > residual/i8"`. The default, `"auto"`, chooses one.
+        spec: &'a str,
+        /// Queries like the real ones, to calibrate on. By default stored rows stand in for them.
+        sample_queries: impl Into<Option<Vectors<'a>>>,
+        /// The same rows, options and seed give the same index at any thread count.
+        seed: u64,
+        /// At most this many threads. The default is one per core.
+        threads: impl Into<Option<usize>>,
+        /// Hears of progress, and may stop the build.
+        watcher: Watcher<'a>,
+    }
+
+    /// Refuses options that cannot work, without any rows.
+    pub fn check(&self) -> Result<()> {
+        self.parsed_spec().and(self.job()).map(drop)
+    }
+
+    /// The spec, or `None` for `auto`.
+    pub(crate) fn parsed_spec(&self) -> Result<Option<Spec>> {
+        self.spec.filter(|spec| spec.trim() != "auto").map(str::parse).transpose()
+    }
+
+    pub(crate) fn job(&self) -> Result<Job<'a>> {
+        check_simd_level()?;
+        Ok(Job { seed: self.seed, ..job(self.threads, self.watcher, "checking rows")? })
+    }
+}
+
+/// How to open a saved index.
+#[derive(Clone, Debug)]
+pub struct LoadOptions {
+    pub(crate) mmap: bool,
+    pub(crate) verify: bool,
+}
+
+impl Default for LoadOptions {
+    fn default() -> Self {
+        Self { mmap: false, verify: true }
+    }
+}
+
+impl LoadOptions {
+    setters! {
+        /// Maps the file instead of reading it, so that processes share its pages.
+        mmap: bool,
+        /// Checks every byte against its checksum, which is the default.
+        verify: bool,
+    }
+}
+
+/// How hard to search. Give at most one of `effort`, `recall` and `exact`.
+#[derive(Clone, Default)]
+pub struct SearchOptions<'a> {
+    pub(crate) effort: Option<f64>,
+    pub(crate) recall: Option<f64>,
+    pub(crate) exact: bool,
+    pub(crate) settings: Vec<(String, f64)>,
+    threads: Option<usize>,
+    watcher: Option<Watcher<'a>>,
+}
+
+impl<'a> SearchOptions<'a> {
+    setters! {
+        /// Does about this many times the work of the default search.
+        effort: impl Into<Option<f64>>,
+        /// Works as hard as calibration found necessary for this recall@10.
+        recall: impl Into<Option<f64>>,
+        /// Scores every row of the most precise stored copy.
+        exact: bool,
+        /// At most this many threads. The default is one per core.
+        threads: impl Into<Option<usize>>,
+        /// Hears of progress, and may stop a long search.
+        watcher: Watcher<'a>,
+    }
+
+    /// Overrides one of the index's own settings, such as `slack` or `candidates`.
+    #[must_use]
+    pub fn setting(mut self, name: &str, value: f64) -> Self {
+        self.settings.push((name.to_owned(), value));
+        self
+    }
+
+    pub(crate) fn job(&self) -> Result<Job<'a>> {
+        let given = usize::from(self.effort.is_some()) + usize::from(self.recall.is_some()) + usize::from(self.exact);
+        ensure!(given <= 1, Invalid, "give at most one of effort, recall and exact");
+        ensure!(!self.exact || self.settings.is_empty(), Invalid, "an exact search takes no {}", self.settings[0].0);
+        if let Some(effort) = self.effort {
+            ensure!(effort > 0.0, Invalid, "effort must be above 0, not {effort}");
+        }
+        if let Some(recall) = self.recall {
+            ensure!(recall > 0.0 && recall <= 1.0, Invalid, "recall must be above 0 and at most 1, not {recall}");
+        }
+        job(self.threads, self.watcher, "searching")
+    }
+}
+
+fn job<'a>(threads: Option<usize>, watcher: Option<Watcher<'a>>, step: &'static str) -> Result<Job<'a>> {
+    ensure!(threads != Some(0), Invalid, "threads must be at least 1");
+    Ok(Job { threads: threads.and_then(NonZero::new), seed: 0, watcher, step })
+}
+
+/// A level that was asked for and cannot be had is an error, never a silent change of speed.
+pub(crate) fn check_simd_level() -> Result<()> {
+    anear_kernels::Level::requested().map(drop).map_err(|cause| Error::Invalid(cause.to_owned()))
+}

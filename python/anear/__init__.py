@@ -1,0 +1,12 @@
+"""Nearest-neighbour search over embeddings.
+
+>>> index = anear.build(vectors, metric="cosine")
+>>> hits = index.search(query, k=10)
+>>> hits.ids, hits.scores
+"""
+
+from anear._errors import ArgumentError, Error, FileError, FormatError
+from anear._native import VERSION, Hits, Index, build, load
+
+__all__ = ["ArgumentError", "Error", "FileError", "FormatError", "Hits", "Index", "build", "load"]
+__version__: str = VERSION

@@ -1,0 +1,48 @@
+"""Users' arrays as contiguous 32-bit floats."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anear._errors import ArgumentError
+from anear._native import check_shape
+
+
+def dense(name: str, value: Any, allow_single: bool) -> NDArray[np.float32]:
+    """Read `value` by value, as rows or, if allowed, as one vector."""
+    array = _as_array(name, value)
+    if array.shape == (0,):
+        array = array.reshape(0, 0)
+    if array.ndim != 2 and not (allow_single and array.ndim == 1):
+        expected = "one vector or a 2-D array of them" if allow_single else "a 2-D array, one row per vector"
+        found = f"shape {array.shape}" if array.ndim else type(value).__name__
+        raise ArgumentError(f"{name} must be {expected}, not {found}")
+    if not np.can_cast(array.dtype, np.float32, "same_kind"):
+        raise ArgumentError(f"{name} must hold real numbers, not {array.dtype}")
+    check_shape(*np.atleast_2d(array).shape)
+    # What overflows becomes infinity, which is then refused with its row and column.
+    with np.errstate(over="ignore", under="ignore"):
+        return np.require(array, np.float32, ["C", "A", "E"])
+
+
+def _as_array(name: str, value: Any) -> NDArray[Any]:
+    if np.ma.is_masked(value):
+        raise ArgumentError(f"{name} has masked values; fill them or drop their rows")
+    try:
+        if hasattr(value, "detach"):  # a torch tensor, which NumPy cannot read with gradients or as bfloat16
+            value = value.detach().cpu().float()
+        array = np.asarray(value)
+        # A column of lists, from Arrow or pandas, arrives as an array of objects.
+        return np.array(array.tolist()) if array.dtype == object and array.ndim else array
+    except (TypeError, ValueError) as cause:
+        raise ArgumentError(f"{name} cannot be read as an array: {_uneven_row(value) or cause}") from cause
+
+
+def _uneven_row(rows: Any) -> str | None:
+    try:
+        lengths = [len(row) for row in rows]
+    except TypeError:
+        return None
+    uneven = (row for row, length in enumerate(lengths) if length != lengths[0])
+    return next((f"row {row} has {lengths[row]} values, but row 0 has {lengths[0]}" for row in uneven), None)

@@ -1,0 +1,25 @@
+"""Every exception that anear raises."""
+
+
+class Error(Exception):
+    """The base of anear's exceptions. A call that fails changes nothing."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument cannot be used."""
+
+
+class FormatError(Error):
+    """An index file is damaged, or is not one that this version reads."""
+
+
+class FileError(Error, OSError):
+    """The operating system refused a read or a write."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file or its folder does not exist."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The operating system refused memory."""

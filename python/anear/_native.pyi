@@ -1,0 +1,55 @@
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import Any, Final, Literal, TypeAlias, final
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+__all__ = ["VERSION", "Hits", "Index", "build", "check_shape", "from_bytes", "load", "run_command"]
+
+_Path: TypeAlias = str | PathLike[str]
+
+VERSION: Final[str]
+
+@final
+class Hits:
+    @property
+    def ids(self) -> NDArray[np.int64]: ...
+    @property
+    def scores(self) -> NDArray[np.float32]: ...
+    @property
+    def distances(self) -> NDArray[np.float32]: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, query: int, /) -> Hits: ...
+
+@final
+class Index:
+    def search(
+        self,
+        queries: ArrayLike,
+        k: int = 10,
+        *,
+        recall: float | None = None,
+        effort: float | None = None,
+        exact: bool = False,
+        threads: int | None = None,
+        **settings: float,
+    ) -> Hits: ...
+    def save(self, path: _Path) -> None: ...
+    def info(self) -> dict[str, Any]: ...
+    def __len__(self) -> int: ...
+
+def build(
+    vectors: ArrayLike,
+    *,
+    metric: Literal["cosine", "ip", "l2"] | None = None,
+    spec: str = "auto",
+    sample_queries: ArrayLike | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | Callable[[str, float], object] | None = None,
+) -> Index: ...
+def load(path: _Path, *, mmap: bool = False, verify: bool = True) -> Index: ...
+def from_bytes(data: bytes) -> Index: ...
+def check_shape(rows: int, dimension: int) -> None: ...
+def run_command(arguments: Sequence[str]) -> int: ...
