@@ -121,6 +121,8 @@ pub(crate) enum HitFormat {
 }
 
 fn setting(text: &str) -> Result<(String, f64), String> {
-    let parsed = text.split_once('=').and_then(|(name, value)| Some((name.trim().to_owned(), value.trim().parse().ok()?)));
+    let parsed = text
+        .split_once('=')
+        .and_then(|(name, value)| Some((name.trim().to_owned(), value.trim().parse().ok()?)));
     parsed.ok_or_else(|| "expected a name, '=' and a number".to_owned())
 }

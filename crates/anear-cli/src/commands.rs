@@ -1,7 +1,6 @@
 //! Each command, as calls to the library.
 
 use std::io::Write;
-use std::ops::ControlFlow;
 use std::time::Instant;
 
 use anear::{BuildOptions, Error, Index, LoadOptions, Result, SearchOptions};
@@ -20,18 +19,31 @@ pub(crate) fn run(command: Command) -> Result<()> {
 }
 
 fn build(arguments: &Build) -> Result<()> {
-    let options = BuildOptions::new().metric(arguments.metric).spec(&arguments.spec).seed(arguments.seed).threads(arguments.threads);
+    let options = BuildOptions::new()
+        .metric(arguments.metric)
+        .spec(&arguments.spec)
+        .seed(arguments.seed)
+        .threads(arguments.threads);
     options.check()?;
     Index::check_destination(&arguments.output)?;
-    let (rows, samples) = (read_vectors(&arguments.vectors)?, arguments.sample_queries.as_deref().map(read_vectors).transpose()?);
+    let (rows, samples) = (
+        read_vectors(&arguments.vectors)?,
+        arguments.sample_queries.as_deref().map(read_vectors).transpose()?,
+    );
     let (start, bar) = (Instant::now(), ProgressBar::default());
-    let watcher = |progress| ControlFlow::Continue(bar.show(progress));
+    let watcher = bar.watcher();
     let options = options.sample_queries(samples.as_ref().map(Table::vectors).transpose()?).watcher(&watcher);
     let index = anear::build(rows.vectors()?, &options).map_err(|error| error.in_file(&arguments.vectors))?;
     drop(bar);
     index.save(&arguments.output)?;
     let (info, seconds) = (index.info(), start.elapsed().as_secs_f32());
-    let _ = writeln!(std::io::stderr(), "{} rows as {} in {seconds:.1} s, with recall@10 of {:.3}", info.rows, info.spec, info.recall);
+    let _ = writeln!(
+        std::io::stderr(),
+        "{} rows as {} in {seconds:.1} s, with recall@10 of {:.3}",
+        info.rows,
+        info.spec,
+        info.recall
+    );
     Ok(())
 }
 
@@ -43,9 +55,11 @@ fn open(arguments: &Queries) -> Result<(Index, Table<f32>)> {
 fn search(arguments: &Search) -> Result<()> {
     let (index, queries) = open(&arguments.queries)?;
     let bar = ProgressBar::default();
-    let watcher = |progress| ControlFlow::Continue(bar.show(progress));
-    let options = SearchOptions::new().recall(arguments.recall).effort(arguments.effort).exact(arguments.exact);
-    let options = arguments.settings.iter().fold(options, |options, (name, value)| options.setting(name, *value));
+    let watcher = bar.watcher();
+    let options =
+        SearchOptions::new().recall(arguments.recall).effort(arguments.effort).exact(arguments.exact);
+    let options =
+        arguments.settings.iter().fold(options, |options, (name, value)| options.setting(name, *value));
     let options = options.threads(arguments.threads).watcher(&watcher);
     let hits = index.search_batch(queries.vectors()?, arguments.queries.k, &options)?;
     drop(bar);

@@ -1,5 +1,6 @@
 //! A progress bar on standard error.
 
+use std::ops::ControlFlow;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,14 @@ impl Default for ProgressBar {
 }
 
 impl ProgressBar {
+    /// A watcher that shows all progress and never asks to stop.
+    pub(crate) fn watcher(&self) -> impl Fn(Progress) -> ControlFlow<()> + Sync + Copy {
+        |progress| {
+            self.show(progress);
+            ControlFlow::Continue(())
+        }
+    }
+
     /// Shows `progress`.
     pub fn show(&self, progress: Progress) {
         if self.start.elapsed() < DELAY {
@@ -30,7 +39,10 @@ impl ProgressBar {
         let bar = self.bar.get_or_init(|| {
             let style = ProgressStyle::with_template("{msg:>22} {wide_bar} {percent:>3}% {elapsed:>4}");
             let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-            indicatif::ProgressBar::new(STEPS as u64).with_style(style).with_elapsed(DELAY).with_finish(ProgressFinish::AndClear)
+            indicatif::ProgressBar::new(STEPS as u64)
+                .with_style(style)
+                .with_elapsed(DELAY)
+                .with_finish(ProgressFinish::AndClear)
         });
         bar.set_message(progress.step);
         bar.set_position((progress.fraction * STEPS) as u64);

@@ -56,7 +56,13 @@ impl Cascade {
         let first = Encoded::build(&spec.first, rows, metric, None, job)?;
         let mut cascade = Self::over(spec.structure.build(rows, first, job)?);
         for encoding in &spec.rescoring {
-            cascade.rescoring.push(Encoded::build(encoding, rows, metric, Some(cascade.most_precise()), job)?);
+            cascade.rescoring.push(Encoded::build(
+                encoding,
+                rows,
+                metric,
+                Some(cascade.most_precise()),
+                job,
+            )?);
         }
         Ok(cascade)
     }
@@ -70,7 +76,13 @@ impl Cascade {
         for (at, encoding) in (1..).zip(&spec.rescoring) {
             let stage = sections.folder(&format!("stage/{at}"));
             let codes = |bytes| Ok(Codes::packed(stage.bytes("rows", shape.0, bytes)?, bytes));
-            cascade.rescoring.push(Encoded::load(encoding, &stage, shape, Some(cascade.most_precise()), codes)?);
+            cascade.rescoring.push(Encoded::load(
+                encoding,
+                &stage,
+                shape,
+                Some(cascade.most_precise()),
+                codes,
+            )?);
         }
         Ok(cascade)
     }
@@ -82,7 +94,9 @@ impl Cascade {
     /// All that it holds. Large sections are shared, not copied.
     pub fn save(&self) -> Sections {
         let sections = Sections::default().with_folder("structure", self.structure.save());
-        (0..).zip(self.stages()).fold(sections, |all, (at, stage)| all.with_folder(&format!("stage/{at}"), stage.save()))
+        (0..)
+            .zip(self.stages())
+            .fold(sections, |all, (at, stage)| all.with_folder(&format!("stage/{at}"), stage.save()))
     }
 
     /// Its spec, with every option resolved.
@@ -130,7 +144,13 @@ impl Cascade {
 
     /// Searches many queries, with the same results as one at a time. Query `i` does not see the rows in
     /// `hidden[i]`, if there is such a list.
-    pub fn search_batch(&self, queries: &dyn Rows, settings: &Settings, hidden: &[Vec<u32>], job: &Job) -> Result<Vec<Found>> {
+    pub fn search_batch(
+        &self,
+        queries: &dyn Rows,
+        settings: &Settings,
+        hidden: &[Vec<u32>],
+        job: &Job,
+    ) -> Result<Vec<Found>> {
         let hidden_from = |query: usize| hidden.get(query).map_or(&[][..], Vec::as_slice);
         let mut all = vec![Found::default(); queries.count()];
         let start = || (self.lease(), queries.buffer());
@@ -143,11 +163,16 @@ impl Cascade {
                 })
             })?;
         }
-        let (open, mut answers): (Vec<u32>, Vec<_>) = (0..).zip(&mut all).filter(|(_, found)| found.hits.is_empty()).unzip();
-        let (candidates, most_hidden) = (self.candidates(settings), hidden.iter().map(Vec::len).max().unwrap_or(0));
+        let (open, mut answers): (Vec<u32>, Vec<_>) =
+            (0..).zip(&mut all).filter(|(_, found)| found.hits.is_empty()).unzip();
+        let (candidates, most_hidden) =
+            (self.candidates(settings), hidden.iter().map(Vec::len).max().unwrap_or(0));
         let chosen = Chosen { source: queries, rows: &open };
         let mut scanned = scan::nearest(self.structure.stored(), &chosen, candidates + most_hidden, job)?;
-        let tasks = open.chunks(QUERIES_PER_TASK).zip(scanned.chunks_mut(QUERIES_PER_TASK)).zip(answers.chunks_mut(QUERIES_PER_TASK));
+        let tasks = open
+            .chunks(QUERIES_PER_TASK)
+            .zip(scanned.chunks_mut(QUERIES_PER_TASK))
+            .zip(answers.chunks_mut(QUERIES_PER_TASK));
         job.run(tasks, start, |(lease, query), ((open, scanned), answers)| {
             for ((&at, hits), found) in open.iter().zip(scanned).zip(answers) {
                 hits.retain(|hit| !hidden_from(at as usize).contains(&hit.row()));
@@ -167,10 +192,21 @@ impl Cascade {
     }
 
     /// Searches through the structure. No hits mean that the query needs a scan.
-    fn walk(&self, scratch: &mut Scratch, query: &[f32], settings: &Settings, hidden: &[u32]) -> Result<Found> {
+    fn walk(
+        &self,
+        scratch: &mut Scratch,
+        query: &[f32],
+        settings: &Settings,
+        hidden: &[u32],
+    ) -> Result<Found> {
         let Some(reach) = settings.reach else { return Ok(Found::default()) };
         let candidates = self.candidates(settings);
-        let request = Request { k: settings.k.min(candidates), reach, budget: self.scan_work().max(LEAST_BUDGET), hidden };
+        let request = Request {
+            k: settings.k.min(candidates),
+            reach,
+            budget: self.scan_work().max(LEAST_BUDGET),
+            hidden,
+        };
         scratch.top.reset(candidates);
         let outcome = scratch.searcher.search(query, &request, &mut scratch.top)?;
         let (hits, mut found) = (scratch.top.sorted(), Found { hits: Vec::new(), work: outcome.work });
@@ -197,7 +233,11 @@ impl Cascade {
             // Each stage narrows the candidates by the same factor.
             let stages_left = (self.rescoring.len() - at) as f32;
             let surplus = (hits.len() as f32 / k as f32).powf(1.0 - stages_left.recip());
-            hits.truncate(if at + 1 == self.rescoring.len() { k } else { (k as f32 * surplus).ceil() as usize });
+            hits.truncate(if at + 1 == self.rescoring.len() {
+                k
+            } else {
+                (k as f32 * surplus).ceil() as usize
+            });
         }
     }
 

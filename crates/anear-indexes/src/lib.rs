@@ -10,7 +10,3 @@ mod structure;
 pub use cascade::{Cascade, Found, Settings};
 pub use spec::Spec;
 pub use structure::{Dial, Outcome, Request, Searcher, Structure, StructureRecipe, Work};
-
-pub(crate) fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}

@@ -28,7 +28,8 @@ impl Table<f32> {
 fn zeros<T: Number>(rows: usize, columns: usize) -> Result<Table<T>> {
     Vectors::check_shape(rows, columns)?;
     let len = rows.saturating_mul(columns);
-    let values = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::Memory(len.saturating_mul(size_of::<T>())))?;
+    let values = bytemuck::allocation::try_zeroed_vec(len)
+        .map_err(|()| Error::Memory(len.saturating_mul(size_of::<T>())))?;
     Ok(Table { values, columns })
 }
 
@@ -60,10 +61,19 @@ pub fn read_ids(path: &Path) -> Result<Vec<Vec<u64>>> {
     let ids = |(row, values): (usize, &[f64])| {
         // Negative ids pad a list that is short.
         let values = values.iter().take_while(|value| **value >= 0.0 || value.is_nan());
-        ensure!(values.clone().all(|value| value.fract() == 0.0), Invalid, "row {row} holds a number that is not an id");
+        ensure!(
+            values.clone().all(|value| value.fract() == 0.0),
+            Invalid,
+            "row {row} holds a number that is not an id"
+        );
         Ok(values.map(|&value| value as u64).collect())
     };
-    values.chunks(columns.max(1)).enumerate().map(ids).collect::<Result<_>>().map_err(|error| error.in_file(path))
+    values
+        .chunks(columns.max(1))
+        .enumerate()
+        .map(ids)
+        .collect::<Result<_>>()
+        .map_err(|error| error.in_file(path))
 }
 
 /// An open file, its length and its path.
@@ -80,12 +90,13 @@ fn read<T: Number>(path: &Path) -> Result<Table<T>> {
         let reader = BufReader::with_capacity(1 << 20, File::open(path).map_err(Error::io(path))?);
         Ok(Source { reader, len: metadata.len(), path })
     };
-    let table = open().and_then(|source| match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("npy") => npy::read(source),
-        Some("fvecs") => vecs::read::<f32, T>(source),
-        Some("ivecs") => vecs::read::<i32, T>(source),
-        Some("bvecs") => vecs::read::<u8, T>(source),
-        _ => Err(Error::Invalid("unknown kind of file; expected .npy, .fvecs, .ivecs or .bvecs".into())),
-    });
+    let table =
+        open().and_then(|source| match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("npy") => npy::read(source),
+            Some("fvecs") => vecs::read::<f32, T>(source),
+            Some("ivecs") => vecs::read::<i32, T>(source),
+            Some("bvecs") => vecs::read::<u8, T>(source),
+            _ => Err(Error::Invalid("unknown kind of file; expected .npy, .fvecs, .ivecs or .bvecs".into())),
+        });
     table.map_err(|error| error.in_file(path))
 }

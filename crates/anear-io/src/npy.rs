@@ -12,20 +12,33 @@ use crate::{Number, Source, Table, zeros};
 const CHUNK_VALUES: usize = 1 << 16;
 
 pub(crate) fn read<T: Number>(mut source: Source) -> Result<Table<T>> {
-    let header = NpyHeader::from_reader(&mut source.reader).map_err(|cause| Error::Invalid(format!("not a .npy file: {cause}")))?;
+    let header = NpyHeader::from_reader(&mut source.reader)
+        .map_err(|cause| Error::Invalid(format!("not a .npy file: {cause}")))?;
     ensure!(!header.uses_pickled_array(), Invalid, "it holds pickled Python objects, which are never loaded");
-    let not_real = || Error::Invalid(format!("it holds {}, but real numbers are needed", header.dtype().descr()));
+    let not_real =
+        || Error::Invalid(format!("it holds {}, but real numbers are needed", header.dtype().descr()));
     let DType::Plain(kind) = header.dtype() else { return Err(not_real()) };
     let (rows, columns) = match *header.shape() {
         [0] => (0, 0),
         [columns] => (1, columns),
         [rows, columns] => (rows, columns),
-        ref shape => return Err(Error::Invalid(format!("it has shape {shape:?}, but rows × dimension is needed"))),
+        ref shape => {
+            return Err(Error::Invalid(format!("it has shape {shape:?}, but rows × dimension is needed")));
+        }
     };
     let left = source.len.saturating_sub(source.reader.stream_position().map_err(Error::io(source.path))?);
     let promised = u128::from(rows).saturating_mul(u128::from(columns) * u128::from(kind.size_field()));
-    ensure!(promised <= left.into(), Invalid, "it is cut short: shape ({rows}, {columns}) needs {promised} bytes, but {left} follow");
-    ensure!(promised == left.into(), Invalid, "{} bytes follow the array; were several saved to one file?", u128::from(left) - promised);
+    ensure!(
+        promised <= left.into(),
+        Invalid,
+        "it is cut short: shape ({rows}, {columns}) needs {promised} bytes, but {left} follow"
+    );
+    ensure!(
+        promised == left.into(),
+        Invalid,
+        "{} bytes follow the array; were several saved to one file?",
+        u128::from(left) - promised
+    );
 
     let size = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
     let (swapped, by_columns) = (kind.endianness() == Endianness::Big, header.order() == Order::Fortran);
@@ -61,13 +74,18 @@ impl Array<'_> {
         let (len, mut buffer) = (table.values.len(), vec![S::zeroed(); CHUNK_VALUES]);
         for start in (0..len).step_by(CHUNK_VALUES) {
             let chunk = &mut buffer[..CHUNK_VALUES.min(len - start)];
-            self.source.reader.read_exact(bytemuck::cast_slice_mut(chunk)).map_err(Error::io(self.source.path))?;
+            self.source
+                .reader
+                .read_exact(bytemuck::cast_slice_mut(chunk))
+                .map_err(Error::io(self.source.path))?;
             if self.swapped {
                 chunk.iter_mut().for_each(|value| bytemuck::bytes_of_mut(value).reverse());
             }
             let values = chunk.iter().map(|&value| T::from_f64(widen(value)));
             if self.by_columns {
-                (start..).zip(values).for_each(|(at, value)| table.values[at % self.rows * self.columns + at / self.rows] = value);
+                (start..).zip(values).for_each(|(at, value)| {
+                    table.values[at % self.rows * self.columns + at / self.rows] = value
+                });
             } else {
                 table.values[start..].iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
             }

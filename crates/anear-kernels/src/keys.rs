@@ -54,18 +54,46 @@ impl KeyBlock {
         })
     }
 
-    /// Fills the block with `costs`, and returns the least key.
+    /// Every slot's key.
     #[inline(always)]
-    pub(crate) fn fill<S: Isa>(&mut self, isa: S, costs: [f32x8<S>; 4]) -> i32 {
-        let mut least = i32x8::splat(isa, Self::TAKEN);
+    pub fn keys(&self) -> &[i32; SLOTS] {
+        bytemuck::cast_ref(&self.0)
+    }
+
+    /// Takes every slot whose bit in `kept` is not set.
+    pub fn retain(&mut self, kept: u32) {
+        dispatch!(isa => {
+            let mut bits = i32x8::load_array(isa, [1, 2, 4, 8, 16, 32, 64, 128]);
+            for stored in &mut self.0 {
+                let dropped = (bits & kept.cast_signed()).simd_eq(0);
+                dropped.select(i32x8::splat(isa, Self::TAKEN), i32x8::load_array_ref(isa, stored)).store_array(stored);
+                bits <<= 8;
+            }
+        })
+    }
+
+    /// Fills the block with `costs`, and compares them with `limit`.
+    #[inline(always)]
+    pub(crate) fn fill<S: Isa>(&mut self, isa: S, costs: [f32x8<S>; 4], limit: i32) -> Filled {
+        let (mut least, mut below) = (i32x8::splat(isa, Self::TAKEN), 0);
         let mut slots = i32x8::load_array(isa, [0, 1, 2, 3, 4, 5, 6, 7]);
-        for (stored, costs) in self.0.iter_mut().zip(costs) {
+        for (at, (stored, costs)) in self.0.iter_mut().zip(costs).enumerate() {
             let bits: i32x8<S> = costs.bitcast();
             let keys = ((bits ^ ((bits >> 31) & i32::MAX)) & -(SLOTS as i32)) | slots;
             keys.store_array(stored);
             least = least.min(keys);
+            below |= (keys.simd_lt(limit).to_bitmask() as u32) << (at * 8);
             slots += 8;
         }
-        least.reduce_min()
+        Filled { least: least.reduce_min(), below }
     }
+}
+
+/// What a newly filled block holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Filled {
+    /// The least key.
+    pub least: i32,
+    /// A bit for each slot whose key is below the limit.
+    pub below: u32,
 }

@@ -14,7 +14,7 @@ pub const MAX_SQUARED_LENGTH: i32 = i16::MAX as i32;
 /// Vectors are padded with zeros to a multiple of this many values.
 pub const PADDING: usize = 32;
 /// How many rows [`Panel::costs`] takes at a time.
-pub const TILE_ROWS: usize = 4;
+pub const TILE_ROWS: usize = 5;
 
 /// One side of a byte product must be unsigned, so it is raised by this much.
 const RAISE: i8 = 64;
@@ -57,7 +57,7 @@ pub fn four_dots(a: Rounded, others: &[Rounded; 4]) -> [f32; 4] {
         let mut dots = [0.0; 4];
         for i in 0..4 {
             let dot = sums[i].reduce_sum().wrapping_sub(others[i].excess() as i16);
-            dots[i] = f32::from(dot) * a.step * others[i].step;
+            dots[i] = f32::from(dot) * (a.step * others[i].step);
         }
         dots
     })
@@ -124,7 +124,13 @@ impl Panel {
     }
 
     #[inline(always)]
-    fn costs_with<S: Isa>(&self, isa: S, rows: &[Rounded; TILE_ROWS], limits: [f32; TILE_ROWS], tile: &mut Tile) {
+    fn costs_with<S: Isa>(
+        &self,
+        isa: S,
+        rows: &[Rounded; TILE_ROWS],
+        limits: [f32; TILE_ROWS],
+        tile: &mut Tile,
+    ) {
         let depth = rows[0].values.len() / 4;
         let mut quads: [&[[u8; 4]]; TILE_ROWS] = [&[]; TILE_ROWS];
         for (quads, row) in quads.iter_mut().zip(rows) {

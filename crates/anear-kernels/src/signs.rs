@@ -7,13 +7,13 @@ use fearless_simd::{f32x8, i32x8, prelude::*, u8x32, u16x16};
 use crate::floats::Element;
 use crate::integers::nearest;
 use crate::isa::Isa;
-use crate::keys::{KeyBlock, SLOTS};
+use crate::keys::{Filled, KeyBlock, SLOTS};
 
 /// The most dimensions whose lookups sum within 16 bits.
-pub const MAX_WIDTH: usize = 2048;
+pub const MAX_WIDTH: usize = 4096;
 
-/// Table entries take 7 bits, so that two of them add within a byte.
-const HALF_RANGE: f32 = 63.0;
+/// Table entries take 6 bits, so that four of them add within a byte.
+const HALF_RANGE: f32 = 31.0;
 
 /// Even bytes hold the first 16 vectors, so that splitting 16-bit lanes puts the sums in order.
 fn byte_of(slot: usize) -> usize {
@@ -82,15 +82,17 @@ pub struct SignTable {
 }
 
 impl SignTable {
-    /// Prepares for `query`, whose length is a multiple of 8 and at most [`MAX_WIDTH`].
+    /// Prepares for `query`, whose length is a multiple of 16 and at most [`MAX_WIDTH`].
     pub fn prepare(&mut self, query: &[f32]) {
         self.pairs.resize(query.len() / 8, [[0; 16]; 2]);
         dispatch!(isa => {
-            let mut largest = 0;
-            for quad in query.as_chunks::<4>().0 {
-                largest = largest.max(((quad[0].abs() + quad[1].abs()) + (quad[2].abs() + quad[3].abs())).to_bits());
+            let mut largest = f32x8::splat(isa, 0.0);
+            for values in query.as_chunks::<8>().0 {
+                let magnitudes = f32::load(isa, values).abs();
+                let pairs = magnitudes + magnitudes.slide_within_blocks::<2>(magnitudes);
+                largest = largest.max(pairs + pairs.slide_within_blocks::<1>(pairs));
             }
-            self.step = (f32::from_bits(largest) / HALF_RANGE).max(f32::MIN_POSITIVE);
+            self.step = (largest.reduce_max() / HALF_RANGE).max(f32::MIN_POSITIVE);
             let scale = self.step.recip();
             for (pair, values) in self.pairs.iter_mut().zip(query.as_chunks::<8>().0) {
                 let (low, high) = (entries(isa, &values[..4], scale), entries(isa, &values[4..], scale));
@@ -99,15 +101,15 @@ impl SignTable {
         })
     }
 
-    /// Fills `keys` with the costs of the slots of `block`, and returns the least key.
+    /// Fills `keys` with the costs of the slots of `block`, and compares them with `limit`.
     #[inline]
-    pub fn estimate(&self, block: &[u8], factors: &Factors, keys: &mut KeyBlock) -> i32 {
+    pub fn estimate(&self, block: &[u8], factors: &Factors, limit: i32, keys: &mut KeyBlock) -> Filled {
         dispatch!(isa => {
             let (mut both, mut odd) = (u16x16::splat(isa, 0), u16x16::splat(isa, 0));
-            for (line, [low, high]) in block.as_chunks::<SLOTS>().0.iter().zip(&self.pairs) {
-                let codes = u8x32::load_array_ref(isa, line);
-                let shifted: u8x32<_> = (codes.bitcast::<u16x16<_>>() >> 4).bitcast();
-                let sums: u16x16<_> = (isa.look_up(low, codes & 15) + isa.look_up(high, shifted & 15)).bitcast();
+            let lines = block.as_chunks::<SLOTS>().0.as_chunks::<2>().0;
+            for (lines, pairs) in lines.iter().zip(self.pairs.as_chunks::<2>().0) {
+                let sums = look_up(isa, &lines[0], &pairs[0]) + look_up(isa, &lines[1], &pairs[1]);
+                let sums: u16x16<_> = sums.bitcast();
                 both += sums;
                 odd += sums >> 8;
             }
@@ -120,9 +122,16 @@ impl SignTable {
                 let known = offsets[i].mul_add(factors.offset_step, factors.base);
                 costs[i] = ((sums[i] - middle) * weights[i]).mul_add(-weight_step, known);
             }
-            keys.fill(isa, costs)
+            keys.fill(isa, costs, limit)
         })
     }
+}
+
+#[inline(always)]
+fn look_up<S: Isa>(isa: S, line: &[u8; SLOTS], [low, high]: &[[u8; 16]; 2]) -> u8x32<S> {
+    let codes = u8x32::load_array_ref(isa, line);
+    let shifted: u8x32<S> = (codes.bitcast::<u16x16<S>>() >> 4).bitcast();
+    isa.look_up(low, codes & 15) + isa.look_up(high, shifted & 15)
 }
 
 #[inline(always)]

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::{RngExt, SeedableRng};
 
-use crate::keys::{KeyBlock, cost_of, key_of};
+use crate::keys::{Filled, KeyBlock, cost_of, key_of};
 use crate::matrix::Matrix;
 use crate::products::{Panel, Rounded, TILE_ROWS, Tile};
 use crate::signs::{Factors, SignTable};
@@ -144,13 +144,13 @@ proptest! {
     }
 
     #[test]
-    fn sign_estimates_come_out_in_order(seed: u64, bytes in 1..=signs::MAX_WIDTH / 8) {
+    fn sign_estimates_come_out_in_order(seed: u64, steps in 1..=signs::MAX_WIDTH / 16) {
         at_each_level(seed, |random| {
-            let width = bytes * 8;
+            let width = steps * 16;
             let (query, origin) = (uniform(random, width), uniform(random, width));
             let (offsets, weights): ([u16; 32], [u16; 32]) = (random.random(), random.random());
             let factors = Factors { base: -3.0, offset_step: 1e-4, weight_step: 1e-5, offsets: &offsets, weights: &weights };
-            let mut block = vec![0; bytes * 32];
+            let mut block = vec![0; width * 4];
             let mut wanted = Vec::new();
             for slot in 0..32 {
                 let vector = uniform(random, width);
@@ -164,9 +164,13 @@ proptest! {
             }
             let (mut table, mut keys) = (SignTable::default(), KeyBlock::default());
             table.prepare(&query);
-            let mut key = table.estimate(&block, &factors, &mut keys);
+            let Filled { least: mut key, below } = table.estimate(&block, &factors, key_of(0.0), &mut keys);
+            assert!((0..32).all(|slot| (below >> slot & 1 == 1) == (cost_of(keys.keys()[slot]) < 0.0)));
+            let mut retained = keys;
+            retained.retain(below);
+            assert_eq!(retained.keys(), &keys.keys().map(|key| if key < key_of(0.0) { key } else { KeyBlock::TAKEN }));
             // Five standard deviations of the table's rounding, at the largest weight.
-            let tolerance = 5.0 * 0.66 * (4.0 / 63.0) * (width as f32 / 4.0 / 12.0).sqrt();
+            let tolerance = 5.0 * 0.66 * (4.0 / 31.0) * (width as f32 / 4.0 / 12.0).sqrt();
             for _ in 0..32 {
                 let wanted = std::mem::replace(&mut wanted[KeyBlock::slot(key)], f32::NAN);
                 assert!((cost_of(key) - wanted).abs() <= tolerance, "{} is not {wanted}", cost_of(key));
@@ -189,7 +193,8 @@ proptest! {
 fn eigenvectors_rebuild_their_matrix() {
     let random = &mut Random::seed_from_u64(0);
     let basis = Matrix { values: uniform(random, 20 * 20), columns: 20 }.orthonormal();
-    let stretched = Matrix::from_fn(20, 20, |row, column| basis.values[row * 20 + column] * (20 - row) as f32);
+    let stretched =
+        Matrix::from_fn(20, 20, |row, column| basis.values[row * 20 + column] * (20 - row) as f32);
     let (values, vectors) = basis.transposed_times(&stretched).eigen().unwrap();
     let aligned = basis.times(&vectors);
     for (at, value) in values.into_iter().enumerate() {

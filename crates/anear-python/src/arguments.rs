@@ -29,7 +29,9 @@ arguments!(
 );
 
 pub(crate) fn required<T: Argument>(name: &str, value: &Object) -> PyResult<T> {
-    value.extract().map_err(|_| ArgumentError::new_err(format!("{name} must be {}, not {value:?}", T::EXPECTED)))
+    value
+        .extract()
+        .map_err(|_| ArgumentError::new_err(format!("{name} must be {}, not {value:?}", T::EXPECTED)))
 }
 
 pub(crate) fn optional<T: Argument>(name: &str, value: Option<&Object>) -> PyResult<Option<T>> {
@@ -49,7 +51,8 @@ impl<'py> Floats<'py> {
         {
             return Ok(Self(array.clone()));
         }
-        let converted = value.py().import("anear._arrays")?.call_method1("dense", (name, value, allow_single))?;
+        let converted =
+            value.py().import("anear._arrays")?.call_method1("dense", (name, value, allow_single))?;
         Ok(Self(converted.cast_into()?))
     }
 

@@ -19,7 +19,11 @@ pub(crate) fn raise(error: Error) -> PyErr {
             let cause = source.to_string();
             let cause = cause.split(" (os error").next().unwrap_or_default().to_owned();
             let details = (source.raw_os_error().unwrap_or(0), cause, path.into_os_string());
-            if source.kind() == ErrorKind::NotFound { MissingFileError::new_err(details) } else { FileError::new_err(details) }
+            if source.kind() == ErrorKind::NotFound {
+                MissingFileError::new_err(details)
+            } else {
+                FileError::new_err(details)
+            }
         }
         Error::Memory(_) => OutOfMemoryError::new_err(error.to_string()),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),

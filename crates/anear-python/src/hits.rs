@@ -39,7 +39,12 @@ impl Hits {
         Self { found, metric, ids: PyOnceLock::new(), scores: PyOnceLock::new() }
     }
 
-    fn array<'py, T: Element + Copy>(&self, py: Python<'py>, padding: T, value: impl Fn(u64, f32) -> T) -> PyResult<Object<'py>> {
+    fn array<'py, T: Element + Copy>(
+        &self,
+        py: Python<'py>,
+        padding: T,
+        value: impl Fn(u64, f32) -> T,
+    ) -> PyResult<Object<'py>> {
         let extend = |values: &mut Vec<T>, hits: &anear::Hits| {
             values.extend(hits.ids.iter().zip(&hits.scores).map(|(&id, &score)| value(id, score)));
         };
@@ -50,7 +55,12 @@ impl Hits {
                 Ok(PyArray1::from_slice(py, &values).into_any())
             }
             &Found::Batch(ref all, k) => {
-                let too_large = || OutOfMemoryError::new_err(format!("{} queries padded to k={k} do not fit in memory", all.len()));
+                let too_large = || {
+                    OutOfMemoryError::new_err(format!(
+                        "{} queries padded to k={k} do not fit in memory",
+                        all.len()
+                    ))
+                };
                 values.try_reserve_exact(all.len().max(1).saturating_mul(k)).map_err(|_| too_large())?;
                 for (query, hits) in all.iter().enumerate() {
                     extend(&mut values, hits);
@@ -72,7 +82,8 @@ impl Hits {
             (hits.ids, hits.scores) = (ids, scores);
             hits
         };
-        let (mut all, metric): (Vec<_>, _) = (all.into_iter().map(restore).collect(), metric.parse().map_err(raise)?);
+        let (mut all, metric): (Vec<_>, _) =
+            (all.into_iter().map(restore).collect(), metric.parse().map_err(raise)?);
         Ok(match k {
             Some(k) => Self::batch(all, k, metric),
             None => Self::single(all.pop().unwrap_or_default(), metric),
@@ -95,7 +106,10 @@ impl Hits {
     #[getter]
     fn distances<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         if self.metric.distance(0.0).is_none() {
-            return Err(ArgumentError::new_err(format!("the metric {} has no distances; use scores", self.metric)));
+            return Err(ArgumentError::new_err(format!(
+                "the metric {} has no distances; use scores",
+                self.metric
+            )));
         }
         self.array(py, f32::INFINITY, |_, score| self.metric.distance(score).unwrap_or(f32::NAN))
     }
@@ -112,7 +126,8 @@ impl Hits {
             return Err(ArgumentError::new_err("these are one query's hits; use .ids and .scores"));
         };
         let at = if query < 0 { all.len().checked_add_signed(query) } else { Some(query.unsigned_abs()) };
-        let missing = || PyIndexError::new_err(format!("there is no query {query} in a batch of {}", all.len()));
+        let missing =
+            || PyIndexError::new_err(format!("there is no query {query} in a batch of {}", all.len()));
         Ok(Self::single(at.and_then(|at| all.get(at)).ok_or_else(missing)?.clone(), self.metric))
     }
 
@@ -126,6 +141,9 @@ impl Hits {
             Found::Batch(all, k) => (&all[..], Some(*k)),
         };
         let all: Vec<_> = all.iter().map(|hits| (&hits.ids, &hits.scores)).collect();
-        Ok((py.get_type::<Self>().getattr("_restore")?, (all, k, self.metric.name()).into_pyobject(py)?.into_any()))
+        Ok((
+            py.get_type::<Self>().getattr("_restore")?,
+            (all, k, self.metric.name()).into_pyobject(py)?.into_any(),
+        ))
     }
 }

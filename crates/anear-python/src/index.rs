@@ -34,18 +34,25 @@ pub(crate) fn build(
 ) -> PyResult<Index> {
     if let Some((name, _)) = unknown.into_iter().flatten().next() {
         let known = "metric, spec, sample_queries, seed, threads, progress";
-        return Err(ArgumentError::new_err(format!("unknown build option {name:?}; expected one of: {known}")));
+        return Err(ArgumentError::new_err(format!(
+            "unknown build option {name:?}; expected one of: {known}"
+        )));
     }
-    let metric = optional::<String>("metric", metric)?.map_or(Ok(Metric::default()), |name| name.parse()).map_err(raise)?;
+    let metric = optional::<String>("metric", metric)?
+        .map_or(Ok(Metric::default()), |name| name.parse())
+        .map_err(raise)?;
     let spec = optional("spec", spec)?.unwrap_or_else(|| String::from("auto"));
     let options = BuildOptions::new().metric(metric).spec(&spec).seed(optional("seed", seed)?.unwrap_or(0));
-    let (options, display) = (options.threads(optional::<usize>("threads", threads)?), Display::new(progress)?);
+    let (options, display) =
+        (options.threads(optional::<usize>("threads", threads)?), Display::new(progress)?);
     options.check().map_err(raise)?;
 
     let py = vectors.py();
-    let samples = sample_queries.map(|samples| Floats::new("sample_queries", samples, false)?.rows()).transpose()?;
+    let samples =
+        sample_queries.map(|samples| Floats::new("sample_queries", samples, false)?.rows()).transpose()?;
     let rows = Floats::new("vectors", vectors, false)?.rows()?;
-    let (vectors, options) = (rows.vectors()?, options.sample_queries(samples.as_ref().map(Rows::vectors).transpose()?));
+    let (vectors, options) =
+        (rows.vectors()?, options.sample_queries(samples.as_ref().map(Rows::vectors).transpose()?));
     detached(py, &display, |watcher| anear::build(vectors, &options.watcher(watcher))).map(Index)
 }
 
@@ -55,7 +62,9 @@ pub(crate) fn build(
 #[pyfunction]
 #[pyo3(signature = (path, *, mmap=None, verify=None), text_signature = "(path, *, mmap=False, verify=True)")]
 pub(crate) fn load(path: &Object, mmap: Option<&Object>, verify: Option<&Object>) -> PyResult<Index> {
-    let options = LoadOptions::new().mmap(optional("mmap", mmap)?.unwrap_or(false)).verify(optional("verify", verify)?.unwrap_or(true));
+    let options = LoadOptions::new()
+        .mmap(optional("mmap", mmap)?.unwrap_or(false))
+        .verify(optional("verify", verify)?.unwrap_or(true));
     let (py, path) = (path.py(), required::<PathBuf>("path", path)?);
     py.detach(|| anear::load(path, &options)).map(Index).map_err(raise)
 }
@@ -103,12 +112,16 @@ impl Index {
         }
         let queries = Floats::new("queries", queries, true)?;
         if let Some(query) = queries.single()? {
-            let hits = detached(py, &Display::Nothing, |watcher| self.0.search(&query, k, &options.watcher(watcher)))?;
+            let hits = detached(py, &Display::Nothing, |watcher| {
+                self.0.search(&query, k, &options.watcher(watcher))
+            })?;
             return Ok(Hits::single(hits, metric));
         }
         let rows = queries.rows()?;
         let queries = rows.vectors()?;
-        let hits = detached(py, &Display::Nothing, |watcher| self.0.search_batch(queries, k, &options.watcher(watcher)))?;
+        let hits = detached(py, &Display::Nothing, |watcher| {
+            self.0.search_batch(queries, k, &options.watcher(watcher))
+        })?;
         Ok(Hits::batch(hits, k, metric))
     }
 
@@ -120,7 +133,8 @@ impl Index {
 
     /// Describe the index: its spec and why it was chosen, its measured recall, and its size.
     fn info<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let json = serde_json::to_string(&self.0.info()).map_err(|cause| FormatError::new_err(cause.to_string()))?;
+        let json =
+            serde_json::to_string(&self.0.info()).map_err(|cause| FormatError::new_err(cause.to_string()))?;
         py.import("json")?.call_method1("loads", (json,))
     }
 

@@ -43,7 +43,11 @@ impl Display {
 }
 
 /// Runs `work` without the GIL. An exception from a signal or a callback stops it and reaches the caller.
-pub(crate) fn detached<T: Send>(py: Python, display: &Display, work: impl FnOnce(Watcher) -> Result<T> + Send) -> PyResult<T> {
+pub(crate) fn detached<T: Send>(
+    py: Python,
+    display: &Display,
+    work: impl FnOnce(Watcher) -> Result<T> + Send,
+) -> PyResult<T> {
     let (last, exception) = (Mutex::new(None), OnceLock::new());
     let watcher = |progress| {
         let (now, mut last) = (Instant::now(), last.lock().unwrap_or_else(PoisonError::into_inner));
@@ -52,7 +56,10 @@ pub(crate) fn detached<T: Send>(py: Python, display: &Display, work: impl FnOnce
         if due || last.is_none() {
             *last = Some(now);
         }
-        if due && let Some(Err(raised)) = Python::try_attach(|py| py.check_signals().and_then(|()| display.show(py, progress))) {
+        if due
+            && let Some(Err(raised)) =
+                Python::try_attach(|py| py.check_signals().and_then(|()| display.show(py, progress)))
+        {
             exception.get_or_init(|| raised);
             return ControlFlow::Break(());
         }

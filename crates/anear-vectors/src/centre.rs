@@ -20,7 +20,8 @@ pub struct Centre {
 impl Centre {
     /// A mean of a sample of `rows` that a few far outliers do not drag away from the rest.
     pub fn of(rows: &dyn Rows, metric: Metric, job: &Job) -> Self {
-        let mut sample = rows.sample(SAMPLE.min(64 * Job::rows_per_task(rows.dimension())), &mut job.random("centre"));
+        let mut sample =
+            rows.sample(SAMPLE.min(64 * Job::rows_per_task(rows.dimension())), &mut job.random("centre"));
         let (first, mut values) = (mean(rows, &sample), rows.buffer());
         sample.sort_by_cached_key(|&row| {
             rows.read(row as usize, &mut values);
@@ -53,7 +54,11 @@ impl Centre {
 
     /// The part of the cost that depends only on a row, given as seen from the centre.
     pub fn bias(&self, shifted: &[f32]) -> f32 {
-        if self.metric == Metric::L2 { floats::dot(shifted, shifted) } else { -floats::dot(&self.point, shifted) }
+        if self.metric == Metric::L2 {
+            floats::dot(shifted, shifted)
+        } else {
+            -floats::dot(&self.point, shifted)
+        }
     }
 
     /// How much the inner product counts.

@@ -55,19 +55,26 @@ impl Job<'_> {
 
     /// A generator that depends only on the seed and on `purpose`.
     pub fn random(&self, purpose: &str) -> Random {
-        Random::seed_from_u64(purpose.bytes().fold(self.seed, |seed, byte| seed.rotate_left(7) ^ u64::from(byte)))
+        Random::seed_from_u64(
+            purpose.bytes().fold(self.seed, |seed, byte| seed.rotate_left(7) ^ u64::from(byte)),
+        )
     }
 
     /// Tells the watcher how far this step has come, and fails if it asks to stop. Only the thread
     /// that started the job may call this.
     pub fn report(&self, fraction: f32) -> Result<()> {
-        let stop = self.watcher.is_some_and(|watcher| watcher(Progress { step: self.step, fraction }).is_break());
+        let stop =
+            self.watcher.is_some_and(|watcher| watcher(Progress { step: self.step, fraction }).is_break());
         if stop { Err(Error::Interrupted) } else { Ok(()) }
     }
 
     /// How many threads work on `tasks` tasks.
     pub fn threads_for(&self, tasks: usize) -> usize {
-        if tasks <= 1 { 1 } else { self.threads.map_or(tasks, |threads| tasks.min(threads.get())).min(*CORES) }
+        if tasks <= 1 {
+            1
+        } else {
+            self.threads.map_or(tasks, |threads| tasks.min(threads.get())).min(*CORES)
+        }
     }
 
     /// Does `work` on every task, each thread with a `state` of its own, and returns those states.

@@ -43,7 +43,8 @@ impl KMeans {
 
     fn even_out(&self, rows: &dyn Rows, groups: &mut [Vec<u32>], sampled: usize, random: &mut Random) {
         let least = ((self.least_share * sampled as f32 / groups.len() as f32) as usize).max(1);
-        let mut by_size: BinaryHeap<_> = groups.iter().enumerate().map(|(at, group)| (group.len(), Reverse(at))).collect();
+        let mut by_size: BinaryHeap<_> =
+            groups.iter().enumerate().map(|(at, group)| (group.len(), Reverse(at))).collect();
         for small in 0..groups.len() {
             if groups[small].len() < least
                 && let Some((size, Reverse(large))) = by_size.pop()
@@ -69,18 +70,22 @@ pub fn means(rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Matrix> 
     let rows_per_group = groups.iter().map(Vec::len).sum::<usize>().div_ceil(groups.len());
     let size = Job::rows_per_task(rows.dimension()).div_ceil(rows_per_group);
     let tasks = means.values.chunks_mut(size * rows.dimension()).zip(groups.chunks(size));
-    job.run(tasks, || (rows.buffer(), rows.buffer()), |(values, offset), (means, groups)| {
-        for (mean, group) in means.chunks_mut(rows.dimension()).zip(groups) {
-            // A running mean keeps its precision where a sum would outgrow its terms.
-            for (seen, &row) in group.iter().enumerate() {
-                rows.prefetch(group[(seen + 2).min(group.len() - 1)] as usize);
-                rows.read(row as usize, values);
-                floats::subtract(values, mean, offset);
-                floats::add_scaled(mean, 1.0 / (seen + 1) as f32, offset);
+    job.run(
+        tasks,
+        || (rows.buffer(), rows.buffer()),
+        |(values, offset), (means, groups)| {
+            for (mean, group) in means.chunks_mut(rows.dimension()).zip(groups) {
+                // A running mean keeps its precision where a sum would outgrow its terms.
+                for (seen, &row) in group.iter().enumerate() {
+                    rows.prefetch(group[(seen + 2).min(group.len() - 1)] as usize);
+                    rows.read(row as usize, values);
+                    floats::subtract(values, mean, offset);
+                    floats::add_scaled(mean, 1.0 / (seen + 1) as f32, offset);
+                }
             }
-        }
-        Ok(())
-    })?;
+            Ok(())
+        },
+    )?;
     Ok(means)
 }
 

@@ -1,5 +1,7 @@
 //! Anything that can be read as rows of floats.
 
+use std::ops::Range;
+
 use anear_kernels::matrix::Matrix;
 
 use crate::Random;
@@ -21,6 +23,13 @@ pub trait Rows: Sync {
     /// Room for one row.
     fn buffer(&self) -> Vec<f32> {
         vec![0.0; self.dimension()]
+    }
+
+    /// A copy of a run of rows.
+    fn block(&self, rows: Range<usize>) -> Matrix {
+        let mut block = Matrix::zeros(rows.len(), self.dimension());
+        rows.zip(block.rows_mut()).for_each(|(row, out)| self.read(row, out));
+        block
     }
 
     /// At most `count` distinct row numbers, drawn evenly, in rising order.
@@ -57,9 +66,7 @@ pub struct Chosen<'a> {
 impl Chosen<'_> {
     /// A copy of the rows.
     pub fn to_matrix(&self) -> Matrix {
-        let mut matrix = Matrix::zeros(self.count(), self.dimension());
-        matrix.rows_mut().enumerate().for_each(|(row, out)| self.read(row, out));
-        matrix
+        self.block(0..self.count())
     }
 }
 

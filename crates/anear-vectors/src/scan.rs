@@ -11,7 +11,7 @@ use anear_kernels::products::{Panel, TILE_ROWS, Tile};
 
 use crate::centre::Centre;
 use crate::sketch::Sketch;
-use crate::{Chosen, Hit, Job, Metric, Result, Rows, Top};
+use crate::{Hit, Job, Metric, Result, Rows, Top};
 
 /// With fewer queries, sketching the rows costs more than it saves.
 const FEWEST_FOR_PRODUCTS: usize = 12;
@@ -111,18 +111,18 @@ pub fn nearest(rows: &dyn Scored, queries: &dyn Rows, keep: usize, job: &Job) ->
     let centre = by_products.then(|| Centre::of(rows, rows.metric(), job));
     let mut found = Vec::with_capacity(queries.count());
     for pass in Job::ranges(queries.count(), (PASS_HITS / keep.max(1)).clamp(1, PASS_QUERIES)) {
-        let chosen: Vec<u32> = pass.map(|query| query as u32).collect();
-        let queries = Chosen { source: queries, rows: &chosen }.to_matrix();
+        let queries = queries.block(pass);
         let sketched = centre.as_ref().map(|centre| Sketched::of(&queries, centre)).transpose()?;
         let panel_rows = (PANEL_VALUES / rows.dimension()).clamp(16, 512).next_multiple_of(16);
-        let task_rows = (TASK_VALUES / rows.dimension().max(32) / chosen.len()).max(1).next_multiple_of(panel_rows);
+        let task_rows =
+            (TASK_VALUES / rows.dimension().max(32) / queries.count()).max(1).next_multiple_of(panel_rows);
         let start = || Worker::new(rows, &queries, keep);
         let mut workers = job.run(Job::ranges(rows.count(), task_rows), start, |worker, task| {
             Job::ranges(task.len(), panel_rows).try_for_each(|part| {
                 worker.visit(rows, task.start + part.start..task.start + part.end, sketched.as_ref())
             })
         })?;
-        found.extend((0..chosen.len()).map(|query| merge(&mut workers, query, keep)));
+        found.extend((0..queries.count()).map(|query| merge(&mut workers, query, keep)));
     }
     Ok(found)
 }
@@ -148,7 +148,8 @@ impl Doubt {
         sketch.set(row, shifted);
         sketch.add_to(row, -1.0, shifted);
         // The last term covers the scorer's own rounding of the query, and that of float sums.
-        let error = floats::dot(shifted, shifted).sqrt() + 0.02 * sketch.get(row).step * (shifted.len() as f32).sqrt();
+        let error = floats::dot(shifted, shifted).sqrt()
+            + 0.02 * sketch.get(row).step * (shifted.len() as f32).sqrt();
         Self { length: sketch.squared_length(row).sqrt() + error, error }
     }
 }
@@ -177,7 +178,8 @@ impl<'a> Sketched<'a> {
     fn limit(&self, query: usize, cutoff: f32, rows: Doubt) -> f32 {
         let (doubt, at_centre) = self.queries[query];
         let offset = if self.centre.metric() == Metric::L2 { 0.0 } else { self.centre_length };
-        let float_rounding = 1e-5 * (offset + doubt.length + rows.length) * (offset + rows.length) + 1e-5 * at_centre.abs();
+        let float_rounding =
+            1e-5 * (offset + doubt.length + rows.length) * (offset + rows.length) + 1e-5 * at_centre.abs();
         let sketch_rounding = doubt.error * rows.length + doubt.length * rows.error;
         (cutoff - at_centre) / self.centre.weight() + sketch_rounding + float_rounding
     }
@@ -195,12 +197,20 @@ impl<'a> Worker<'a> {
     fn new(rows: &'a dyn Scored, queries: &Matrix, keep: usize) -> Self {
         let mut scorers: Vec<_> = queries.rows().map(|_| rows.scorer()).collect();
         scorers.iter_mut().zip(queries.rows()).for_each(|(scorer, query)| scorer.prepare(query));
-        Self { tops: vec![Top::new(keep); scorers.len()], scorers, panel: Panel::default(), tile: Tile::default() }
+        Self {
+            tops: vec![Top::new(keep); scorers.len()],
+            scorers,
+            panel: Panel::default(),
+            tile: Tile::default(),
+        }
     }
 
     fn visit(&mut self, rows: &dyn Scored, part: Range<usize>, sketched: Option<&Sketched>) -> Result<()> {
         let Some(sketched) = sketched else {
-            self.scorers.iter_mut().zip(&mut self.tops).for_each(|(scorer, top)| scorer.scan(part.clone(), top));
+            self.scorers
+                .iter_mut()
+                .zip(&mut self.tops)
+                .for_each(|(scorer, top)| scorer.scan(part.clone(), top));
             return Ok(());
         };
         let doubt = self.fill_panel(rows, part.clone(), sketched.centre)?;

@@ -1,5 +1,6 @@
 //! Rough 7-bit copies of rows, whose products are cheap enough to take by the billion.
 
+use anear_kernels::matrix::Matrix;
 use anear_kernels::products::{MAX_SQUARED_LENGTH, MAX_VALUE, PADDING, Rounded};
 use anear_kernels::{floats, integers, prefetch};
 
@@ -33,17 +34,38 @@ impl Sketch {
 
     /// Sketches `rows` as seen from `centre`.
     pub fn of(rows: &dyn Rows, centre: &Centre, job: &Job) -> Result<Self> {
-        let mut sketch = Self::zeros(rows.count(), rows.dimension())?;
+        Self::from_blocks(rows, rows.dimension(), job, |mut block| {
+            block.rows_mut().for_each(|row| floats::add_scaled(row, -1.0, centre.point()));
+            block
+        })
+    }
+
+    /// A sketch of these rows times `map`.
+    pub fn mapped(&self, map: &Matrix, job: &Job) -> Result<Self> {
+        Self::from_blocks(self, map.columns, job, |block| block.times(map))
+    }
+
+    fn from_blocks(
+        rows: &dyn Rows,
+        dimension: usize,
+        job: &Job,
+        map: impl Fn(Matrix) -> Matrix + Sync,
+    ) -> Result<Self> {
+        let mut sketch = Self::zeros(rows.count(), dimension)?;
         let (size, stride) = (Job::rows_per_task(rows.dimension()), sketch.stride);
-        let tasks = sketch.values.chunks_mut(size * stride).zip(sketch.summaries.chunks_mut(size)).enumerate();
-        job.run(tasks, || (rows.buffer(), rows.buffer()), |(values, shifted), (task, (codes, summaries))| {
-            for ((row, code), summary) in (task * size..).zip(codes.chunks_mut(stride)).zip(summaries) {
-                rows.read(row, values);
-                centre.shift(values, shifted);
-                *summary = round(shifted, bytemuck::cast_slice_mut(code));
-            }
-            Ok(())
-        })?;
+        let tasks = sketch.values.chunks_mut(size * stride).zip(sketch.summaries.chunks_mut(size));
+        job.run(
+            tasks.zip(Job::ranges(rows.count(), size)),
+            || (),
+            |(), ((codes, summaries), task)| {
+                for ((values, code), summary) in
+                    map(rows.block(task)).rows().zip(codes.chunks_mut(stride)).zip(summaries)
+                {
+                    *summary = round(values, bytemuck::cast_slice_mut(code));
+                }
+                Ok(())
+            },
+        )?;
         Ok(sketch)
     }
 
@@ -99,7 +121,8 @@ fn round(values: &[f32], code: &mut [i8]) -> Summary {
     // Rounding adds about a twelfth per dimension to the squared length.
     let room = 0.985 * MAX_SQUARED_LENGTH as f32 - values.len() as f32 / 12.0;
     let by_length = (floats::dot(values, values) / room).sqrt();
-    let mut step = by_length.max(floats::largest_magnitude(values) / f32::from(MAX_VALUE)).max(f32::MIN_POSITIVE);
+    let mut step =
+        by_length.max(floats::largest_magnitude(values) / f32::from(MAX_VALUE)).max(f32::MIN_POSITIVE);
     loop {
         integers::round(values, step.recip(), code);
         let (sum, squares) = integers::sum_and_squares(code);

@@ -85,11 +85,17 @@ impl Top {
         }
     }
 
-    /// The best hits, best first.
-    pub fn sorted(&mut self) -> &[Hit] {
+    /// The best hits, in no order.
+    pub fn unsorted(&mut self) -> &[Hit] {
         if self.hits.len() > self.keep {
             self.tighten();
         }
+        &self.hits
+    }
+
+    /// The best hits, best first.
+    pub fn sorted(&mut self) -> &[Hit] {
+        self.unsorted();
         self.hits.sort_unstable();
         &self.hits
     }

@@ -24,7 +24,11 @@ impl<'a> Vectors<'a> {
     /// Views `values` as rows of `dimension`. With no values, the dimension may be 0 for "not known".
     pub fn new(values: &'a [f32], dimension: usize) -> Result<Self> {
         let count = values.len();
-        ensure!(count.is_multiple_of(dimension), Invalid, "{count} values do not make rows of dimension {dimension}");
+        ensure!(
+            count.is_multiple_of(dimension),
+            Invalid,
+            "{count} values do not make rows of dimension {dimension}"
+        );
         let vectors = Self { values, dimension };
         Self::check_shape(vectors.count(), dimension)?;
         Ok(vectors)
@@ -33,7 +37,11 @@ impl<'a> Vectors<'a> {
     /// Refuses a shape that is past the limits, so that readers can ask before they allocate.
     pub fn check_shape(rows: usize, dimension: usize) -> Result<()> {
         ensure!(dimension > 0 || rows == 0, Invalid, "vectors need at least one dimension");
-        ensure!(dimension <= MAX_DIMENSION, Invalid, "dimension {dimension} is above the limit of {MAX_DIMENSION}");
+        ensure!(
+            dimension <= MAX_DIMENSION,
+            Invalid,
+            "dimension {dimension} is above the limit of {MAX_DIMENSION}"
+        );
         ensure!(rows <= MAX_ROWS, Invalid, "{rows} rows are above the limit of {MAX_ROWS}");
         Ok(())
     }
@@ -58,15 +66,20 @@ impl<'a> Vectors<'a> {
         let mut factors = vec![0.0; self.count()];
         let size = Job::rows_per_task(self.dimension);
         let tasks = factors.chunks_mut(size).enumerate();
-        let largest = job.run(tasks, || 0f32, |largest, (task, factors)| {
-            for (row, factor) in (task * size..).zip(factors) {
-                let values = self.row(row);
-                let magnitude = magnitude(values, metric).map_err(|fault| Error::Invalid(format!("{noun} {row} {fault}")))?;
-                *largest = largest.max(magnitude);
-                *factor = unit_factor(values, magnitude, metric);
-            }
-            Ok(())
-        })?;
+        let largest = job.run(
+            tasks,
+            || 0f32,
+            |largest, (task, factors)| {
+                for (row, factor) in (task * size..).zip(factors) {
+                    let values = self.row(row);
+                    let magnitude = magnitude(values, metric)
+                        .map_err(|fault| Error::Invalid(format!("{noun} {row} {fault}")))?;
+                    *largest = largest.max(magnitude);
+                    *factor = unit_factor(values, magnitude, metric);
+                }
+                Ok(())
+            },
+        )?;
         Ok(Checked { vectors: self, factors, largest: largest.into_iter().fold(0.0, f32::max) })
     }
 }
@@ -120,7 +133,9 @@ fn magnitude(values: &[f32], metric: Metric) -> Result<f32, String> {
     let column = values.iter().take_while(|value| value.abs() <= limit).count();
     Err(match values.get(column).copied().unwrap_or(largest) {
         value if value.is_nan() => format!("has NaN in column {column}"),
-        value if value.is_infinite() => format!("has infinity, or a value beyond 32-bit floats, in column {column}"),
+        value if value.is_infinite() => {
+            format!("has infinity, or a value beyond 32-bit floats, in column {column}")
+        }
         value => format!("has {value:e} in column {column}; under {metric} the limit is ±{MAX_MAGNITUDE:e}"),
     })
 }

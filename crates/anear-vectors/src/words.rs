@@ -34,12 +34,22 @@ impl Word<'_> {
     }
 
     /// Takes an option that is a multiple of `step` within `range`. The first one asked for may be unnamed.
-    pub fn number(&mut self, name: &'static str, range: RangeInclusive<usize>, step: usize) -> Result<Option<usize>> {
+    pub fn number(
+        &mut self,
+        name: &'static str,
+        range: RangeInclusive<usize>,
+        step: usize,
+    ) -> Result<Option<usize>> {
         let Some(text) = self.take(name) else { return Ok(None) };
-        let number = text.parse().ok().filter(|number: &usize| range.contains(number) && number.is_multiple_of(step));
+        let number =
+            text.parse().ok().filter(|number: &usize| range.contains(number) && number.is_multiple_of(step));
         number.map(Some).ok_or_else(|| {
             let kind = if step == 1 { "a whole number".to_owned() } else { format!("a multiple of {step}") };
-            self.error(format_args!("{name} must be {kind} from {} to {}, not {text}", range.start(), range.end()))
+            self.error(format_args!(
+                "{name} must be {kind} from {} to {}, not {text}",
+                range.start(),
+                range.end()
+            ))
         })
     }
 
@@ -47,7 +57,11 @@ impl Word<'_> {
     pub fn resolve<T>(mut self, a_kind: &str, table: &Table<T>) -> Result<T> {
         let Some((_, read)) = table.iter().find(|(name, _)| *name == self.name) else {
             let names: Vec<_> = table.iter().map(|(name, _)| *name).collect();
-            return Err(self.error(format_args!("{} is not {a_kind}; expected one of: {}", self.name, names.join(", "))));
+            return Err(self.error(format_args!(
+                "{} is not {a_kind}; expected one of: {}",
+                self.name,
+                names.join(", ")
+            )));
         };
         let meaning = read(&mut self)?;
         self.finish()?;
@@ -61,7 +75,9 @@ impl Word<'_> {
             None => return Ok(()),
             Some(_) if known.is_empty() => format!("{name} takes no options"),
             Some((None, value)) => format!("the option {value} needs a name; {name} takes: {known}"),
-            Some((Some(option), _)) if self.known_options.contains(option) => format!("{option} is given twice"),
+            Some((Some(option), _)) if self.known_options.contains(option) => {
+                format!("{option} is given twice")
+            }
             Some((Some(option), _)) => format!("{name} has no option {option}; it takes: {known}"),
         };
         Err(self.error(cause))
@@ -79,14 +95,16 @@ impl Word<'_> {
 pub fn parse(spec: &str) -> Result<Vec<Vec<Word<'_>>>> {
     ensure!(spec.len() <= MAX_SPEC_BYTES, Invalid, "a spec may have at most {MAX_SPEC_BYTES} bytes");
     let option = (opt(terminated(name, '=')), name.context(expected("a value")));
-    let options = preceded('(', cut_err(terminated(separated(1.., option, ','), ')'.context(expected("',' or ')'")))));
-    let word = (name.with_span(), terminated(opt(options), multispace0)).map(|((name, span), options)| Word {
-        name,
-        options: options.unwrap_or_default(),
-        known_options: Vec::new(),
-        spec,
-        at: span.end - spec[span].trim_start().len(),
-    });
+    let options =
+        preceded('(', cut_err(terminated(separated(1.., option, ','), ')'.context(expected("',' or ')'")))));
+    let word =
+        (name.with_span(), terminated(opt(options), multispace0)).map(|((name, span), options)| Word {
+            name,
+            options: options.unwrap_or_default(),
+            known_options: Vec::new(),
+            spec,
+            at: span.end - spec[span].trim_start().len(),
+        });
     let stage = separated::<_, _, Vec<_>, _, _, _, _>(1.., cut_err(word.context(expected("a word"))), '/');
     let mut stages = terminated(separated(1.., stage, '>'), eof.context(expected("'/', '>' or the end")));
     stages.parse(LocatingSlice::new(spec)).map_err(|error| {

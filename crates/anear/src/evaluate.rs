@@ -25,7 +25,13 @@ impl Index {
     ///
     /// `truth` gives the ids of each query's nearest rows, best first. By default it is the result of an
     /// exact search, and a row that ties with the `k`-th then counts too.
-    pub fn evaluate(&self, queries: Vectors, k: usize, efforts: &[f64], truth: Option<&[Vec<u64>]>) -> Result<Vec<Measurement>> {
+    pub fn evaluate(
+        &self,
+        queries: Vectors,
+        k: usize,
+        efforts: &[f64],
+        truth: Option<&[Vec<u64>]>,
+    ) -> Result<Vec<Measurement>> {
         let (count, wanted) = (queries.count(), k.min(self.len()));
         ensure!(count > 0 && !self.is_empty(), Invalid, "an evaluation needs at least one query and one row");
         let right: Vec<(HashSet<u64>, f32)> = match truth {
@@ -35,25 +41,48 @@ impl Index {
             }
             None => {
                 let exact = self.search_batch(queries, k, &SearchOptions::new().exact(true))?;
-                exact.into_iter().map(|hits| (hits.ids.into_iter().collect(), hits.scores.last().copied().unwrap_or(0.0))).collect()
+                exact
+                    .into_iter()
+                    .map(|hits| (hits.ids.into_iter().collect(), hits.scores.last().copied().unwrap_or(0.0)))
+                    .collect()
             }
         };
         let measure = |&effort: &f64| {
             let (options, start) = (SearchOptions::new().effort(effort).threads(1), Instant::now());
-            let found = (0..count).map(|query| self.search(queries.row(query), k, &options)).collect::<Result<Vec<_>>>()?;
+            let found = (0..count)
+                .map(|query| self.search(queries.row(query), k, &options))
+                .collect::<Result<Vec<_>>>()?;
             let queries_per_second = count as f64 / start.elapsed().as_secs_f64();
             let matches = found.iter().zip(&right).map(|(hits, (ids, last_score))| {
-                hits.ids.iter().zip(&hits.scores).filter(|(id, score)| ids.contains(id) || *score >= last_score).count()
+                hits.ids
+                    .iter()
+                    .zip(&hits.scores)
+                    .filter(|(id, score)| ids.contains(id) || *score >= last_score)
+                    .count()
             });
-            Ok(Measurement { effort, recall: matches.sum::<usize>() as f64 / (count * wanted) as f64, queries_per_second })
+            Ok(Measurement {
+                effort,
+                recall: matches.sum::<usize>() as f64 / (count * wanted) as f64,
+                queries_per_second,
+            })
         };
         efforts.iter().map(measure).collect()
     }
 
     fn check_truth(&self, truth: &[Vec<u64>], queries: usize, wanted: usize) -> Result<()> {
-        ensure!(truth.len() == queries, Invalid, "the truth has {} rows, but there are {queries} queries", truth.len());
+        ensure!(
+            truth.len() == queries,
+            Invalid,
+            "the truth has {} rows, but there are {queries} queries",
+            truth.len()
+        );
         for (query, ids) in truth.iter().enumerate() {
-            ensure!(ids.len() >= wanted, Invalid, "the truth of query {query} has {} ids, but k is {wanted}", ids.len());
+            ensure!(
+                ids.len() >= wanted,
+                Invalid,
+                "the truth of query {query} has {} ids, but k is {wanted}",
+                ids.len()
+            );
             let known = ids[..wanted].iter().all(|&id| id < self.len() as u64);
             ensure!(known, Invalid, "the truth of query {query} has an id that is not in the index");
         }

@@ -27,10 +27,15 @@ pub(crate) struct Segment {
 
 /// Builds and calibrates an index over `vectors`. Their ids count up from 0.
 pub fn build(vectors: Vectors, options: &BuildOptions) -> Result<Index> {
-    let (metric, dimension, spec, job) = (options.metric, vectors.dimension(), options.parsed_spec()?, options.job()?);
+    let (metric, dimension, spec, job) =
+        (options.metric, vectors.dimension(), options.parsed_spec()?, options.job()?);
     let samples = options.sample_queries.filter(|samples| samples.count() > 0);
     if let Some(given) = samples.map(|samples| samples.dimension()).filter(|_| dimension > 0) {
-        ensure!(given == dimension, Invalid, "sample_queries have dimension {given}, but the rows have {dimension}");
+        ensure!(
+            given == dimension,
+            Invalid,
+            "sample_queries have dimension {given}, but the rows have {dimension}"
+        );
     }
     let samples = samples.map(|samples| samples.checked(metric, "sample query", &job)).transpose()?;
     let rows = vectors.checked(metric, "row", &job)?;
@@ -41,8 +46,14 @@ pub fn build(vectors: Vectors, options: &BuildOptions) -> Result<Index> {
         "the largest value is {largest:e}; under {metric} it must reach {MIN_MAGNITUDE:e}, or every score would be 0"
     );
     let samples = samples.as_ref().map(|samples| samples as &dyn Rows);
-    let segment = (rows.count() > 0).then(|| plan::segment(&rows, metric, spec.as_ref(), samples, &job)).transpose()?;
-    Ok(Index { metric, dimension, spec: spec.map_or_else(|| "auto".into(), |spec| spec.to_string()), segment })
+    let segment =
+        (rows.count() > 0).then(|| plan::segment(&rows, metric, spec.as_ref(), samples, &job)).transpose()?;
+    Ok(Index {
+        metric,
+        dimension,
+        spec: spec.map_or_else(|| "auto".into(), |spec| spec.to_string()),
+        segment,
+    })
 }
 
 impl Index {

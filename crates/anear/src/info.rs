@@ -41,7 +41,16 @@ impl Index {
     pub fn info(&self) -> Info {
         let simd = anear_kernels::Level::requested().map_or("", |level| level.name());
         let (rows, dimension, metric, spec) = (self.len(), self.dimension, self.metric, self.resolved_spec());
-        let info = Info { rows, dimension, metric, spec, simd, reason: "there are no rows".into(), recall: 1.0, ..Info::default() };
+        let info = Info {
+            rows,
+            dimension,
+            metric,
+            spec,
+            simd,
+            reason: "there are no rows".into(),
+            recall: 1.0,
+            ..Info::default()
+        };
         let Some(segment) = &self.segment else { return info };
 
         let bytes: usize = segment.cascade.save().iter().map(|(_, bytes)| bytes.len()).sum();

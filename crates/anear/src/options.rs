@@ -119,14 +119,24 @@ impl<'a> SearchOptions<'a> {
     }
 
     pub(crate) fn job(&self) -> Result<Job<'a>> {
-        let given = usize::from(self.effort.is_some()) + usize::from(self.recall.is_some()) + usize::from(self.exact);
+        let given =
+            usize::from(self.effort.is_some()) + usize::from(self.recall.is_some()) + usize::from(self.exact);
         ensure!(given <= 1, Invalid, "give at most one of effort, recall and exact");
-        ensure!(!self.exact || self.settings.is_empty(), Invalid, "an exact search takes no {}", self.settings[0].0);
+        ensure!(
+            !self.exact || self.settings.is_empty(),
+            Invalid,
+            "an exact search takes no {}",
+            self.settings[0].0
+        );
         if let Some(effort) = self.effort {
             ensure!(effort > 0.0, Invalid, "effort must be above 0, not {effort}");
         }
         if let Some(recall) = self.recall {
-            ensure!(recall > 0.0 && recall <= 1.0, Invalid, "recall must be above 0 and at most 1, not {recall}");
+            ensure!(
+                recall > 0.0 && recall <= 1.0,
+                Invalid,
+                "recall must be above 0 and at most 1, not {recall}"
+            );
         }
         job(self.threads, self.watcher, "searching")
     }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anear_indexes::Cascade;
-use anear_vectors::store::{Bytes, Sections};
 use anear_vectors::ensure;
+use anear_vectors::store::{Bytes, Sections};
 use serde::{Deserialize, Serialize};
 
 use crate::calibration::Calibration;
@@ -36,7 +36,9 @@ struct SegmentEntry {
 pub fn load(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Index> {
     let path = path.as_ref();
     check_simd_level()?;
-    file::open(path, options).and_then(|sections| Index::from_sections(&sections)).map_err(|error| error.in_file(path))
+    file::open(path, options)
+        .and_then(|sections| Index::from_sections(&sections))
+        .map_err(|error| error.in_file(path))
 }
 
 impl Index {
@@ -70,21 +72,30 @@ impl Index {
             let (reason, calibration) = (segment.reason.clone(), segment.calibration.clone());
             segments.push(SegmentEntry { folder, rows: self.len(), spec, reason, calibration });
         }
-        let manifest = Manifest { metric: self.metric, dimension: self.dimension, spec: self.spec.clone(), segments };
+        let manifest =
+            Manifest { metric: self.metric, dimension: self.dimension, spec: self.spec.clone(), segments };
         Ok(sections.with(MANIFEST, Bytes::copy_of(&serde_json::to_vec(&manifest).map_err(bad_manifest)?)))
     }
 
     fn from_sections(sections: &Sections) -> Result<Self> {
         let manifest = serde_json::from_slice(&sections.records(MANIFEST, 1)?).map_err(bad_manifest)?;
         let Manifest { metric, dimension, spec, mut segments } = manifest;
-        ensure!(segments.len() <= 1, Format, "the file has {} segments, and this version reads one", segments.len());
+        ensure!(
+            segments.len() <= 1,
+            Format,
+            "the file has {} segments, and this version reads one",
+            segments.len()
+        );
         let segment = segments.pop().map(|SegmentEntry { folder, rows, spec, reason, calibration }| {
             ensure!(rows > 0, Format, "the manifest lists a segment with no rows");
             Vectors::check_shape(rows, dimension)?;
-            let cascade = Cascade::load(&spec.parse()?, &sections.folder(&folder), (rows, dimension, metric))?;
+            let cascade =
+                Cascade::load(&spec.parse()?, &sections.folder(&folder), (rows, dimension, metric))?;
             Ok(Segment { cascade, calibration, reason })
         });
-        let segment = segment.transpose().map_err(|error| if let Error::Invalid(cause) = error { bad_manifest(cause) } else { error })?;
+        let segment = segment
+            .transpose()
+            .map_err(|error| if let Error::Invalid(cause) = error { bad_manifest(cause) } else { error })?;
         Ok(Self { metric, dimension, spec, segment })
     }
 }

@@ -68,14 +68,22 @@ impl Planner<'_> {
     fn build(&mut self, spec: &Spec, reason: String) -> Result<Segment> {
         let (rows, job) = (self.rows, self.job.step("calibrating"));
         let cascade = Cascade::build(spec, rows, self.metric, self.job)?;
-        let is_exact = cascade.dial().is_none() && cascade.stages().all(|stage| stage.encoder().is_lossless());
-        let calibration = if is_exact { Calibration::exact() } else { Calibration::measure(&cascade, rows, self.probes()?, &job)? };
+        let is_exact =
+            cascade.dial().is_none() && cascade.stages().all(|stage| stage.encoder().is_lossless());
+        let calibration = if is_exact {
+            Calibration::exact()
+        } else {
+            Calibration::measure(&cascade, rows, self.probes()?, &job)?
+        };
         Ok(Segment { cascade, calibration, reason })
     }
 
     fn probes(&mut self) -> Result<&Probes> {
         let job = self.job.step("finding exact answers");
-        let probes = self.probes.take().map_or_else(|| Probes::new(self.rows, self.metric, self.sample_queries, &job), Ok)?;
+        let probes = self
+            .probes
+            .take()
+            .map_or_else(|| Probes::new(self.rows, self.metric, self.sample_queries, &job), Ok)?;
         Ok(self.probes.insert(probes))
     }
 
@@ -87,6 +95,7 @@ impl Planner<'_> {
         let near_rows = Chosen { source: rows, rows: &near };
         let first = Encoded::build(&"i8".parse()?, &near_rows, metric, None, job)?;
         let second = Encoded::build(&"residual/i8".parse()?, &near_rows, metric, Some(&first), job)?;
-        Ok(probes.recall_among_near(&first) >= STEERING_RECALL && probes.recall_among_near(&second) >= STORED_RECALL)
+        Ok(probes.recall_among_near(&first) >= STEERING_RECALL
+            && probes.recall_among_near(&second) >= STORED_RECALL)
     }
 }

@@ -1,7 +1,7 @@
 //! Searching an index.
 
 use anear_indexes::Settings;
-use anear_vectors::{Hit, Job, prepare_query, scan, ensure};
+use anear_vectors::{Hit, Job, ensure, prepare_query, scan};
 
 use crate::index::Segment;
 use crate::{Error, Index, Result, SearchOptions, Vectors};
@@ -36,17 +36,27 @@ impl Index {
         let checked = queries.checked(self.metric, "query", &job)?;
         let Some(segment) = &self.segment else { return Ok(vec![Hits::default(); queries.count()]) };
         Ok(match segment.settings(k, options)? {
-            Some(settings) => {
-                segment.cascade.search_batch(&checked, &settings, &[], &job)?.into_iter().map(|found| self.hits(&found.hits)).collect()
-            }
-            None => scan::nearest(segment.cascade.most_precise(), &checked, k, &job)?.into_iter().map(|hits| self.hits(&hits)).collect(),
+            Some(settings) => segment
+                .cascade
+                .search_batch(&checked, &settings, &[], &job)?
+                .into_iter()
+                .map(|found| self.hits(&found.hits))
+                .collect(),
+            None => scan::nearest(segment.cascade.most_precise(), &checked, k, &job)?
+                .into_iter()
+                .map(|hits| self.hits(&hits))
+                .collect(),
         })
     }
 
     fn check<'a>(&self, given: usize, k: usize, options: &SearchOptions<'a>) -> Result<Job<'a>> {
         let wanted = self.dimension;
         ensure!(k > 0, Invalid, "k must be at least 1");
-        ensure!(given == wanted || wanted == 0, Invalid, "a query has dimension {given}, but the index has {wanted}");
+        ensure!(
+            given == wanted || wanted == 0,
+            Invalid,
+            "a query has dimension {given}, but the index has {wanted}"
+        );
         options.job()
     }
 
@@ -77,10 +87,18 @@ impl Segment {
                 ensure!((value as f32).is_finite(), Invalid, "{name} must be a finite number, not {value}");
                 settings.reach = Some(value as f32);
             } else if candidates == Some(name) {
-                ensure!(value >= k as f64 && value.fract() == 0.0, Invalid, "{name} must be a whole number from k up, not {value}");
+                ensure!(
+                    value >= k as f64 && value.fract() == 0.0,
+                    Invalid,
+                    "{name} must be a whole number from k up, not {value}"
+                );
                 settings.candidates = value as usize;
             } else {
-                let known: Vec<_> = ["recall", "effort", "exact", "threads"].into_iter().chain(reach).chain(candidates).collect();
+                let known: Vec<_> = ["recall", "effort", "exact", "threads"]
+                    .into_iter()
+                    .chain(reach)
+                    .chain(candidates)
+                    .collect();
                 let (spec, known) = (self.cascade.spec(), known.join(", "));
                 return Err(Error::Invalid(format!("unknown search option {name:?}; {spec} takes: {known}")));
             }

@@ -1,6 +1,6 @@
 //! Coding each edge by what is not already known when a walk stands at its node.
 //!
-//! All vectors are taken from the centre. With `c` the node and `p` the mean of its neighbours, which is
+//! All vectors are taken from the centre. With `c` the node and `p` a mean of it and its neighbours, which is
 //! where a query that gets here is expected to be, a neighbour `n` is `γc + r` for `γ = ⟨p,c⟩ / ‖c‖²`. With
 //! `s` the signs of the projected `r`, and `a` the factor that makes `a·s` exact along `r`:
 //!
@@ -9,20 +9,29 @@
 //! The node's own cost gives `⟨q,c⟩`, and a table gives `⟨q,s⟩`. All else folds into an offset per edge.
 
 use anear_kernels::keys::SLOTS;
-use anear_kernels::matrix::Matrix;
 use anear_kernels::{floats, prefetch, signs};
 use anear_vectors::centre::Centre;
 use anear_vectors::encode::Encoded;
 use anear_vectors::store::{Bytes, BytesMut};
 use anear_vectors::{Job, Result, Rows};
-use half::f16;
-use half::slice::HalfFloatSliceExt;
 
+use super::projected::Projected;
 use super::projection::Projection;
 use super::record::{Header, Shape};
 use crate::graph::{Graph, records_of};
 
 const NODES_PER_TASK: usize = 128;
+/// How much the node itself counts in `p`.
+const NODE_SHARE: f32 = 0.2;
+
+/// How edges are coded.
+#[derive(Clone, Copy)]
+pub(super) struct EdgeCode<'a> {
+    pub centre: &'a Centre,
+    pub projection: &'a Projection,
+    pub stretch: f32,
+    pub shape: Shape,
+}
 
 pub(super) struct Coded {
     pub stored: Encoded,
@@ -35,85 +44,55 @@ pub(super) fn encode(
     rows: &dyn Rows,
     stored: Encoded,
     graph: &Graph,
-    (centre, projection, shape): (&Centre, &Projection, Shape),
+    code: EdgeCode,
     job: &Job,
 ) -> Result<Coded> {
+    let EdgeCode { centre, projection, shape, .. } = code;
     let (stride, size) = (shape.stride(), Job::rows_per_task(rows.dimension()));
     let mut records = BytesMut::zeros(rows.count() * stride)?;
-    job.run(records.chunks_mut(size * stride).enumerate(), || (), |(), (task, records)| {
-        for (row, record) in (task * size..).zip(records.chunks_mut(stride)) {
-            record[..shape.code_bytes].copy_from_slice(stored.codes().get(row));
-        }
-        Ok(())
-    })?;
+    job.run(
+        records.chunks_mut(size * stride).enumerate(),
+        || (),
+        |(), (task, records)| {
+            for (row, record) in (task * size..).zip(records.chunks_mut(stride)) {
+                record[..shape.code_bytes].copy_from_slice(stored.codes().get(row));
+            }
+            Ok(())
+        },
+    )?;
     // Letting go of the packed codes before the projected rows are made lowers the peak of memory.
     let stored = stored.moved_to(shape.codes(Bytes::copy_of::<u8>(&[])));
     let projected = Projected::of(rows, centre, projection, job)?;
-    let start = || Coder::new(rows, centre, &projected);
+    let start = || Coder::new(rows, code, &projected);
 
-    job.run(records_of(&mut records, stride, &graph.nodes).chunks_mut(NODES_PER_TASK), start, |coder, records| {
-        for (node, record) in records {
-            coder.write(Some(*node), graph.neighbours(*node), shape, record);
-            shape.header_mut(record).has_twins = graph.twins.has(*node).into();
-        }
-        Ok(())
-    })?;
+    job.run(
+        records_of(&mut records, stride, &graph.nodes).chunks_mut(NODES_PER_TASK),
+        start,
+        |coder, records| {
+            for (node, record) in records {
+                coder.write(Some(*node), graph.edges.of(*node), shape, record);
+                shape.header_mut(record).has_twins = graph.twins.has(*node).into();
+            }
+            Ok(())
+        },
+    )?;
     let entry_shape = shape.of_entries();
     let mut entries = BytesMut::zeros(graph.entries.len().div_ceil(SLOTS) * entry_shape.stride())?;
-    job.run(entries.chunks_mut(entry_shape.stride()).zip(graph.entries.chunks(SLOTS)), start, |coder, (record, nodes)| {
-        coder.write(None, nodes, entry_shape, record);
-        Ok(())
-    })?;
-
-    let mut lengths: Vec<f32> = projected.summaries.iter().map(|summary| summary.length).collect();
-    let near_longest = lengths.len() * 99 / 100;
-    let query_length = if lengths.is_empty() { 0.0 } else { *lengths.select_nth_unstable_by(near_longest, f32::total_cmp).1 };
-    Ok(Coded { stored: stored.moved_to(shape.codes(records.freeze())), entries: entries.freeze(), query_length })
-}
-
-#[derive(Clone, Copy, Default)]
-struct Summary {
-    /// What one unit of the projected values stands for.
-    step: f32,
-    bias: f32,
-    length: f32,
-}
-
-/// Every row, projected.
-struct Projected {
-    values: BytesMut,
-    summaries: Vec<Summary>,
-    width: usize,
-}
-
-impl Projected {
-    fn of(rows: &dyn Rows, centre: &Centre, projection: &Projection, job: &Job) -> Result<Self> {
-        let (matrix, width, size) = (projection.matrix(), projection.width(), Job::rows_per_task(rows.dimension()).max(64));
-        let (mut values, mut summaries) = (BytesMut::zeros(rows.count() * width * 2)?, vec![Summary::default(); rows.count()]);
-        let tasks = values.chunks_mut(size * width * 2).zip(summaries.chunks_mut(size)).enumerate();
-        job.run(tasks, || rows.buffer(), |row, (task, (out, summaries))| {
-            let mut shifted = Matrix::zeros(summaries.len(), rows.dimension());
-            for ((at, shifted), summary) in (task * size..).zip(shifted.rows_mut()).zip(&mut *summaries) {
-                rows.read(at, row);
-                centre.shift(row, shifted);
-                (summary.bias, summary.length) = (centre.bias(shifted), floats::dot(row, row).sqrt());
-            }
-            let mut projected = shifted.times(&matrix);
-            for (values, summary) in projected.rows_mut().zip(summaries) {
-                summary.step = floats::largest_magnitude(values).max(f32::MIN_POSITIVE);
-                let scale = summary.step.recip();
-                values.iter_mut().for_each(|value| *value *= scale);
-            }
-            bytemuck::cast_slice_mut::<u8, f16>(out).convert_from_f32_slice(&projected.values);
+    job.run(
+        entries.chunks_mut(entry_shape.stride()).zip(graph.entries.chunks(SLOTS)),
+        start,
+        |coder, (record, nodes)| {
+            coder.write(None, nodes, entry_shape, record);
             Ok(())
-        })?;
-        Ok(Self { values, summaries, width })
-    }
+        },
+    )?;
 
-    fn get(&self, row: u32) -> (&[f16], Summary) {
-        let values = &self.values[row as usize * self.width * 2..][..self.width * 2];
-        (bytemuck::cast_slice(values), self.summaries[row as usize])
-    }
+    let query_length = projected.near_longest();
+    Ok(Coded {
+        stored: stored.moved_to(shape.codes(records.freeze())),
+        entries: entries.freeze(),
+        query_length,
+    })
 }
 
 /// One thread's scratch.
@@ -132,10 +111,10 @@ struct Coder<'a> {
 }
 
 impl<'a> Coder<'a> {
-    fn new(rows: &'a dyn Rows, centre: &'a Centre, projected: &'a Projected) -> Self {
+    fn new(rows: &'a dyn Rows, code: EdgeCode<'a>, projected: &'a Projected) -> Self {
         Self {
             rows,
-            centre,
+            centre: code.centre,
             projected,
             neighbours: Vec::new(),
             node: rows.buffer(),
@@ -144,23 +123,27 @@ impl<'a> Coder<'a> {
             projected_mean: vec![0.0; projected.width],
             offsets: Vec::new(),
             weights: Vec::new(),
-            stretch: crate::knob("STRETCH", 1.0),
+            stretch: code.stretch,
         }
     }
 
     /// Writes the header and the blocks for the edges from `node` to `targets`.
     fn write(&mut self, node: Option<u32>, targets: &[u32], shape: Shape, record: &mut [u8]) {
         let targets = if targets.is_empty() { node.as_slice() } else { targets };
-        self.gather(targets);
+        self.gather(targets, if node.is_some() { 1.0 - NODE_SHARE } else { 1.0 });
         let (mut header, weight) = (Header::default(), self.centre.weight());
         let mut shared = 0.0;
         self.projected_origin.fill(0.0);
         if let Some(node) = node {
             self.rows.read(node as usize, &mut self.node);
             floats::add_scaled(&mut self.node, -1.0, self.centre.point());
-            let (along, (values, summary)) = (floats::dot(&self.mean, &self.node), self.projected.get(node));
+            let (values, summary) = self.projected.get(node);
+            floats::add_scaled(&mut self.mean, NODE_SHARE, &self.node);
+            floats::add_scaled(&mut self.projected_mean, NODE_SHARE * summary.step, values);
+            let along = floats::dot(&self.mean, &self.node);
             // The bound keeps a node near the centre from magnifying the error of its own cost.
-            header.carry = (along / floats::dot(&self.node, &self.node).max(f32::MIN_POSITIVE)).clamp(-2.0, 2.0);
+            header.carry =
+                (along / floats::dot(&self.node, &self.node).max(f32::MIN_POSITIVE)).clamp(-2.0, 2.0);
             header.length = summary.length;
             shared = header.carry * (weight * along - summary.bias);
             floats::add_scaled(&mut self.projected_origin, header.carry * summary.step, values);
@@ -168,23 +151,38 @@ impl<'a> Coder<'a> {
 
         self.offsets.clear();
         self.weights.clear();
-        for (slot, (&target, neighbour)) in targets.iter().zip(self.neighbours.chunks(self.mean.len())).enumerate() {
-            let ((values, summary), block) = (self.projected.get(target), shape.block_mut(record, slot / SLOTS).0);
-            let signs = signs::write_signs((values, summary.step), &self.projected_origin, &self.projected_mean, block, slot);
-            let factor = self.stretch * weight * signs.squared_length / signs.with_vector.max(f32::MIN_POSITIVE);
-            self.offsets.push(summary.bias + shared - weight * floats::dot(&self.mean, neighbour) + factor * signs.with_probe);
+        for (slot, (&target, neighbour)) in
+            targets.iter().zip(self.neighbours.chunks(self.mean.len())).enumerate()
+        {
+            let ((values, summary), block) =
+                (self.projected.get(target), shape.block_mut(record, slot / SLOTS).0);
+            let signs = signs::write_signs(
+                (values, summary.step),
+                &self.projected_origin,
+                &self.projected_mean,
+                block,
+                slot,
+            );
+            let factor =
+                self.stretch * weight * signs.squared_length / signs.with_vector.max(f32::MIN_POSITIVE);
+            self.offsets.push(
+                summary.bias + shared - weight * floats::dot(&self.mean, neighbour)
+                    + factor * signs.with_probe,
+            );
             self.weights.push(factor);
         }
         self.write_factors(header, node.unwrap_or(targets[0]), targets, shape, record);
     }
 
-    /// Reads `targets` and takes their mean, both whole and projected.
-    fn gather(&mut self, targets: &[u32]) {
-        let share = (targets.len() as f32).recip();
+    /// Reads `targets` and takes a `share` of their mean, both whole and projected.
+    fn gather(&mut self, targets: &[u32], share: f32) {
+        let share = share / targets.len() as f32;
         self.neighbours.resize(targets.len() * self.mean.len(), 0.0);
         self.mean.fill(0.0);
         self.projected_mean.fill(0.0);
-        for (at, (&target, neighbour)) in targets.iter().zip(self.neighbours.chunks_mut(self.mean.len())).enumerate() {
+        for (at, (&target, neighbour)) in
+            targets.iter().zip(self.neighbours.chunks_mut(self.mean.len())).enumerate()
+        {
             if let Some(&next) = targets.get(at + 1) {
                 self.rows.prefetch(next as usize);
                 prefetch(self.projected.get(next).0);
@@ -198,7 +196,14 @@ impl<'a> Coder<'a> {
     }
 
     /// Rounds the offsets and weights to 16 bits. Unused slots get the highest offset and lead to `filler`.
-    fn write_factors(&self, mut header: Header, filler: u32, targets: &[u32], shape: Shape, record: &mut [u8]) {
+    fn write_factors(
+        &self,
+        mut header: Header,
+        filler: u32,
+        targets: &[u32],
+        shape: Shape,
+        record: &mut [u8],
+    ) {
         let step = |range: f32| (range / f32::from(u16::MAX)).max(f32::MIN_POSITIVE);
         header.base = self.offsets.iter().copied().fold(f32::INFINITY, f32::min);
         header.offset_step = step(self.offsets.iter().map(|offset| offset - header.base).fold(0.0, f32::max));

@@ -4,6 +4,7 @@
 //! the node and estimates all its neighbours without touching their records.
 
 mod edges;
+mod projected;
 mod projection;
 mod record;
 mod search;
@@ -55,18 +56,17 @@ impl fmt::Display for FusedRecipe {
 
 impl StructureRecipe for FusedRecipe {
     fn build(&self, rows: &dyn Rows, stored: Encoded, job: &Job) -> Result<Arc<dyn Structure>> {
-        let t = std::time::Instant::now();
-        let lap = |n: &str| if crate::knob("LAPS", 0.0) > 0.0 { eprintln!(" {n} {:.2}", t.elapsed().as_secs_f32()) };
         let graph = graph::build::by_products(rows, &stored, self.degree, job)?;
-        lap("graph");
         let job = job.step("coding edges");
         let centre = Centre::of(rows, stored.metric(), &job);
-        let projection = Projection::train(rows, &graph, self.width, &job)?;
-        lap("projection");
-        let shape = Shape { code_bytes: stored.encoder().code_bytes(), width: projection.width(), degree: self.degree };
-        let coded = edges::encode(rows, stored, &graph, (&centre, &projection, shape), &job)?;
-        lap("encode");
-        let edges::Coded { stored, entries, query_length } = coded;
+        let (projection, stretch) = Projection::train(rows, &graph, self.width, &job)?;
+        let shape = Shape {
+            code_bytes: stored.encoder().code_bytes(),
+            width: projection.width(),
+            degree: self.degree,
+        };
+        let code = edges::EdgeCode { centre: &centre, projection: &projection, stretch, shape };
+        let edges::Coded { stored, entries, query_length } = edges::encode(rows, stored, &graph, code, &job)?;
         Ok(Arc::new(Fused { stored, shape, entries, twins: graph.twins, centre, projection, query_length }))
     }
 
@@ -112,7 +112,7 @@ impl Structure for Fused {
     }
 
     fn dial(&self) -> Option<Dial> {
-        Some(Dial { name: "slack", least: -0.2, least_default: 0.0, step: 0.04 })
+        Some(Dial { name: "slack", least: -0.08, least_default: 0.0, step: 0.04 })
     }
 
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {

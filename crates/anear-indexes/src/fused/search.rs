@@ -49,7 +49,8 @@ impl FusedSearcher {
     /// Builds the table for `query`, and returns the factor that undoes its scaling.
     fn prepare_table(&mut self, query: &[f32], length: f32) -> f32 {
         let fused = &*self.fused;
-        let shrink = Some(length / fused.query_length).filter(|ratio| fused.stored.metric() == Metric::Ip && ratio.is_normal());
+        let shrink = Some(length / fused.query_length)
+            .filter(|ratio| fused.stored.metric() == Metric::Ip && ratio.is_normal());
         floats::scale(query, shrink.map_or(1.0, f32::recip), &mut self.shifted);
         floats::add_scaled(&mut self.shifted, -1.0, fused.centre.point());
         fused.projection.apply(&self.shifted, &mut self.rounded, &mut self.projected);
@@ -147,7 +148,7 @@ impl<'a> Hops<'a> {
                 offsets: &tail.offsets,
                 weights: &tail.weights,
             };
-            walk.offer(&tail.nodes, |keys| self.table.estimate(signs, &factors, keys));
+            walk.offer(&tail.nodes, |limit, keys| self.table.estimate(signs, &factors, limit, keys));
         }
     }
 }
@@ -160,7 +161,9 @@ impl Layout for Hops<'_> {
 
     #[inline]
     fn expand(&mut self, node: u32, walk: &mut Walk) -> Result<()> {
-        let record = self.record(node).ok_or_else(|| Error::Format(format!("an edge leads to row {node}, which does not exist")))?;
+        let record = self
+            .record(node)
+            .ok_or_else(|| Error::Format(format!("an edge leads to row {node}, which does not exist")))?;
         let (header, cost) = (self.shape.header(record), self.scorer.cost(&record[..self.shape.code_bytes]));
         walk.record(cost, self.floor_per_length * header.length);
         self.top.offer(node, cost);

@@ -6,8 +6,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::hint::select_unpredictable;
 
-use anear_kernels::keys::{KeyBlock, SLOTS};
+use anear_kernels::keys::{Filled, KeyBlock, SLOTS};
 
 #[derive(Clone, Copy, Default)]
 struct Block {
@@ -15,28 +16,64 @@ struct Block {
     nodes: [u32; SLOTS],
 }
 
-#[derive(Default)]
+/// The least key with which a node was lately added.
+#[derive(Clone, Copy)]
+struct Memo {
+    node: u32,
+    key: i32,
+}
+
+/// A block with more keys below the limit is from early in a walk, when few nodes come up twice.
+const MOST_TO_SIFT: u32 = 24;
+const MEMOS: usize = 512;
+const NO_MEMO: Memo = Memo { node: u32::MAX, key: -1 };
+
 pub(super) struct Frontier {
     blocks: Vec<Block>,
     used: usize,
     /// A block's least key in the high half, and its number in the low.
     heap: BinaryHeap<Reverse<i64>>,
+    /// Near the end of a walk most edges lead to nodes that are visited or waiting. Dropping those as
+    /// they come is far cheaper than popping them. A memo that is overwritten only costs such a pop.
+    memos: Box<[Memo; MEMOS]>,
+}
+
+impl Default for Frontier {
+    fn default() -> Self {
+        Self { blocks: Vec::new(), used: 0, heap: BinaryHeap::new(), memos: Box::new([NO_MEMO; MEMOS]) }
+    }
 }
 
 impl Frontier {
     pub fn clear(&mut self) {
         self.used = 0;
         self.heap.clear();
+        self.memos.fill(NO_MEMO);
     }
 
-    /// Adds `nodes`, unless all their keys reach `limit`. `fill` writes the keys and returns the least.
+    /// Adds those of `nodes` whose keys, which `fill` writes, are below `limit`.
     #[inline]
-    pub fn add(&mut self, nodes: &[u32; SLOTS], limit: i32, fill: impl FnOnce(&mut KeyBlock) -> i32) {
+    pub fn add(&mut self, nodes: &[u32; SLOTS], limit: i32, fill: impl FnOnce(i32, &mut KeyBlock) -> Filled) {
         if self.used == self.blocks.len() {
             self.blocks.push(Block::default());
         }
         let block = &mut self.blocks[self.used];
-        let least = fill(&mut block.keys);
+        let Filled { mut least, mut below } = fill(limit, &mut block.keys);
+        if below.count_ones() < MOST_TO_SIFT {
+            let mut kept = 0;
+            least = KeyBlock::TAKEN;
+            while below != 0 {
+                let slot = below.trailing_zeros() as usize % SLOTS;
+                let (node, key) = (nodes[slot], block.keys.keys()[slot]);
+                let memo = &mut self.memos[memo_of(node)];
+                let known = select_unpredictable(memo.node == node, memo.key, KeyBlock::TAKEN);
+                *memo = Memo { node, key: key.min(known) };
+                kept |= u32::from(key < known) << slot;
+                least = least.min(select_unpredictable(key < known, key, KeyBlock::TAKEN));
+                below &= below - 1;
+            }
+            block.keys.retain(kept);
+        }
         if least < limit {
             block.nodes = *nodes;
             self.heap.push(entry(least, self.used));
@@ -59,8 +96,15 @@ impl Frontier {
         } else {
             PeekMut::pop(first);
         }
-        Some(block.nodes[KeyBlock::slot(key)])
+        let node = block.nodes[KeyBlock::slot(key)];
+        self.memos[memo_of(node)] = Memo { node, key: i32::MIN };
+        Some(node)
     }
+}
+
+#[inline]
+fn memo_of(node: u32) -> usize {
+    (node.wrapping_mul(0x9e37_79b9) >> (u32::BITS - MEMOS.ilog2())) as usize
 }
 
 #[inline]

@@ -14,9 +14,7 @@ const NO_NODE: u32 = u32::MAX;
 
 /// Edges between rows, before a layout stores them. Every node can be reached from the entries.
 pub(crate) struct Graph {
-    /// `degree` slots for each row, the most useful edge first.
-    edges: Vec<u32>,
-    degree: usize,
+    pub edges: Edges,
     /// Where walks start.
     pub entries: Vec<u32>,
     /// The rows that are nodes, near ones together, so that work in this order stays in the cache.
@@ -25,10 +23,30 @@ pub(crate) struct Graph {
     pub twins: Twins,
 }
 
-impl Graph {
-    pub fn neighbours(&self, node: u32) -> &[u32] {
-        let slots = &self.edges[node as usize * self.degree..][..self.degree];
-        &slots[..slots.partition_point(|&target| target != NO_NODE)]
+/// The same number of slots for each row, its most useful edge first.
+pub(crate) struct Edges {
+    slots: Vec<u32>,
+    degree: usize,
+}
+
+impl Edges {
+    fn none(rows: usize, degree: usize) -> Self {
+        Self { slots: vec![NO_NODE; rows * degree], degree }
+    }
+
+    fn slots(&self, node: u32) -> &[u32] {
+        &self.slots[node as usize * self.degree..][..self.degree]
+    }
+
+    /// Where the edges of `node` lead.
+    #[inline]
+    pub fn of(&self, node: u32) -> &[u32] {
+        let slots = self.slots(node);
+        if slots.last() == Some(&NO_NODE) {
+            &slots[..slots.partition_point(|&target| target != NO_NODE)]
+        } else {
+            slots
+        }
     }
 }
 

@@ -49,7 +49,10 @@ impl Twins {
     }
 
     pub fn load(sections: &Sections) -> Result<Self> {
-        Ok(Self { groups: sections.records("groups", size_of::<Group>())?, rows: sections.records("rows", 4)? })
+        Ok(Self {
+            groups: sections.records("groups", size_of::<Group>())?,
+            rows: sections.records("rows", 4)?,
+        })
     }
 
     pub fn save(&self) -> Sections {
@@ -84,7 +87,8 @@ impl Twins {
             return 0;
         }
         let exists = |row: &&u32| (**row as usize) < stored.count();
-        for (at, &twin) in twins.iter().enumerate().filter(|(_, twin)| exists(twin) && !hidden.contains(twin)) {
+        for (at, &twin) in twins.iter().enumerate().filter(|(_, twin)| exists(twin) && !hidden.contains(twin))
+        {
             twins.get(at + AHEAD).filter(exists).inspect(|&&later| stored.prefetch(later as usize));
             top.offer(twin, scorer.cost(twin as usize));
         }

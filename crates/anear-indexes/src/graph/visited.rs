@@ -1,7 +1,7 @@
 //! The nodes that a walk has seen. Its cost follows the walk, not the size of the graph.
 
 const EMPTY: u32 = u32::MAX;
-const FIRST_SLOTS: usize = 1024;
+const FIRST_SLOTS: usize = 512;
 
 /// An open-addressed set that starts within the first-level cache.
 #[derive(Default)]

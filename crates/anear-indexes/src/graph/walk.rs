@@ -2,7 +2,7 @@
 
 use std::collections::{BinaryHeap, VecDeque};
 
-use anear_kernels::keys::{KeyBlock, SLOTS, cost_of, key_of};
+use anear_kernels::keys::{Filled, KeyBlock, SLOTS, cost_of, key_of};
 use anear_vectors::Result;
 
 use super::frontier::Frontier;
@@ -10,6 +10,10 @@ use super::visited::Visited;
 
 /// The first hops each move far, so a node chosen before the previous one is expanded would be wasted.
 const HOPS_ALONE: usize = 2;
+const IN_FLIGHT: usize = 2;
+/// Slack beyond this fades as a walk goes on, since a long walk finds ever less per hop. The firm part is
+/// what makes a query that is unlike the rows work harder.
+const FIRM_SLACK: f32 = 0.1;
 
 /// How a graph is stored, as one query sees it.
 pub(crate) trait Layout {
@@ -57,9 +61,9 @@ impl Walk {
         self.visited.insert(node)
     }
 
-    /// Adds `nodes` to the frontier. `fill` writes their keys and returns the least.
+    /// Adds `nodes` to the frontier. `fill` writes their keys and compares them with a limit.
     #[inline]
-    pub fn offer(&mut self, nodes: &[u32; SLOTS], fill: impl FnOnce(&mut KeyBlock) -> i32) {
+    pub fn offer(&mut self, nodes: &[u32; SLOTS], fill: impl FnOnce(i32, &mut KeyBlock) -> Filled) {
         self.frontier.add(nodes, self.limit, fill);
     }
 
@@ -76,19 +80,14 @@ impl Walk {
             }
         }
         self.floor = self.floor.min(floor);
-        if let Some(&worst) = self.beam.peek().filter(|_| self.beam.len() == self.stop.beam) {
-            let worst = cost_of(worst);
-            self.limit = key_of(worst + self.stop.slack * (worst - self.floor));
-        }
     }
 
     /// Walks until the rule stops it, and returns the number of hops. That is `most_hops` if it gave up.
     pub fn run(&mut self, layout: &mut impl Layout) -> Result<usize> {
-        static W: std::sync::LazyLock<(usize, usize)> = std::sync::LazyLock::new(|| (crate::knob("W", 2.0) as usize, crate::knob("ALONE", HOPS_ALONE as f32) as usize));
-        let (w, alone) = *W;
         for hops in 0..self.stop.most_hops {
+            self.update_limit(hops);
             // Memory is the bottleneck, so the next node loads while this one is scored.
-            while self.in_flight.len() < if hops < alone { 1 } else { w } {
+            while self.in_flight.len() < if hops < HOPS_ALONE { 1 } else { IN_FLIGHT } {
                 let Some(node) = self.next() else { break };
                 layout.prefetch(node);
                 self.in_flight.push_back(node);
@@ -97,6 +96,16 @@ impl Walk {
             layout.expand(node, self)?;
         }
         Ok(self.stop.most_hops)
+    }
+
+    #[inline]
+    fn update_limit(&mut self, hops: usize) {
+        let Stop { beam, slack, .. } = self.stop;
+        if let Some(&worst) = self.beam.peek().filter(|_| self.beam.len() == beam) {
+            let fading = (slack - FIRM_SLACK).max(0.0) / (1.0 + hops as f32 / (2 * beam) as f32).sqrt();
+            let worst = cost_of(worst);
+            self.limit = key_of(worst + (slack.min(FIRM_SLACK) + fading) * (worst - self.floor));
+        }
     }
 
     #[inline]

@@ -25,7 +25,13 @@ pub struct Encoded {
 
 impl Encoded {
     /// Trains an encoder on `rows` and encodes them. A residual encoding needs the `previous` stage.
-    pub fn build(encoding: &Encoding, rows: &dyn Rows, metric: Metric, previous: Option<&Self>, job: &Job) -> Result<Self> {
+    pub fn build(
+        encoding: &Encoding,
+        rows: &dyn Rows,
+        metric: Metric,
+        previous: Option<&Self>,
+        job: &Job,
+    ) -> Result<Self> {
         let beneath = beneath(encoding, previous)?;
         let remainder = beneath.as_deref().map(|beneath| Remainder { rows, beneath });
         let rows = remainder.as_ref().map_or(rows, |remainder| remainder);
@@ -34,13 +40,17 @@ impl Encoded {
         let mut bytes = BytesMut::zeros(count * code_bytes)?;
         let size = Job::rows_per_task(dimension);
         let tasks = bytes.chunks_mut((size * code_bytes).max(1)).enumerate();
-        job.step("encoding").run(tasks, || rows.buffer(), |values, (task, codes)| {
-            for (row, code) in (task * size..).zip(codes.chunks_mut(code_bytes)) {
-                rows.read(row, values);
-                encoder.encode(values, code);
-            }
-            Ok(())
-        })?;
+        job.step("encoding").run(
+            tasks,
+            || rows.buffer(),
+            |values, (task, codes)| {
+                for (row, code) in (task * size..).zip(codes.chunks_mut(code_bytes)) {
+                    rows.read(row, values);
+                    encoder.encode(values, code);
+                }
+                Ok(())
+            },
+        )?;
         let codes = Codes::packed(bytes.freeze(), code_bytes);
         Ok(Self { encoding: encoding.clone(), encoder, codes, beneath, count, dimension, metric })
     }
@@ -60,7 +70,9 @@ impl Encoded {
 
     /// The encoder and the records that hold the codes.
     pub fn save(&self) -> Sections {
-        Sections::default().with("rows", self.codes.records().clone()).with_folder("encoder", self.encoder.save())
+        Sections::default()
+            .with("rows", self.codes.records().clone())
+            .with_folder("encoder", self.encoder.save())
     }
 
     /// The same rows, whose codes a structure has moved to `codes`.
@@ -95,11 +107,14 @@ impl Encoded {
 
     /// State for one query at a time.
     pub fn scorer(&self) -> Box<dyn RowScorer> {
-        if self.beneath.is_some() {
-            // Adding the stages' vectors, and not their scores, keeps small distances precise.
-            Box::new(ByReading::new(Box::new(self.clone()), self.metric))
-        } else {
-            Box::new(ByCode { scorer: self.encoder.clone().scorer(), codes: self.codes.clone() })
+        let own = || ByCode { scorer: self.encoder.clone().scorer(), codes: self.codes.clone() };
+        match &self.beneath {
+            None => Box::new(own()),
+            // Distances do not add, and taking them from the summed vectors keeps small ones precise.
+            Some(_) if self.metric == Metric::L2 => {
+                Box::new(ByReading::new(Box::new(self.clone()), self.metric))
+            }
+            Some(beneath) => Box::new(Sum(own(), beneath.scorer())),
         }
     }
 
@@ -164,6 +179,20 @@ impl RowScorer for ByCode {
 
     fn scan(&mut self, rows: Range<usize>, top: &mut Top) {
         self.scorer.scan(&self.codes, rows, top);
+    }
+}
+
+/// A residual stage under a metric whose costs add.
+struct Sum(ByCode, Box<dyn RowScorer>);
+
+impl RowScorer for Sum {
+    fn prepare(&mut self, query: &[f32]) {
+        self.0.prepare(query);
+        self.1.prepare(query);
+    }
+
+    fn cost(&mut self, row: usize) -> f32 {
+        self.0.cost(row) + self.1.cost(row)
     }
 }
 

@@ -92,7 +92,10 @@ impl Encoding {
         if let Some(repeated) = transforms.get(1) {
             return Err(repeated.error("residual is given twice"));
         }
-        Ok(Self { residual: !transforms.is_empty(), recipe: encoder.clone().resolve("an encoder", ENCODERS)? })
+        Ok(Self {
+            residual: !transforms.is_empty(),
+            recipe: encoder.clone().resolve("an encoder", ENCODERS)?,
+        })
     }
 }
 

@@ -66,7 +66,8 @@ impl Value for i8 {
         // By Cauchy–Schwarz, a step of this size keeps every product within 32 bits.
         let longest_code = Self::LARGEST * (query.len() as f32).sqrt();
         let by_length = floats::dot(query, query).sqrt() * longest_code / (0.99 * i32::MAX as f32);
-        let step = (floats::largest_magnitude(query) / f32::from(i16::MAX)).max(by_length).max(f32::MIN_POSITIVE);
+        let step =
+            (floats::largest_magnitude(query) / f32::from(i16::MAX)).max(by_length).max(f32::MIN_POSITIVE);
         integers::round(query, step.recip(), out);
         step
     }

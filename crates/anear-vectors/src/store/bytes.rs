@@ -101,7 +101,10 @@ impl Bytes {
     /// A part of these bytes, if it lies within them.
     pub fn slice(&self, range: Range<usize>) -> Option<Self> {
         self.get(range.clone())?;
-        Some(Self { owner: self.owner.clone(), range: self.range.start + range.start..self.range.start + range.end })
+        Some(Self {
+            owner: self.owner.clone(),
+            range: self.range.start + range.start..self.range.start + range.end,
+        })
     }
 }
 

@@ -29,14 +29,17 @@ impl Sections {
 
     /// Adds all of `inner` under `folder`.
     pub fn with_folder(mut self, folder: &str, inner: Self) -> Self {
-        self.entries.extend(inner.entries.into_iter().map(|(name, bytes)| (format!("{folder}/{name}"), bytes)));
+        self.entries
+            .extend(inner.entries.into_iter().map(|(name, bytes)| (format!("{folder}/{name}"), bytes)));
         self
     }
 
     /// The sections under `folder`.
     pub fn folder(&self, folder: &str) -> Self {
         let prefix = format!("{folder}/");
-        let inner = self.iter().filter_map(|(name, bytes)| Some((name.strip_prefix(&prefix)?.to_owned(), bytes.clone())));
+        let inner = self
+            .iter()
+            .filter_map(|(name, bytes)| Some((name.strip_prefix(&prefix)?.to_owned(), bytes.clone())));
         Self { entries: inner.collect(), folder: format!("{}{prefix}", self.folder) }
     }
 
@@ -48,9 +51,16 @@ impl Sections {
     /// A section of any number of records of `size` bytes.
     pub fn records(&self, name: &str, size: usize) -> Result<Bytes> {
         let folder = &self.folder;
-        let bytes = self.entries.get(name).ok_or_else(|| Error::Format(format!("section {folder}{name} is missing")))?;
+        let bytes = self
+            .entries
+            .get(name)
+            .ok_or_else(|| Error::Format(format!("section {folder}{name} is missing")))?;
         ensure!(bytes.len().is_multiple_of(size), Format, "section {folder}{name} ends within a record");
-        ensure!(bytes.as_ptr().addr().is_multiple_of(ALIGNMENT), Format, "section {folder}{name} is not aligned");
+        ensure!(
+            bytes.as_ptr().addr().is_multiple_of(ALIGNMENT),
+            Format,
+            "section {folder}{name} is not aligned"
+        );
         Ok(bytes.clone())
     }
 
@@ -58,7 +68,11 @@ impl Sections {
     pub fn bytes(&self, name: &str, count: usize, size: usize) -> Result<Bytes> {
         let bytes = self.records(name, 1)?;
         let (folder, len) = (&self.folder, bytes.len());
-        ensure!(Some(len) == count.checked_mul(size), Format, "section {folder}{name} has {len} bytes, not {count} × {size}");
+        ensure!(
+            Some(len) == count.checked_mul(size),
+            Format,
+            "section {folder}{name} has {len} bytes, not {count} × {size}"
+        );
         Ok(bytes)
     }
 

@@ -44,13 +44,15 @@ impl Ladder<'_> {
         let (mut points, mut reach, mut step, mut halvings) = (vec![last], dial.least, dial.step, 0u32);
         for _ in 0..MOST_TRIES {
             let first_good = points.iter().find(|point| point.assured >= GOOD_RECALL);
-            let high_enough = last.recall >= TOP_RECALL || first_good.is_some_and(|good| last.work > MOST_EFFORT * good.work);
+            let high_enough = last.recall >= TOP_RECALL
+                || first_good.is_some_and(|good| last.work > MOST_EFFORT * good.work);
             let dearer_than_scan = points.len() > 1 && last.work > self.cascade.scan_work() as f64;
             if (high_enough || dearer_than_scan) && reach >= dial.least_default {
                 break;
             }
             // One rung lies exactly at the least reach that a default search may have.
-            let next = if reach < dial.least_default { dial.least_default.min(reach + step) } else { reach + step };
+            let next =
+                if reach < dial.least_default { dial.least_default.min(reach + step) } else { reach + step };
             let point = self.measure(Some(next), last.surplus)?;
             if point.work > MOST_RISE * last.work && halvings < 6 {
                 (step, halvings) = (step / 2.0, halvings + 1);
@@ -64,7 +66,10 @@ impl Ladder<'_> {
     }
 
     fn with_enough_candidates(&self, mut point: Point) -> Result<Point> {
-        while self.cascade.stages().count() > 1 && point.recall < 1.0 && (point.surplus as usize) < self.rows.count() {
+        while self.cascade.stages().count() > 1
+            && point.recall < 1.0
+            && (point.surplus as usize) < self.rows.count()
+        {
             let wider = self.measure(point.reach, 2.0 * point.surplus + 1.0)?;
             if wider.recall - point.recall < WORTHWHILE * (1.0 - point.recall) {
                 break;

@@ -90,7 +90,11 @@ impl Calibration {
         let assured = calibration.at_recall(DEFAULT_RECALL.min(SHARE_OF_BEST * last.recall)).unwrap_or(last);
         let least = cascade.dial().map(|dial| dial.least_default);
         let cautious = calibration.points.iter().find(|point| point.reach.is_none() || point.reach >= least);
-        calibration.default = if assured.reach.is_some() && assured.reach < least { *cautious.unwrap_or(&last) } else { assured };
+        calibration.default = if assured.reach.is_some() && assured.reach < least {
+            *cautious.unwrap_or(&last)
+        } else {
+            assured
+        };
         Ok(calibration)
     }
 
@@ -111,20 +115,27 @@ impl Calibration {
         if effort == 1.0 || (effort > 1.0 && work >= scan_work as f64) {
             return Some(self.default).filter(|_| effort == 1.0);
         }
-        let above = self.points.iter().position(|point| point.work >= work).unwrap_or(self.points.len().saturating_sub(1));
+        let above = self
+            .points
+            .iter()
+            .position(|point| point.work >= work)
+            .unwrap_or(self.points.len().saturating_sub(1));
         let (from, to) = (self.points.get(above.saturating_sub(1))?, self.points.get(above)?);
         Some(from.towards(to, log_share(from.work, to.work, work)))
     }
 
     /// Each measured point's effort and recall.
     pub fn curve(&self) -> impl Iterator<Item = (f64, f64)> {
-        let effort = |point: &Point| if point.work == self.default.work { 1.0 } else { point.work / self.default.work };
+        let effort = |point: &Point| {
+            if point.work == self.default.work { 1.0 } else { point.work / self.default.work }
+        };
         self.points.iter().map(move |point| (effort(point), point.recall))
     }
 }
 
 fn relative_error(rows: &dyn Rows, stored: &dyn Rows, job: &Job) -> f64 {
-    let (mut original, mut decoded, mut error, mut total) = (rows.buffer(), rows.buffer(), 0.0, f64::MIN_POSITIVE);
+    let (mut original, mut decoded, mut error, mut total) =
+        (rows.buffer(), rows.buffer(), 0.0, f64::MIN_POSITIVE);
     for row in rows.sample(ERROR_SAMPLE, &mut job.random("error")) {
         rows.read(row as usize, &mut original);
         stored.read(row as usize, &mut decoded);

@@ -27,7 +27,12 @@ pub(crate) struct Probes {
 }
 
 impl Probes {
-    pub fn new(rows: &dyn Rows, metric: Metric, sample_queries: Option<&dyn Rows>, job: &Job) -> Result<Self> {
+    pub fn new(
+        rows: &dyn Rows,
+        metric: Metric,
+        sample_queries: Option<&dyn Rows>,
+        job: &Job,
+    ) -> Result<Self> {
         let source = sample_queries.unwrap_or(rows);
         let drawn = source.sample(QUERIES, &mut job.random("probes"));
         let queries = Chosen { source, rows: &drawn }.to_matrix();
@@ -43,20 +48,29 @@ impl Probes {
             rows.read(hit.row() as usize, &mut values);
             floats::squared_distance(query, &values)
         };
-        let distances: Vec<Vec<f32>> =
-            self.queries.rows().zip(&self.near).map(|(query, near)| near.iter().map(|hit| distance(query, hit)).collect()).collect();
-        let mut farthest: Vec<f32> = distances.iter().map(|distances| floats::largest_magnitude(distances)).collect();
+        let distances: Vec<Vec<f32>> = self
+            .queries
+            .rows()
+            .zip(&self.near)
+            .map(|(query, near)| near.iter().map(|hit| distance(query, hit)).collect())
+            .collect();
+        let mut farthest: Vec<f32> =
+            distances.iter().map(|distances| floats::largest_magnitude(distances)).collect();
         farthest.sort_by(f32::total_cmp);
         let usual = farthest[farthest.len() * 9 / 10];
 
         let (mut kept, mut hidden, mut near) = (Vec::new(), Vec::new(), Vec::new());
         for (at, (hits, distances)) in self.near.iter().zip(&distances).enumerate() {
             let farthest = floats::largest_magnitude(distances);
-            let is_copy = |(hit, distance): &(&Hit, &f32)| hit.row() == own_rows[at] || **distance < COPY_SHARE * farthest;
+            let is_copy = |(hit, distance): &(&Hit, &f32)| {
+                hit.row() == own_rows[at] || **distance < COPY_SHARE * farthest
+            };
             let (copies, others): (Vec<_>, Vec<_>) = hits.iter().zip(distances).partition(is_copy);
-            let in_crowd = farthest <= COPY_SHARE.powi(2) * usual || (others.len() < K && hits.len() == DEPTH);
+            let in_crowd =
+                farthest <= COPY_SHARE.powi(2) * usual || (others.len() < K && hits.len() == DEPTH);
             if !in_crowd {
-                let mut copies: Vec<u32> = copies.iter().map(|(hit, _)| hit.row()).filter(|&row| row != own_rows[at]).collect();
+                let mut copies: Vec<u32> =
+                    copies.iter().map(|(hit, _)| hit.row()).filter(|&row| row != own_rows[at]).collect();
                 copies.push(own_rows[at]);
                 kept.push(at as u32);
                 hidden.push(copies);
@@ -77,15 +91,22 @@ impl Probes {
     /// Each query's recall, judged by the original `rows`.
     pub fn recalls(&self, rows: &dyn Rows, found: &[Found], job: &Job) -> Result<Vec<f64>> {
         let tasks = self.queries.rows().zip(&self.near).zip(found);
-        job.map(tasks, || rows.buffer(), |values, ((query, near), found)| {
-            let true_cost = |hit: &Hit| {
-                near.iter().find(|known| known.row() == hit.row()).map(|known| known.cost()).unwrap_or_else(|| {
-                    rows.read(hit.row() as usize, values);
-                    self.metric.cost(query, values)
-                })
-            };
-            Ok(recall(near, found.hits.iter().map(true_cost)))
-        })
+        job.map(
+            tasks,
+            || rows.buffer(),
+            |values, ((query, near), found)| {
+                let true_cost = |hit: &Hit| {
+                    near.iter()
+                        .find(|known| known.row() == hit.row())
+                        .map(|known| known.cost())
+                        .unwrap_or_else(|| {
+                            rows.read(hit.row() as usize, values);
+                            self.metric.cost(query, values)
+                        })
+                };
+                Ok(recall(near, found.hits.iter().map(true_cost)))
+            },
+        )
     }
 
     /// The near rows of some of the queries, one query's after another's.
@@ -99,7 +120,8 @@ impl Probes {
         for (query, near) in self.queries.rows().zip(&self.near).take(QUERIES_FOR_PRECISION) {
             scorer.prepare(query);
             // Ties must not fall back on the true order, so later rows win them.
-            let mut ranked: Vec<Hit> = (0..near.len()).map(|at| Hit::new(!(at as u32), scorer.cost(start + at))).collect();
+            let mut ranked: Vec<Hit> =
+                (0..near.len()).map(|at| Hit::new(!(at as u32), scorer.cost(start + at))).collect();
             ranked.sort_unstable();
             total += recall(near, ranked.iter().map(|hit| near[!hit.row() as usize].cost()));
             start += near.len();

@@ -51,12 +51,16 @@ impl Image {
     pub fn of(sections: &Sections) -> Result<Self> {
         let (mut parts, mut table, mut offset) = (Vec::new(), BTreeMap::new(), FIRST_SECTION);
         for (name, bytes) in sections.iter() {
-            table.insert(name, Entry { offset: offset as u64, bytes: bytes.len() as u64, checksums: checksums(bytes)? });
+            table.insert(
+                name,
+                Entry { offset: offset as u64, bytes: bytes.len() as u64, checksums: checksums(bytes)? },
+            );
             parts.push((offset, bytes.clone()));
             offset = (offset + bytes.len()).next_multiple_of(ALIGNMENT);
         }
         let table = serde_json::to_vec(&table).map_err(bad_table)?;
-        let (table_offset, table_bytes, table_checksum) = (offset as u64, table.len() as u64, crc32fast::hash(&table));
+        let (table_offset, table_bytes, table_checksum) =
+            (offset as u64, table.len() as u64, crc32fast::hash(&table));
         let mut root = Root { generation: 1, table_offset, table_bytes, table_checksum, checksum: 0 };
         root.checksum = root.own_checksum();
 
@@ -84,30 +88,57 @@ impl Image {
 
 /// Refuses a file that `start`s as no index of this version does.
 pub(super) fn check_header(start: &[u8]) -> Result<()> {
-    ensure!(start.starts_with(&MAGIC), Format, "not an anear index: bytes 0..{} are not its mark", MAGIC.len());
+    ensure!(
+        start.starts_with(&MAGIC),
+        Format,
+        "not an anear index: bytes 0..{} are not its mark",
+        MAGIC.len()
+    );
     let version = start.get(MAGIC.len()..HEADER_BYTES).map(bytemuck::pod_read_unaligned::<u32>);
-    let version = version.ok_or_else(|| Error::Format(format!("the file is cut short at byte {}", start.len())))?;
-    ensure!(version == VERSION, Format, "the file has format {version}, and this version of anear reads format {VERSION}");
+    let version =
+        version.ok_or_else(|| Error::Format(format!("the file is cut short at byte {}", start.len())))?;
+    ensure!(
+        version == VERSION,
+        Format,
+        "the file has format {version}, and this version of anear reads format {VERSION}"
+    );
     Ok(())
 }
 
 /// The sections of a whole `file`. The table is always verified, and the sections if asked.
 pub(super) fn sections(file: &Bytes, verify: bool) -> Result<Sections> {
-    let roots = ROOTS.iter().filter_map(|&at| file.get(at..at + size_of::<Root>())).map(bytemuck::pod_read_unaligned::<Root>);
+    let roots = ROOTS
+        .iter()
+        .filter_map(|&at| file.get(at..at + size_of::<Root>()))
+        .map(bytemuck::pod_read_unaligned::<Root>);
     let root = roots.filter(|root| root.checksum == root.own_checksum()).max_by_key(|root| root.generation);
-    let root = root.ok_or_else(|| Error::Format(format!("both roots, at bytes {} and {}, are damaged or cut off", ROOTS[0], ROOTS[1])))?;
+    let root = root.ok_or_else(|| {
+        Error::Format(format!("both roots, at bytes {} and {}, are damaged or cut off", ROOTS[0], ROOTS[1]))
+    })?;
     let (table, range) = part(file, "the table", root.table_offset, root.table_bytes)?;
-    ensure!(crc32fast::hash(&table) == root.table_checksum, Format, "the table, at bytes {range:?}, is damaged");
+    ensure!(
+        crc32fast::hash(&table) == root.table_checksum,
+        Format,
+        "the table, at bytes {range:?}, is damaged"
+    );
 
     let mut sections = Sections::default();
     for (name, entry) in serde_json::from_slice::<BTreeMap<String, Entry>>(&table).map_err(bad_table)? {
         let (bytes, range) = part(file, &format!("section {name}"), entry.offset, entry.bytes)?;
-        ensure!(entry.checksums.len() == bytes.len().div_ceil(BLOCK_BYTES), Format, "section {name} lacks checksums");
+        ensure!(
+            entry.checksums.len() == bytes.len().div_ceil(BLOCK_BYTES),
+            Format,
+            "section {name} lacks checksums"
+        );
         if (verify || bytes.len() <= BLOCK_BYTES)
-            && let Some(block) = checksums(&bytes)?.iter().zip(&entry.checksums).position(|(found, kept)| found != kept)
+            && let Some(block) =
+                checksums(&bytes)?.iter().zip(&entry.checksums).position(|(found, kept)| found != kept)
         {
             let start = range.start + block * BLOCK_BYTES;
-            return Err(Error::Format(format!("section {name} is damaged within bytes {start}..{}", range.end.min(start + BLOCK_BYTES))));
+            return Err(Error::Format(format!(
+                "section {name} is damaged within bytes {start}..{}",
+                range.end.min(start + BLOCK_BYTES)
+            )));
         }
         sections = sections.with(&name, bytes);
     }
@@ -117,7 +148,9 @@ pub(super) fn sections(file: &Bytes, verify: bool) -> Result<Sections> {
 fn part(file: &Bytes, name: &str, offset: u64, bytes: u64) -> Result<(Bytes, Range<usize>)> {
     let position = |at: u64| usize::try_from(at).unwrap_or(usize::MAX);
     let range = position(offset)..position(offset.saturating_add(bytes));
-    let cut = || Error::Format(format!("the file is cut short at byte {}; {name} needs bytes {range:?}", file.len()));
+    let cut = || {
+        Error::Format(format!("the file is cut short at byte {}; {name} needs bytes {range:?}", file.len()))
+    };
     Ok((file.slice(range.clone()).ok_or_else(cut)?, range))
 }
 

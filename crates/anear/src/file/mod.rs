@@ -15,19 +15,30 @@ use crate::{Error, LoadOptions, Result};
 
 pub(crate) fn save(path: &Path, sections: &Sections) -> Result<()> {
     let image = Image::of(sections)?;
-    replace::Replacement::begin(path).and_then(|new| new.finish(|file| image.write(file))).map_err(Error::io(path))
+    replace::Replacement::begin(path)
+        .and_then(|new| new.finish(|file| image.write(file)))
+        .map_err(Error::io(path))
 }
 
 pub(crate) fn check_destination(path: &Path) -> Result<()> {
     replace::Replacement::begin(path).map_err(Error::io(path))?;
     let start = File::open(path).and_then(|mut file| header(&mut file)).unwrap_or_default();
-    ensure!(start.is_empty() || start.starts_with(&MAGIC), Invalid, "{} exists and is not an index; remove it first", path.display());
+    ensure!(
+        start.is_empty() || start.starts_with(&MAGIC),
+        Invalid,
+        "{} exists and is not an index; remove it first",
+        path.display()
+    );
     Ok(())
 }
 
 pub(crate) fn to_bytes(sections: &Sections) -> Result<Vec<u8>> {
     let (image, mut bytes) = (Image::of(sections)?, Vec::new());
-    bytes.try_reserve_exact(image.len()).ok().and_then(|()| image.write(&mut bytes).ok()).ok_or(Error::Memory(image.len()))?;
+    bytes
+        .try_reserve_exact(image.len())
+        .ok()
+        .and_then(|()| image.write(&mut bytes).ok())
+        .ok_or(Error::Memory(image.len()))?;
     Ok(bytes)
 }
 
@@ -60,10 +71,16 @@ fn read(mut file: File, path: &Path) -> Result<Bytes> {
     let mut bytes = BytesMut::zeros(usize::try_from(len).unwrap_or(usize::MAX))?;
     // Most of the time goes into the kernel's clearing of new pages, which threads can share.
     let file = std::sync::Mutex::new(file);
-    Job::default().run(bytes.chunks_mut(BLOCK_BYTES).enumerate(), || (), |(), (number, block)| {
-        block.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
-        let mut file = file.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        file.seek(SeekFrom::Start((number * BLOCK_BYTES) as u64)).and_then(|_| file.read_exact(block)).map_err(failed)
-    })?;
+    Job::default().run(
+        bytes.chunks_mut(BLOCK_BYTES).enumerate(),
+        || (),
+        |(), (number, block)| {
+            block.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+            let mut file = file.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            file.seek(SeekFrom::Start((number * BLOCK_BYTES) as u64))
+                .and_then(|_| file.read_exact(block))
+                .map_err(failed)
+        },
+    )?;
     Ok(bytes.freeze())
 }

@@ -22,7 +22,8 @@ impl Replacement {
             Err(error) => return Err(error),
         };
         let folder = target.parent().filter(|_| old.as_ref().is_none_or(|old| old.is_file()));
-        let folder = folder.ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not a regular file"))?.to_owned();
+        let folder =
+            folder.ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not a regular file"))?.to_owned();
         let create = |path: &Path| File::options().write(true).create_new(true).open(path);
         let temporary = tempfile::Builder::new().prefix(".anear-").suffix(".tmp").make_in(&folder, create)?;
         if let Some(old) = old {

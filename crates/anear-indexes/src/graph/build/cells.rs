@@ -3,12 +3,10 @@
 //! The cells' centroids are cut into cells in turn, so no step is quadratic.
 
 use anear_kernels::matrix::Matrix;
-use anear_kernels::products::{Panel, TILE_ROWS, Tile};
+use anear_kernels::products::{Panel, TILE_ROWS, Tile, four_dots};
 use anear_vectors::kmeans::{KMeans, grouped, means};
 use anear_vectors::sketch::Sketch;
 use anear_vectors::{Hit, Job, Result, Rows, Top};
-
-use crate::graph::prune::Distances;
 
 pub(super) const CELL_ROWS: usize = 256;
 /// Only duplicates make a cell this large. It is then cut up, which bounds the work within a cell.
@@ -37,18 +35,22 @@ pub(super) fn partition(sketch: &Sketch, members: &[u32], size: usize, job: &Job
     let assign = |centroids: &Matrix, rows: &[u32]| {
         let cells = Cells::over(&sketched(centroids)?, job)?;
         let start = || (Tile::default(), Vec::new());
-        let labels = job.map(rows.chunks(block_rows(rows.len(), sketch.dimension())), start, |(tile, tops), rows| {
-            tops.clear();
-            tops.resize(rows.len(), Top::new(1));
-            cells.search(sketch, rows, ROUTING_BUDGET / 2, tops, tile);
-            Ok(tops.iter_mut().map(|top| top.sorted().first().map_or(0, |hit| hit.row())).collect::<Vec<_>>())
-        })?;
+        let labels =
+            job.map(rows.chunks(block_rows(rows.len(), sketch.dimension())), start, |(tile, tops), rows| {
+                tops.clear();
+                tops.resize(rows.len(), Top::new(1));
+                cells.search((sketch, sketch), rows, ROUTING_BUDGET / 2, tops, tile);
+                Ok(tops
+                    .iter_mut()
+                    .map(|top| top.sorted().first().map_or(0, |hit| hit.row()))
+                    .collect::<Vec<_>>())
+            })?;
         Ok(labels.concat())
     };
     if clusters <= 1 {
         return Ok(members.chunks(size).map(<[u32]>::to_vec).collect());
     }
-    let k_means = KMeans { clusters, rounds: crate::knob("ROUNDS", 4.0) as usize, sample_per_cluster: crate::knob("SPC", 48.0) as usize, least_share: crate::knob("LEAST", 0.3) };
+    let k_means = KMeans { clusters, rounds: 4, sample_per_cluster: 48, least_share: 0.3 };
     let centroids = k_means.train(sketch, members, &assign, job)?;
     let groups = grouped(members, &assign(&centroids, members)?, clusters);
     Ok(groups.iter().flat_map(|group| group.chunks(MOST_CELL_ROWS)).map(<[u32]>::to_vec).collect())
@@ -63,7 +65,9 @@ fn sketched(centroids: &Matrix) -> Result<Sketch> {
 /// A panel whose costs are half the squared distance to each of `members`, less a term of the query alone.
 pub(super) fn panel_of(sketch: &Sketch, members: &[u32]) -> Panel {
     let mut panel = Panel::default();
-    panel.fill(members.iter().map(|&row| (sketch.get(row as usize), sketch.squared_length(row as usize) / 2.0)));
+    panel.fill(
+        members.iter().map(|&row| (sketch.get(row as usize), sketch.squared_length(row as usize) / 2.0)),
+    );
     panel
 }
 
@@ -72,13 +76,23 @@ impl Cells {
     fn over(sketch: &Sketch, job: &Job) -> Result<Self> {
         let all: Vec<u32> = (0..sketch.count() as u32).collect();
         if all.len() > ROUTING_BUDGET {
-            return Self::from_groups(sketch, partition(sketch, &all, CELL_ROWS / 4, job)?, job);
+            return Self::from_groups(sketch, sketch, partition(sketch, &all, CELL_ROWS / 4, job)?, job);
         }
         let members: Vec<Vec<u32>> = all.chunks(CELL_ROWS).map(<[u32]>::to_vec).collect();
-        Ok(Self { panels: members.iter().map(|members| panel_of(sketch, members)).collect(), members, router: None })
+        Ok(Self {
+            panels: members.iter().map(|members| panel_of(sketch, members)).collect(),
+            members,
+            router: None,
+        })
     }
 
-    pub fn from_groups(sketch: &Sketch, mut groups: Vec<Vec<u32>>, job: &Job) -> Result<Self> {
+    /// Cells that are found by `sketch` and whose members are `compared`, which may have fewer dimensions.
+    pub fn from_groups(
+        sketch: &Sketch,
+        compared: &Sketch,
+        mut groups: Vec<Vec<u32>>,
+        job: &Job,
+    ) -> Result<Self> {
         if groups.is_empty() {
             return Ok(Self { members: groups, panels: Vec::new(), router: None });
         }
@@ -88,7 +102,7 @@ impl Cells {
         let members: Vec<_> = order.iter().map(|&cell| std::mem::take(&mut groups[cell as usize])).collect();
         let centroids = sketched(&anear_vectors::Chosen { source: &centroids, rows: &order }.to_matrix())?;
         let router = Box::new(Self::over(&centroids, job)?);
-        let panels = job.map(members.iter(), || (), |(), members| Ok(panel_of(sketch, members)))?;
+        let panels = job.map(members.iter(), || (), |(), members| Ok(panel_of(compared, members)))?;
         Ok(Self { members, panels, router: Some((centroids, router)) })
     }
 
@@ -98,31 +112,44 @@ impl Cells {
     }
 
     /// The most central row of each of at most `most` cells, spread over all.
-    pub fn representatives(&self, most: usize) -> Vec<u32> {
+    pub fn representatives(&self, sketch: &Sketch, most: usize) -> Vec<u32> {
         let Some((centroids, _)) = &self.router else { return Vec::new() };
-        let (count, mut tile) = (most.min(self.members.len()), Tile::default());
+        let count = most.min(self.members.len());
         let central = |cell: usize| {
-            let mut best = Hit::new(self.members[cell][0], f32::INFINITY);
-            self.panels[cell].costs(&[centroids.get(cell); TILE_ROWS], [f32::INFINITY; TILE_ROWS], &mut tile);
-            tile.for_each_within(0, |column, cost| best = best.min(Hit::new(self.members[cell][column], cost)));
-            best.row()
+            let cost = |row: usize| {
+                sketch.squared_length(row) - 2.0 * four_dots(centroids.get(cell), &[sketch.get(row); 4])[0]
+            };
+            self.members[cell].iter().map(|&row| Hit::new(row, cost(row as usize))).min().map(Hit::row)
         };
-        (0..count).map(|at| at * self.members.len() / count).map(central).collect()
+        (0..count).map(|at| at * self.members.len() / count).filter_map(central).collect()
     }
 
-    /// Compares each of `rows` of `queries` with about `budget` members, and offers them to its top.
-    pub fn search(&self, queries: &Sketch, rows: &[u32], budget: usize, tops: &mut [Top], tile: &mut Tile) {
-        for mut visits in self.route(queries, rows, budget, tile) {
+    /// Compares each of `rows` with about `budget` members, and offers them to its top. The rows are
+    /// given both as cells are `found` and as members are compared.
+    pub fn search(
+        &self,
+        (found, queries): (&Sketch, &Sketch),
+        rows: &[u32],
+        budget: usize,
+        tops: &mut [Top],
+        tile: &mut Tile,
+    ) {
+        for mut visits in self.route(found, rows, budget, tile) {
             visits.sort_unstable();
             for visits in visits.chunk_by(|a, b| a >> 32 == b >> 32) {
                 let cell = (visits[0] >> 32) as usize;
                 for (at, group) in visits.chunks(TILE_ROWS).enumerate() {
                     for &later in visits.iter().skip((at + 1) * TILE_ROWS).take(TILE_ROWS) {
-                        Distances::prefetch(queries, rows[later as u32 as usize]);
+                        queries.prefetch(rows[later as u32 as usize] as usize);
                     }
-                    let slots: [usize; TILE_ROWS] = std::array::from_fn(|at| group[at.min(group.len() - 1)] as u32 as usize);
+                    let slots: [usize; TILE_ROWS] =
+                        std::array::from_fn(|at| group[at.min(group.len() - 1)] as u32 as usize);
                     let limits = slots.map(|slot| tops[slot].cutoff());
-                    self.panels[cell].costs(&slots.map(|slot| queries.get(rows[slot] as usize)), limits, tile);
+                    self.panels[cell].costs(
+                        &slots.map(|slot| queries.get(rows[slot] as usize)),
+                        limits,
+                        tile,
+                    );
                     for (at, &slot) in slots[..group.len()].iter().enumerate() {
                         let (top, members) = (&mut tops[slot], &self.members[cell]);
                         tile.for_each_within(at, |column, cost| top.offer(members[column], cost));
@@ -137,12 +164,15 @@ impl Cells {
     fn route(&self, queries: &Sketch, rows: &[u32], budget: usize, tile: &mut Tile) -> [Vec<u64>; 3] {
         let mut rounds: [Vec<u64>; 3] = Default::default();
         let Some((_, router)) = &self.router else {
-            rounds[0] = (0..self.panels.len() as u64).flat_map(|cell| (0..rows.len() as u64).map(move |slot| cell << 32 | slot)).collect();
+            rounds[0] = (0..self.panels.len() as u64)
+                .flat_map(|cell| (0..rows.len() as u64).map(move |slot| cell << 32 | slot))
+                .collect();
             return rounds;
         };
-        let cell_rows = self.members.iter().take(4096).map(Vec::len).sum::<usize>() / self.members.len().min(4096);
+        let cell_rows =
+            self.members.iter().take(4096).map(Vec::len).sum::<usize>() / self.members.len().min(4096);
         let mut nearest = vec![Top::new(budget.div_ceil(cell_rows)); rows.len()];
-        router.search(queries, rows, ROUTING_BUDGET, &mut nearest, tile);
+        router.search((queries, queries), rows, ROUTING_BUDGET, &mut nearest, tile);
         for (slot, nearest) in (0..).zip(&mut nearest) {
             let mut compared = 0;
             for hit in nearest.sorted() {

@@ -20,7 +20,9 @@ pub(super) fn into_cells(sketch: &Sketch, job: &Job) -> Result<Collapsed> {
         let mut members = groups.concat();
         members.sort_unstable();
         groups = partition(sketch, &members, CELL_ROWS, job)?;
-        let pairs = job.map(groups.iter_mut(), Tile::default, |tile, group| Ok(take_twins(sketch, group, tile)))?.concat();
+        let pairs = job
+            .map(groups.iter_mut(), Tile::default, |tile, group| Ok(take_twins(sketch, group, tile)))?
+            .concat();
         pairs.iter().for_each(|&(leader, twin)| leaders[twin as usize] = leader);
         if pairs.len() as f32 <= REPEAT_SHARE * members.len() as f32 {
             break;
@@ -35,7 +37,8 @@ pub(super) fn into_cells(sketch: &Sketch, job: &Job) -> Result<Collapsed> {
 fn take_twins(sketch: &Sketch, group: &mut Vec<u32>, tile: &mut Tile) -> Vec<(u32, u32)> {
     let (panel, mut pairs, mut stays) = (panel_of(sketch, group), Vec::new(), vec![true; group.len()]);
     for part in Job::ranges(group.len(), TILE_ROWS) {
-        let rows: [usize; TILE_ROWS] = std::array::from_fn(|at| group[(part.start + at).min(part.end - 1)] as usize);
+        let rows: [usize; TILE_ROWS] =
+            std::array::from_fn(|at| group[(part.start + at).min(part.end - 1)] as usize);
         let limits = rows.map(|row| {
             // Rounding two near rows apart adds step² / 6 per dimension to their squared distance.
             let blur = sketch.get(row).step.powi(2) * sketch.dimension() as f32 / 3.0;

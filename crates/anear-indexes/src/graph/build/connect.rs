@@ -7,7 +7,8 @@ use crate::graph::{Graph, NO_NODE};
 /// Gives each node that the entries do not reach an edge from a near one that they do, or else makes
 /// it an entry.
 pub(super) fn every_node(graph: &mut Graph, job: &Job) -> Result<()> {
-    let mut tree = Tree { parents: vec![NO_NODE; graph.edges.len() / graph.degree], queue: Vec::new() };
+    let mut tree =
+        Tree { parents: vec![NO_NODE; graph.edges.slots.len() / graph.edges.degree], queue: Vec::new() };
     for &entry in &graph.entries {
         tree.grow(graph, entry, entry, job)?;
     }
@@ -18,8 +19,10 @@ pub(super) fn every_node(graph: &mut Graph, job: &Job) -> Result<()> {
             if tree.reaches(node) {
                 continue;
             }
-            if let Some((host, slot)) = graph.neighbours(node).iter().find_map(|&host| Some((host, tree.spare_slot(graph, host)?))) {
-                graph.edges[host as usize * graph.degree + slot] = node;
+            if let Some((host, slot)) =
+                graph.edges.of(node).iter().find_map(|&host| Some((host, tree.spare_slot(graph, host)?)))
+            {
+                graph.edges.slots[host as usize * graph.edges.degree + slot] = node;
                 tree.grow(graph, host, node, job)?;
             } else if may_enter {
                 graph.entries.push(node);
@@ -48,9 +51,9 @@ impl Tree {
         let mut done = 0;
         while let Some(&node) = self.queue.get(done) {
             if let Some(&later) = self.queue.get(done + 8) {
-                anear_kernels::prefetch(&graph.edges[later as usize * graph.degree..][..graph.degree]);
+                anear_kernels::prefetch(graph.edges.slots(later));
             }
-            for &next in graph.neighbours(node) {
+            for &next in graph.edges.of(node) {
                 if !self.reaches(next) {
                     self.parents[next as usize] = node;
                     self.queue.push(next);
@@ -66,8 +69,8 @@ impl Tree {
 
     /// An empty slot of a reached `host`, or that of its least useful edge that nothing depends on.
     fn spare_slot(&self, graph: &Graph, host: u32) -> Option<usize> {
-        let edges = Some(graph.neighbours(host)).filter(|_| self.reaches(host))?;
-        let empty = Some(edges.len()).filter(|&used| used < graph.degree);
+        let edges = Some(graph.edges.of(host)).filter(|_| self.reaches(host))?;
+        let empty = Some(edges.len()).filter(|&used| used < graph.edges.degree);
         empty.or_else(|| edges.iter().rposition(|&target| self.parents[target as usize] != host))
     }
 }

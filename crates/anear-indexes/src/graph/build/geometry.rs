@@ -1,7 +1,7 @@
 //! The Euclidean space in which a graph is built, whatever its metric.
 
 use anear_kernels::floats;
-use anear_kernels::products::four_dots;
+use anear_kernels::products::{Rounded, four_dots};
 use anear_vectors::centre::Centre;
 use anear_vectors::sketch::Sketch;
 use anear_vectors::{Job, Metric, Result, Rows};
@@ -10,7 +10,7 @@ use crate::graph::prune::Distances;
 
 /// Sketches of `rows` whose distances rank neighbours as `metric` does.
 pub(super) fn sketch(rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Sketch> {
-    let lifted = if metric == Metric::L2 || crate::knob("LIFT", 1.0) == 0.0 { None } else { Lifted::of(rows, job)? };
+    let lifted = if metric == Metric::L2 { None } else { Lifted::of(rows, job)? };
     let rows = lifted.as_ref().map_or(rows, |lifted| lifted);
     Sketch::of(rows, &Centre::of(rows, Metric::L2, job), job)
 }
@@ -25,14 +25,18 @@ impl<'a> Lifted<'a> {
     /// `None` if the rows are about equally long as they are.
     fn of(rows: &'a dyn Rows, job: &Job) -> Result<Option<Self>> {
         let tasks = Job::ranges(rows.count(), Job::rows_per_task(rows.dimension()));
-        let ranges = job.run(tasks, || (rows.buffer(), f32::INFINITY, 0f32), |(values, shortest, longest), task| {
-            for row in task {
-                rows.read(row, values);
-                let squared = floats::dot(values, values);
-                (*shortest, *longest) = (shortest.min(squared), longest.max(squared));
-            }
-            Ok(())
-        })?;
+        let ranges = job.run(
+            tasks,
+            || (rows.buffer(), f32::INFINITY, 0f32),
+            |(values, shortest, longest), task| {
+                for row in task {
+                    rows.read(row, values);
+                    let squared = floats::dot(values, values);
+                    (*shortest, *longest) = (shortest.min(squared), longest.max(squared));
+                }
+                Ok(())
+            },
+        )?;
         let shortest = ranges.iter().fold(f32::INFINITY, |least, range| least.min(range.1));
         let longest = ranges.iter().fold(0f32, |most, range| most.max(range.2));
         Ok((shortest < 0.99 * longest).then_some(Self { rows, longest }))
@@ -56,15 +60,22 @@ impl Rows for Lifted<'_> {
 }
 
 impl Distances for Sketch {
+    /// With its squared length.
+    type Row<'a> = (Rounded<'a>, f32);
+
     #[inline]
-    fn four(&self, row: u32, others: [u32; 4]) -> [f32; 4] {
-        let dots = four_dots(self.get(row as usize), &others.map(|other| self.get(other as usize)));
-        let own = self.squared_length(row as usize);
-        std::array::from_fn(|at| own + self.squared_length(others[at] as usize) - 2.0 * dots[at])
+    fn row(&self, row: u32) -> Self::Row<'_> {
+        (self.get(row as usize), self.squared_length(row as usize))
     }
 
     #[inline]
-    fn prefetch(&self, row: u32) {
-        Rows::prefetch(self, row as usize);
+    fn four(&(row, own): &Self::Row<'_>, others: &[Self::Row<'_>; 4]) -> [f32; 4] {
+        let dots = four_dots(row, &others.map(|other| other.0));
+        std::array::from_fn(|at| (own + others[at].1 - 2.0 * dots[at]).abs())
+    }
+
+    #[inline]
+    fn will_compare(&self, row: u32) {
+        self.prefetch(row as usize);
     }
 }

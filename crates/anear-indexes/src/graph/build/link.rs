@@ -1,0 +1,112 @@
+//! From near neighbours to edges: prune, add the reverse edges, and prune again.
+
+use anear_vectors::sketch::Sketch;
+use anear_vectors::{Hit, Job, Result, Rows};
+
+use super::nearest::{Finder, Scratch};
+use crate::graph::prune::Pruner;
+use crate::graph::{Edges, NO_NODE, records_of};
+
+/// The passes of pruning. Later ones fill the slots that earlier ones left, with ever less distinct edges.
+const TOLERANCES: [f32; 6] = [1.0, 1.05, 1.1, 1.25, 1.6, f32::INFINITY];
+const CANDIDATES_PER_EDGE: usize = 2;
+/// A hub prunes only the nearest of the nodes that point at it.
+const MOST_CANDIDATES_PER_EDGE: usize = 8;
+const NODES_PER_TASK: usize = 256;
+
+/// Each row's edges to its near neighbours, with their lengths.
+pub(super) struct Forward {
+    edges: Vec<Hit>,
+    degree: usize,
+}
+
+impl Forward {
+    fn of(&self, node: u32) -> impl Iterator<Item = Hit> {
+        self.edges[node as usize * self.degree..][..self.degree]
+            .iter()
+            .copied()
+            .take_while(|hit| hit.row() != NO_NODE)
+    }
+}
+
+pub(super) fn to_nearest(
+    sketch: &Sketch,
+    finder: Finder,
+    nodes: &[u32],
+    degree: usize,
+    job: &Job,
+) -> Result<Forward> {
+    let candidates = CANDIDATES_PER_EDGE * degree;
+    let (mut edges, block) =
+        (vec![Hit::new(NO_NODE, 0.0); sketch.count() * degree], finder.block_rows(nodes.len()));
+    let mut lists = records_of(&mut edges, degree, nodes);
+    let start = || (Scratch::default(), Pruner::new(sketch));
+    job.run(nodes.chunks(block).zip(lists.chunks_mut(block)), start, |(scratch, pruner), (nodes, lists)| {
+        finder.for_each(nodes, candidates, scratch, |at, near| {
+            let kept = pruner.prune(near, degree, &TOLERANCES);
+            lists[at].1[..kept.len()].copy_from_slice(kept);
+        });
+        Ok(())
+    })?;
+    Ok(Forward { edges, degree })
+}
+
+/// Prunes each node's forward edges together with those that point at it.
+pub(super) fn both_ways(sketch: &Sketch, forward: &Forward, nodes: &[u32], job: &Job) -> Result<Edges> {
+    let (backward, degree) = (Backward::of(forward, nodes, job)?, forward.degree);
+    let mut edges = Edges::none(sketch.count(), degree);
+    let mut lists = records_of(&mut edges.slots, degree, nodes);
+    job.run(
+        lists.chunks_mut(NODES_PER_TASK),
+        || (Pruner::new(sketch), Vec::new()),
+        |(pruner, near), lists| {
+            for (node, list) in lists {
+                near.clear();
+                near.extend(forward.of(*node));
+                near.extend_from_slice(backward.to(*node));
+                near.sort_unstable();
+                near.dedup();
+                near.truncate(MOST_CANDIDATES_PER_EDGE * degree);
+                list.iter_mut()
+                    .zip(pruner.prune(near, degree, &TOLERANCES))
+                    .for_each(|(slot, hit)| *slot = hit.row());
+            }
+            Ok(())
+        },
+    )?;
+    Ok(edges)
+}
+
+/// The forward edges, sorted by where they lead.
+struct Backward {
+    starts: Vec<usize>,
+    edges: Vec<Hit>,
+}
+
+impl Backward {
+    fn of(forward: &Forward, nodes: &[u32], job: &Job) -> Result<Self> {
+        let mut starts = vec![0; forward.edges.len() / forward.degree + 2];
+        forward
+            .edges
+            .iter()
+            .filter(|hit| hit.row() != NO_NODE)
+            .for_each(|hit| starts[hit.row() as usize + 2] += 1);
+        (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+        let mut edges = vec![Hit::new(0, 0.0); starts[starts.len() - 1]];
+        for part in nodes.chunks(1 << 16) {
+            job.report(0.0)?;
+            for &node in part {
+                for hit in forward.of(node) {
+                    let next = &mut starts[hit.row() as usize + 1];
+                    edges[*next] = Hit::new(node, hit.cost());
+                    *next += 1;
+                }
+            }
+        }
+        Ok(Self { starts, edges })
+    }
+
+    fn to(&self, node: u32) -> &[Hit] {
+        &self.edges[self.starts[node as usize]..self.starts[node as usize + 1]]
+    }
+}

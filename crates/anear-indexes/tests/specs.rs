@@ -1,0 +1,44 @@
+//! Specs print as they parse, and mistakes are named where they stand.
+
+use anear_indexes::Spec;
+
+#[test]
+fn specs_print_in_one_form() {
+    for (typed, canonical) in [
+        ("flat/f32", "flat/f32"),
+        (" fused / i8>residual/ i8 ", "fused(degree=32)/i8 > residual/i8"),
+        ("fused( 128, degree = 64 )/f16 > f32", "fused(width=128,degree=64)/f16 > f32"),
+        ("fused(degree=64,width=96)/i8", "fused(width=96,degree=64)/i8"),
+    ] {
+        assert_eq!(typed.parse::<Spec>().unwrap().to_string(), canonical);
+        assert_eq!(canonical.parse::<Spec>().unwrap().to_string(), canonical);
+    }
+}
+
+#[test]
+fn mistakes_are_named_where_they_stand() {
+    for (typed, message) in [
+        ("", "character 1: expected a word"),
+        ("flat/", "character 6: expected a word"),
+        ("flat/f32 >", "character 11: expected a word"),
+        ("flat/f32,", "character 9: expected '/', '>' or the end"),
+        ("flat", "character 1: an encoder must follow, as in flat/f16"),
+        ("f32", "f32 is not a structure; expected one of: flat, fused"),
+        ("flat/ f31", "character 7: f31 is not an encoder; expected one of: f32, f16"),
+        ("flat/i8 > f32/i8", "character 11: f32 is not a transform"),
+        ("flat/residual/i8", "character 6: residual needs an earlier stage"),
+        ("flat/i8 > residual/residual/i8", "residual is given twice"),
+        ("flat(3)/f32", "flat takes no options"),
+        ("fused(128/i8", "character 10: expected ',' or ')'"),
+        ("fused(width=)/i8", "character 13: expected a value"),
+        ("fused(100)/i8", "width must be a multiple of 32 from 32 to 1024, not 100"),
+        ("fused(128,64)/i8", "the option 64 needs a name; fused takes: width, degree"),
+        ("fused(128,width=64)/i8", "width is given twice"),
+        ("fused(m=16)/i8", "fused has no option m; it takes: width, degree"),
+        (&format!("flat/i8{}", " > f16".repeat(16)), "at most 16 stages"),
+        (&" ".repeat(5000), "at most 4096 bytes"),
+    ] {
+        let error = typed.parse::<Spec>().unwrap_err().to_string();
+        assert!(error.contains(message), "{typed:?} gave {error:?}");
+    }
+}

@@ -1,0 +1,98 @@
+//! Every encoder under every metric, against plain arithmetic.
+
+use anear_vectors::encode::Encoded;
+use anear_vectors::{Hit, Job, Metric, Random, Rows, Top, Vectors, scan};
+use proptest::prelude::{ProptestConfig, proptest};
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+use rand::{RngExt, SeedableRng};
+
+/// Stages, and the most that decoding may be off, as a share of the rows' spread.
+const STAGES: &[(&[&str], f64)] = &[
+    (&["f32"], 0.0),
+    (&["f16"], 1e-3),
+    (&["i8"], 1e-2),
+    (&["i8", "residual/i8"], 1e-4),
+    (&["f16", "residual/i8", "residual/f32"], 1e-6),
+];
+
+fn values(random: &mut Random, len: usize, scale: f32, offset: f32) -> Vec<f32> {
+    (0..len).map(|_| scale * (offset + random.random_range(-1.0..1.0))).collect()
+}
+
+fn encode(stages: &[&str], rows: &dyn Rows, metric: Metric) -> Encoded {
+    let next = |previous: Option<Encoded>, stage: &&str| {
+        Some(
+            Encoded::build(&stage.parse().unwrap(), rows, metric, previous.as_ref(), &Job::default())
+                .unwrap(),
+        )
+    };
+    stages.iter().fold(None, next).unwrap()
+}
+
+fn read(rows: &dyn Rows, row: usize) -> Vec<f32> {
+    rows.block(row..row + 1).values
+}
+
+fn plain_cost(metric: Metric, a: &[f32], b: &[f32]) -> f64 {
+    let pairs = a.iter().zip(b).map(|(&a, &b)| (f64::from(a), f64::from(b)));
+    pairs.map(|(a, b)| if metric == Metric::L2 { (a - b).powi(2) } else { -a * b }).sum()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn codes_decode_near_their_rows_and_score_as_decoded(
+        seed: u64,
+        (stages, error) in select(STAGES),
+        metric in select(&Metric::ALL[..]),
+        dimension in 1..100usize,
+        scale in select(&[1e-7f32, 1.0, 1e5][..]),
+    ) {
+        let (random, job) = (&mut Random::seed_from_u64(seed), Job::default());
+        let values = values(random, 40 * dimension, scale, 0.5);
+        let rows = Vectors::new(&values, dimension)?.checked(metric, "row", &job)?;
+        let (encoded, query, zero) = (encode(stages, &rows, metric), read(&rows, 0), vec![0.0; dimension]);
+        let size = (0..40).map(|row| plain_cost(Metric::L2, &read(&rows, row), &zero)).fold(0.0, f64::max);
+        let mut scorer = encoded.scorer();
+        scorer.prepare(&query);
+        for row in 0..40 {
+            let decoded = read(&encoded, row);
+            assert!(plain_cost(Metric::L2, &decoded, &read(&rows, row)) <= error * error * size);
+            assert!((f64::from(scorer.cost(row)) - plain_cost(metric, &query, &decoded)).abs() <= 2e-4 * size);
+        }
+    }
+
+    #[test]
+    fn a_batch_scan_gives_the_best_that_the_scorer_knows(
+        seed: u64,
+        (stages, _) in select(STAGES),
+        metric in select(&Metric::ALL[..]),
+        dimension in 1..70usize,
+        offset in select(&[0.0f32, 3.0, 1e3][..]),
+        keep in 1..30usize,
+    ) {
+        let (random, job) = (&mut Random::seed_from_u64(seed), Job::default());
+        let (rows, queries) = (values(random, 1500 * dimension, 1.0, offset), values(random, 23 * dimension, 1.0, offset));
+        let encoded = encode(stages, &Vectors::new(&rows, dimension)?.checked(metric, "row", &job)?, metric);
+        let queries = Vectors::new(&queries, dimension)?.checked(metric, "query", &job)?;
+        let mut scorer = encoded.scorer();
+        for (query, found) in scan::nearest(&encoded, &queries, keep, &job)?.into_iter().enumerate() {
+            scorer.prepare(&read(&queries, query));
+            let mut all: Vec<Hit> = (0..1500).map(|row| Hit::new(row, scorer.cost(row as usize))).collect();
+            all.sort();
+            assert_eq!(found, all[..keep]);
+        }
+    }
+
+    #[test]
+    fn a_top_keeps_the_least_costs_and_then_the_least_rows(seed: u64, keep in 1..40usize, count in 0..200u32) {
+        let (mut random, mut top) = (Random::seed_from_u64(seed), Top::new(keep));
+        let mut all: Vec<(i8, u32)> = (0..count).rev().map(|row| (random.random_range(-9..9), row)).collect();
+        all.iter().for_each(|&(cost, row)| top.offer(row, cost.into()));
+        all.sort();
+        all.truncate(keep);
+        assert_eq!(top.sorted().iter().map(|hit| (hit.cost() as i8, hit.row())).collect::<Vec<_>>(), all);
+    }
+}

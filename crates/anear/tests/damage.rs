@@ -1,0 +1,107 @@
+//! No damage to a file may give a panic or a silently different index.
+
+use anear::{BuildOptions, Error, Index, Metric, SearchOptions, Vectors};
+use rand::rngs::Xoshiro256PlusPlus as Random;
+use rand::{RngExt, SeedableRng};
+use serde_json::Value;
+
+const DIMENSION: usize = 6;
+const ROOTS: [usize; 2] = [64, 4096];
+
+fn saved(spec: &str, metric: Metric, rows: usize) -> (Vec<f32>, Vec<u8>) {
+    let mut random = Random::seed_from_u64(0);
+    let mut values: Vec<f32> = (0..rows * DIMENSION).map(|_| random.random()).collect();
+    values.copy_within(..5 * DIMENSION, 5 * DIMENSION);
+    let index = anear::build(
+        Vectors::new(&values, DIMENSION).unwrap(),
+        &BuildOptions::new().spec(spec).metric(metric),
+    );
+    (values, index.unwrap().to_bytes().unwrap())
+}
+
+#[test]
+fn a_flipped_byte_gives_an_error_or_the_same_index() {
+    let (_, whole) = saved("fused(32)/i8 > residual/i8", Metric::Cosine, 20);
+    let mut refused = 0;
+    for at in 0..whole.len() {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 1 << (at % 8);
+        match Index::from_bytes(&damaged) {
+            Ok(index) => assert_eq!(index.to_bytes().unwrap(), whole, "byte {at}"),
+            Err(Error::Format(_)) => refused += 1,
+            Err(other) => panic!("byte {at} gave {other}"),
+        }
+    }
+    assert!(refused > whole.len() / 2);
+}
+
+#[test]
+fn a_cut_file_is_refused() {
+    let (_, whole) = saved("flat/f16", Metric::L2, 20);
+    assert!((0..whole.len()).all(|len| matches!(Index::from_bytes(&whole[..len]), Err(Error::Format(_)))));
+}
+
+#[test]
+fn either_root_alone_opens_the_file() {
+    let (_, whole) = saved("flat/f16", Metric::L2, 20);
+    for root in ROOTS {
+        let mut damaged = whole.clone();
+        damaged[root..root + 32].fill(0);
+        assert_eq!(Index::from_bytes(&damaged).unwrap().to_bytes().unwrap(), whole);
+    }
+}
+
+/// Damages one section and makes every checksum valid again, by the layout that the manual gives.
+fn forged(whole: &[u8], random: &mut Random) -> Vec<u8> {
+    let table_offset = bytemuck::pod_read_unaligned::<u64>(&whole[ROOTS[0] + 8..][..8]) as usize;
+    let (mut file, mut table) =
+        (whole[..table_offset].to_vec(), serde_json::from_slice::<Value>(&whole[table_offset..]).unwrap());
+    let mut entries: Vec<_> =
+        table.as_object_mut().unwrap().iter_mut().filter(|(_, entry)| entry["bytes"] != 0).collect();
+    let (name, entry) = entries.swap_remove(random.random_range(0..entries.len()));
+    let [offset, len] = ["offset", "bytes"].map(|key| entry[key].as_u64().unwrap() as usize);
+    let section = &mut file[offset..offset + len];
+    for _ in 0..random.random_range(1..2 + len / 8) {
+        let byte = &mut section[random.random_range(0..len)];
+        *byte = match name.as_str() {
+            "manifest" if byte.is_ascii_digit() => random.random_range(b'0'..=b'9'),
+            "manifest" => *byte,
+            _ => [0, 0x7f, 0xff, random.random()][random.random_range(0..4)],
+        };
+    }
+    entry["checksums"] = [crc32fast::hash(section)].into();
+
+    let table = serde_json::to_vec(&table).unwrap();
+    let mut root = [1, table_offset as u64, table.len() as u64].map(u64::to_le_bytes).concat();
+    root.extend(crc32fast::hash(&table).to_le_bytes());
+    root.extend(crc32fast::hash(&root).to_le_bytes());
+    ROOTS.iter().for_each(|&at| file[at..at + root.len()].copy_from_slice(&root));
+    [file, table].concat()
+}
+
+#[test]
+fn nonsense_under_valid_checksums_never_panics() {
+    let mut random = Random::seed_from_u64(1);
+    for (spec, metric) in [
+        ("fused(32)/i8 > residual/f16", Metric::Ip),
+        ("fused(32)/f32", Metric::L2),
+        ("flat/i8 > f32", Metric::Cosine),
+    ] {
+        let (values, whole) = saved(spec, metric, 600);
+        let queries = Vectors::new(&values[..16 * DIMENSION], DIMENSION).unwrap();
+        let mut answered = 0;
+        for _ in 0..300 {
+            let Ok(index) = Index::from_bytes(&forged(&whole, &mut random)) else { continue };
+            assert!(index.info().bytes > 0);
+            for options in
+                [SearchOptions::new(), SearchOptions::new().effort(0.5), SearchOptions::new().exact(true)]
+            {
+                if let Ok(all) = index.search_batch(queries, 10, &options) {
+                    assert!(all.iter().flat_map(|hits| &hits.ids).all(|&id| id < 600));
+                    answered += 1;
+                }
+            }
+        }
+        assert!(answered > 300, "the forgeries did not reach the search");
+    }
+}

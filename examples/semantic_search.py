@@ -1,0 +1,113 @@
+"""Embed sentences with all-MiniLM-L6-v2, index them, and answer questions.
+
+By default the sentences are the docstrings of Python's standard library.
+"""
+
+import argparse
+import ast
+import random
+import re
+import sys
+import sysconfig
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+import anear
+
+MODEL = "Xenova/all-MiniLM-L6-v2"  # the ONNX export, which needs no PyTorch
+BATCH = 64
+
+
+class Embedder:
+    def __init__(self) -> None:
+        self.tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+        self.tokenizer.enable_truncation(128)
+        self.tokenizer.enable_padding()
+        self.model = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+
+    def __call__(self, texts: list[str]) -> NDArray[np.float32]:
+        vectors = np.empty((len(texts), 384), np.float32)
+        by_length = np.argsort([len(text) for text in texts])  # less padding
+        for start in range(0, len(texts), BATCH):
+            rows = by_length[start : start + BATCH]
+            encoded = self.tokenizer.encode_batch([texts[row] for row in rows])
+            ids = np.array([each.ids for each in encoded])
+            mask = np.array([each.attention_mask for each in encoded])
+            inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+            vectors[rows] = (self.model.run(None, inputs)[0] * mask[:, :, None]).sum(axis=1)
+        return vectors
+
+
+def library_sentences() -> Iterator[str]:
+    root = Path(sysconfig.get_path("stdlib"))
+    for path in sorted(root.rglob("*.py")):
+        if {"site-packages", "test", "tests", "idlelib", "lib2to3"} & set(path.relative_to(root).parts):
+            continue
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+                for sentence in re.split(r"(?<=\.) ", " ".join((ast.get_docstring(node) or "").split())):
+                    if 20 < len(sentence) < 200:
+                        yield f"{getattr(node, 'name', path.stem)}: {sentence}"
+
+
+def report_speed(index: anear.Index, queries: NDArray[np.float32]) -> None:
+    found = {}
+    for name, exact in (("exact", True), ("default", False)):
+        start = time.perf_counter()
+        found[name] = [index.search(query, k=10, exact=exact, threads=1).ids for query in queries]
+        speed = len(queries) / (time.perf_counter() - start)
+        recall = np.mean([np.isin(*pair).mean() for pair in zip(found["exact"], found[name], strict=True)])
+        print(f"{name:>8} search: {speed:9,.0f} queries/s on one thread, recall@10 {recall:.3f}")
+
+
+def questions(given: list[str]) -> Iterator[str]:
+    if given or not sys.stdin.isatty():
+        yield from given or ["How do I delete a folder and everything in it?"]
+        return
+    try:
+        while question := input("\nAsk a question, or press Enter to stop: ").strip():
+            yield question
+    except EOFError:
+        return
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("question", nargs="*", help="asked at a prompt if there is none")
+    parser.add_argument("--text", type=Path, help="a UTF-8 file of your own, one passage per line")
+    arguments = parser.parse_args()
+
+    try:
+        lines = arguments.text.read_text("utf-8-sig").splitlines() if arguments.text else library_sentences()
+    except (OSError, UnicodeError) as cause:
+        parser.error(f"cannot read {arguments.text}: {cause}")
+    passages = sorted({line.strip() for line in lines} - {""})
+    if not passages:
+        parser.error(f"{arguments.text} has no text")
+    embed = Embedder()
+    print(f"Embedding {len(passages):,} passages...", flush=True)
+    vectors = embed(passages)
+
+    start = time.perf_counter()
+    index = anear.build(vectors, metric="cosine")
+    print(f"Built {index.info()['spec']} in {time.perf_counter() - start:.1f} s")
+    # The second half of a passage makes a query that is like the rows but is none of them.
+    halves = [text[len(text) // 2 :] for text in random.Random(0).sample(passages, min(500, len(passages)))]
+    report_speed(index, embed(halves))
+
+    for question in questions([" ".join(arguments.question)] if arguments.question else []):
+        hits = index.search(embed([question])[0], k=5)
+        print(f"\n{question}")
+        for row, score in zip(hits.ids, hits.scores, strict=True):
+            print(f"  {score:.2f}  {passages[row]}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""Seeded collections, and brute force in 64 bits to judge searches by."""
+
+import numpy as np
+
+METRICS = ["cosine", "ip", "l2"]
+
+
+def embeddings(rows, dimension=48, seed=0, rank=10):
+    """Rows near a curved surface of few dimensions, as a model's are. All seeds share the surface."""
+    surface, random = np.random.default_rng(99), np.random.default_rng(seed)
+    hidden = np.tanh(random.normal(size=(rows, rank)) @ surface.normal(size=(rank, 32)) / 2)
+    vectors = hidden @ surface.normal(size=(32, dimension)) / 4 + 0.05 * random.normal(size=(rows, dimension))
+    return vectors.astype(np.float32)
+
+
+def true_scores(rows, queries, metric):
+    rows, queries = np.asarray(rows, np.float64), np.asarray(queries, np.float64)
+    if metric == "l2":
+        centre = np.median(rows, axis=0)
+        rows, queries = rows - centre, queries - centre
+        return 2 * queries @ rows.T - (rows**2).sum(axis=1) - (queries**2).sum(axis=1, keepdims=True)
+    if metric == "cosine":
+        rows, queries = (
+            x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300) for x in (rows, queries)
+        )
+    return queries @ rows.T
+
+
+def recall(hits, scores):
+    """The share of `hits` that are among the true best, given all true `scores`. Ties count."""
+    k = hits.ids.shape[1]
+    assert all(len(set(ids)) == k for ids in hits.ids.tolist()), "a row was returned twice"
+    last = np.partition(scores, -k, axis=1)[:, -k, None]
+    return (np.take_along_axis(scores, hits.ids, axis=1) >= last - 1e-6 * np.abs(last)).mean()
+
+
+def assert_scores_right(hits, scores, tolerance=1e-4):
+    """Scores are sorted, and true to within `tolerance` of the spread of each query's scores."""
+    assert (np.diff(hits.scores, axis=1) <= 0).all()
+    true = np.take_along_axis(scores, hits.ids, axis=1)
+    allowed = tolerance * np.ptp(scores, axis=1, keepdims=True) + 1e-6 * np.abs(true)
+    assert (np.abs(hits.scores - true) <= allowed).all()
+
+
+def assert_same(hits, other):
+    np.testing.assert_array_equal(hits.ids, other.ids)
+    np.testing.assert_array_equal(hits.scores, other.scores)
