@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from systems import PEERS, Built, Floats, named
 from threadpoolctl import threadpool_limits
+
+from systems import PEERS, Built, Floats, named
 
 RECALLS = (0.9, 0.95, 0.99)
 ROUNDS = 3

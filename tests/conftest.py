@@ -1,7 +1,7 @@
 import pytest
-from oracle import embeddings
 
 import anear
+from oracle import embeddings
 
 
 @pytest.fixture(scope="session")

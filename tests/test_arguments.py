@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from oracle import assert_same
 
 import anear
+from oracle import assert_same
 
 ROWS = np.random.default_rng(0).integers(0, 100, (50, 6)).astype(np.float32)
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracle import true_scores
 
 import anear
+from oracle import true_scores
 
 COMMAND = Path(sys.executable).with_name("anear")
 
 
 def run(folder, line):
-    return subprocess.run([COMMAND, *line.split()], cwd=folder, capture_output=True, text=True)
+    return subprocess.run([COMMAND, *line.split()], cwd=folder, capture_output=True, text=True, check=False)
 
 
 def lines(folder, line):

@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from oracle import assert_same
 
 import anear
+from oracle import assert_same
 
 
 @pytest.mark.parametrize("options", [{}, {"mmap": True}, {"mmap": True, "verify": False}])

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from oracle import METRICS, assert_scores_right, embeddings, recall, true_scores
 
 import anear
+from oracle import METRICS, assert_scores_right, embeddings, recall, true_scores
 
 ROWS, QUERIES = 12_000, 300
 SPECS = ["auto", "fused/f32", "fused/i8 > f32"]

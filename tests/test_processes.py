@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from oracle import assert_same, recall, true_scores
 
 import anear
+from oracle import assert_same, recall, true_scores
 
 
 def test_threads_share_an_index(index, queries):
@@ -79,7 +79,12 @@ print(flush=True)
 def run_at_level(level, program, folder):
     environment = os.environ | {"ANEAR_SIMD": level}
     return subprocess.run(
-        [sys.executable, "-c", program], cwd=folder, env=environment, capture_output=True, text=True
+        [sys.executable, "-c", program],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=False,
     )
 
 

@@ -2,9 +2,9 @@ import pickle
 
 import numpy as np
 import pytest
-from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall, true_scores
 
 import anear
+from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall, true_scores
 
 
 @pytest.mark.parametrize("metric", METRICS)

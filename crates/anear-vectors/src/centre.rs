@@ -6,14 +6,17 @@ use crate::store::Sections;
 use crate::{Job, Metric, Result, Rows};
 
 const SAMPLE: usize = 4096;
+/// A centre nearer to the origin than this pulls little, so that no pull overflows.
+const LEAST_SQUARED_LENGTH: f32 = 1e-30;
 
 /// A point to measure from, and how a metric's cost splits around it.
 ///
-/// With `q` and `x` taken from the centre, every metric's cost is
-/// `cost(query, centre) + bias(x) - weight * ⟨q, x⟩`.
+/// With `x` a row less the centre, and `q` a query less `pull` times the centre, every metric's cost is
+/// `cost(query, centre) + pull * bias(x) - weight * ⟨q, x⟩`. Under `l2` that needs a pull of 1.
 #[derive(Clone, Debug)]
 pub struct Centre {
     point: Vec<f32>,
+    squared_length: f32,
     metric: Metric,
 }
 
@@ -27,7 +30,11 @@ impl Centre {
             rows.read(row as usize, &mut values);
             floats::squared_distance(&first, &values).to_bits()
         });
-        Self { point: mean(rows, &sample[..sample.len() - sample.len() / 100]), metric }
+        Self::at(mean(rows, &sample[..sample.len() - sample.len() / 100]), metric)
+    }
+
+    fn at(point: Vec<f32>, metric: Metric) -> Self {
+        Self { squared_length: floats::dot(&point, &point), point, metric }
     }
 
     /// The metric whose cost it splits.
@@ -44,6 +51,23 @@ impl Centre {
     #[inline]
     pub fn shift(&self, vector: &[f32], out: &mut [f32]) {
         floats::subtract(vector, &self.point, out);
+    }
+
+    /// The pull that leaves `query` shortest, however long it is beside the rows.
+    #[inline]
+    pub fn pull(&self, query: &[f32]) -> f32 {
+        if self.metric == Metric::L2 {
+            1.0
+        } else {
+            floats::dot(query, &self.point) / self.squared_length.max(LEAST_SQUARED_LENGTH)
+        }
+    }
+
+    /// Writes `query` less `pull` times the centre.
+    #[inline]
+    pub fn shift_query(&self, query: &[f32], pull: f32, out: &mut [f32]) {
+        out.copy_from_slice(query);
+        floats::add_scaled(out, -pull, &self.point);
     }
 
     /// The part of the cost that depends on the query alone.
@@ -74,7 +98,7 @@ impl Centre {
 
     /// Reads what [`save`](Self::save) wrote.
     pub fn load(sections: &Sections, dimension: usize, metric: Metric) -> Result<Self> {
-        Ok(Self { point: sections.values("centre", dimension)?, metric })
+        Ok(Self::at(sections.values("centre", dimension)?, metric))
     }
 }
 

@@ -157,6 +157,8 @@ impl Doubt {
 struct Sketched<'a> {
     centre: &'a Centre,
     centre_length: f32,
+    /// One for all queries, since they share the rows' biases.
+    pull: f32,
     sketch: Sketch,
     /// Each query's doubt, and its cost at the centre.
     queries: Vec<(Doubt, f32)>,
@@ -165,21 +167,24 @@ struct Sketched<'a> {
 impl<'a> Sketched<'a> {
     fn of(queries: &Matrix, centre: &'a Centre) -> Result<Self> {
         let (mut sketch, mut shifted) = (Sketch::zeros(queries.count(), queries.columns)?, queries.buffer());
+        let pull = queries.rows().map(|query| centre.pull(query)).sum::<f32>() / queries.count() as f32;
         let describe = |(at, query)| {
-            centre.shift(query, &mut shifted);
+            centre.shift_query(query, pull, &mut shifted);
             (Doubt::sketching(&mut shifted, &mut sketch, at), centre.cost(query))
         };
         let queries = queries.rows().enumerate().map(describe).collect();
         let centre_length = floats::dot(centre.point(), centre.point()).sqrt();
-        Ok(Self { centre, centre_length, sketch, queries })
+        Ok(Self { centre, centre_length, pull, sketch, queries })
     }
 
     /// The largest `bias - ⟨q, x⟩` that can still mean a cost within `cutoff`.
     fn limit(&self, query: usize, cutoff: f32, rows: Doubt) -> f32 {
         let (doubt, at_centre) = self.queries[query];
-        let offset = if self.centre.metric() == Metric::L2 { 0.0 } else { self.centre_length };
-        let float_rounding =
-            1e-5 * (offset + doubt.length + rows.length) * (offset + rows.length) + 1e-5 * at_centre.abs();
+        let (query_length, row_length) = match self.centre.metric() {
+            Metric::L2 => (doubt.length + rows.length, rows.length),
+            _ => (doubt.length + self.pull.abs() * self.centre_length, rows.length + self.centre_length),
+        };
+        let float_rounding = 1e-5 * (query_length * row_length + at_centre.abs());
         let sketch_rounding = doubt.error * rows.length + doubt.length * rows.error;
         (cutoff - at_centre) / self.centre.weight() + sketch_rounding + float_rounding
     }
@@ -213,7 +218,7 @@ impl<'a> Worker<'a> {
                 .for_each(|(scorer, top)| scorer.scan(part.clone(), top));
             return Ok(());
         };
-        let doubt = self.fill_panel(rows, part.clone(), sketched.centre)?;
+        let doubt = self.fill_panel(rows, part.clone(), sketched)?;
         for group in Job::ranges(self.tops.len(), TILE_ROWS) {
             let queries: [usize; TILE_ROWS] = std::array::from_fn(|at| (group.start + at).min(group.end - 1));
             let limits = queries.map(|query| sketched.limit(query, self.tops[query].cutoff(), doubt));
@@ -229,7 +234,12 @@ impl<'a> Worker<'a> {
     }
 
     /// Packs `part` into the panel, and returns a doubt that covers all of it.
-    fn fill_panel(&mut self, rows: &dyn Scored, part: Range<usize>, centre: &Centre) -> Result<Doubt> {
+    fn fill_panel(
+        &mut self,
+        rows: &dyn Scored,
+        part: Range<usize>,
+        &Sketched { centre, pull, .. }: &Sketched,
+    ) -> Result<Doubt> {
         let mut sketch = Sketch::zeros(part.len(), rows.dimension())?;
         let (mut values, mut shifted, mut most) = (rows.buffer(), rows.buffer(), Doubt::default());
         let mut biases = Vec::with_capacity(part.len());
@@ -237,7 +247,7 @@ impl<'a> Worker<'a> {
             rows.read(row, &mut values);
             rows.prefetch((row + 2).min(rows.count() - 1));
             centre.shift(&values, &mut shifted);
-            biases.push(centre.bias(&shifted) / centre.weight());
+            biases.push(pull * centre.bias(&shifted) / centre.weight());
             let doubt = Doubt::sketching(&mut shifted, &mut sketch, at);
             most = Doubt { length: most.length.max(doubt.length), error: most.error.max(doubt.error) };
         }

@@ -112,7 +112,7 @@ impl Structure for Fused {
     }
 
     fn dial(&self) -> Option<Dial> {
-        Some(Dial { name: "slack", least: -0.08, least_default: 0.0, step: 0.04 })
+        Some(Dial { name: "slack", least: -0.2, least_default: 0.0, step: 0.06 })
     }
 
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {

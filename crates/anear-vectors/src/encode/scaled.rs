@@ -133,7 +133,7 @@ impl<V: Value> Encoder for Scaled<V> {
     fn scorer(self: Arc<Self>) -> Box<dyn Scorer> {
         let dimension = self.centre.point().len();
         let (shifted, query) = (vec![0.0; dimension], vec![V::Query::default(); dimension]);
-        Box::new(ScaledScorer { encoder: self, shifted, query, weight: 0.0, at_centre: 0.0 })
+        Box::new(ScaledScorer { encoder: self, shifted, query, pull: 0.0, weight: 0.0, at_centre: 0.0 })
     }
 
     fn save(&self) -> Sections {
@@ -145,6 +145,7 @@ struct ScaledScorer<V: Value> {
     encoder: Arc<Scaled<V>>,
     shifted: Vec<f32>,
     query: Vec<V::Query>,
+    pull: f32,
     weight: f32,
     at_centre: f32,
 }
@@ -152,7 +153,8 @@ struct ScaledScorer<V: Value> {
 impl<V: Value> Scorer for ScaledScorer<V> {
     fn prepare(&mut self, query: &[f32]) {
         let centre = &self.encoder.centre;
-        centre.shift(query, &mut self.shifted);
+        self.pull = centre.pull(query);
+        centre.shift_query(query, self.pull, &mut self.shifted);
         self.weight = centre.weight() * V::hold_query(&self.shifted, &mut self.query);
         self.at_centre = centre.cost(query);
     }
@@ -160,6 +162,6 @@ impl<V: Value> Scorer for ScaledScorer<V> {
     #[inline]
     fn cost(&self, code: &[u8]) -> f32 {
         let (values, step, bias) = split::<V>(code);
-        self.at_centre + (bias - self.weight * V::dot(&self.query, values) * step)
+        self.at_centre + (self.pull * bias - self.weight * V::dot(&self.query, values) * step)
     }
 }

@@ -17,6 +17,7 @@ const MOST_RISE: f64 = 1.8;
 const MOST_TRIES: usize = 60;
 /// More candidates are worth rescoring if they find this share of what is still missed.
 const WORTHWHILE: f64 = 0.08;
+const MOST_BLIND_SURPLUS: f32 = 4096.0;
 
 /// Measures points of rising work. There is at least one.
 pub(super) fn climb(cascade: &Cascade, rows: &dyn Rows, probes: &Probes, job: &Job) -> Result<Vec<Point>> {
@@ -66,15 +67,21 @@ impl Ladder<'_> {
     }
 
     fn with_enough_candidates(&self, mut point: Point) -> Result<Point> {
+        let mut surplus = point.surplus;
         while self.cascade.stages().count() > 1
             && point.recall < 1.0
-            && (point.surplus as usize) < self.rows.count()
+            && (surplus as usize) < self.rows.count()
         {
-            let wider = self.measure(point.reach, 2.0 * point.surplus + 1.0)?;
-            if wider.recall - point.recall < WORTHWHILE * (1.0 - point.recall) {
+            surplus = 2.0 * surplus + 1.0;
+            let wider = self.measure(point.reach, surplus)?;
+            // A scan is the last resort, so it does not give up at the first step that gains little.
+            let may_yet_gain =
+                point.reach.is_none() && point.assured < GOOD_RECALL && surplus < MOST_BLIND_SURPLUS;
+            if wider.recall - point.recall >= WORTHWHILE * (1.0 - point.recall) {
+                point = wider;
+            } else if !may_yet_gain {
                 break;
             }
-            point = wider;
         }
         Ok(point)
     }

@@ -16,12 +16,14 @@ type Collapsed = (Vec<Vec<u32>>, Vec<(u32, u32)>);
 pub(super) fn into_cells(sketch: &Sketch, job: &Job) -> Result<Collapsed> {
     let mut leaders: Vec<u32> = (0..sketch.count() as u32).collect();
     let mut groups = vec![leaders.clone()];
-    for _ in 0..MOST_ROUNDS {
+    for round in 0..MOST_ROUNDS {
+        // Later rounds join only much nearer rows, so that chains of twins stay short.
+        let share = if round == 0 { 1.0 } else { 0.1 };
         let mut members = groups.concat();
         members.sort_unstable();
         groups = partition(sketch, &members, CELL_ROWS, job)?;
         let pairs = job
-            .map(groups.iter_mut(), Tile::default, |tile, group| Ok(take_twins(sketch, group, tile)))?
+            .map(groups.iter_mut(), Tile::default, |tile, group| Ok(take_twins(sketch, group, share, tile)))?
             .concat();
         pairs.iter().for_each(|&(leader, twin)| leaders[twin as usize] = leader);
         if pairs.len() as f32 <= REPEAT_SHARE * members.len() as f32 {
@@ -33,8 +35,8 @@ pub(super) fn into_cells(sketch: &Sketch, job: &Job) -> Result<Collapsed> {
     Ok((groups, leaders.into_iter().zip(0..).filter(|(leader, row)| leader != row).collect()))
 }
 
-/// Removes from `group` each row that lies within rounding error of an earlier one that stays.
-fn take_twins(sketch: &Sketch, group: &mut Vec<u32>, tile: &mut Tile) -> Vec<(u32, u32)> {
+/// Removes from `group` each row that lies within a `share` of rounding error of an earlier one that stays.
+fn take_twins(sketch: &Sketch, group: &mut Vec<u32>, share: f32, tile: &mut Tile) -> Vec<(u32, u32)> {
     let (panel, mut pairs, mut stays) = (panel_of(sketch, group), Vec::new(), vec![true; group.len()]);
     for part in Job::ranges(group.len(), TILE_ROWS) {
         let rows: [usize; TILE_ROWS] =
@@ -43,7 +45,7 @@ fn take_twins(sketch: &Sketch, group: &mut Vec<u32>, tile: &mut Tile) -> Vec<(u3
             // Rounding two near rows apart adds step² / 6 per dimension to their squared distance.
             let blur = sketch.get(row).step.powi(2) * sketch.dimension() as f32 / 3.0;
             let own = sketch.squared_length(row);
-            (blur.min(1e-2 * own).max(1e-4 * own) - own) / 2.0
+            (share * blur.min(1e-2 * own).max(1e-4 * own) - own) / 2.0
         });
         panel.costs(&rows.map(|row| sketch.get(row)), limits, tile);
         for (at, leader) in part.enumerate() {

@@ -18,10 +18,20 @@ const NODES_PER_TASK: usize = 256;
 pub(super) struct Forward {
     edges: Vec<Hit>,
     degree: usize,
+    spacings: Vec<f32>,
 }
 
 impl Forward {
-    fn of(&self, node: u32) -> impl Iterator<Item = Hit> {
+    pub fn rows(&self) -> usize {
+        self.spacings.len()
+    }
+
+    /// The squared distance from `node` to its tenth neighbour.
+    pub fn spacing(&self, node: u32) -> f32 {
+        self.spacings[node as usize]
+    }
+
+    pub fn of(&self, node: u32) -> impl Iterator<Item = Hit> {
         self.edges[node as usize * self.degree..][..self.degree]
             .iter()
             .copied()
@@ -41,14 +51,22 @@ pub(super) fn to_nearest(
         (vec![Hit::new(NO_NODE, 0.0); sketch.count() * degree], finder.block_rows(nodes.len()));
     let mut lists = records_of(&mut edges, degree, nodes);
     let start = || (Scratch::default(), Pruner::new(sketch));
-    job.run(nodes.chunks(block).zip(lists.chunks_mut(block)), start, |(scratch, pruner), (nodes, lists)| {
+    let tasks = nodes.chunks(block).zip(lists.chunks_mut(block));
+    let found = job.map(tasks, start, |(scratch, pruner), (nodes, lists)| {
+        let mut spacings = Vec::with_capacity(nodes.len());
         finder.for_each(nodes, candidates, scratch, |at, near| {
             let kept = pruner.prune(near, degree, &TOLERANCES);
             lists[at].1[..kept.len()].copy_from_slice(kept);
+            spacings.push(near.get(9).or(near.last()).map_or(0.0, |hit| hit.cost()));
         });
-        Ok(())
+        Ok(spacings)
     })?;
-    Ok(Forward { edges, degree })
+    let mut spacings = vec![0.0; sketch.count()];
+    nodes
+        .iter()
+        .zip(found.into_iter().flatten())
+        .for_each(|(&node, spacing)| spacings[node as usize] = spacing);
+    Ok(Forward { edges, degree, spacings })
 }
 
 /// Prunes each node's forward edges together with those that point at it.
@@ -85,7 +103,7 @@ struct Backward {
 
 impl Backward {
     fn of(forward: &Forward, nodes: &[u32], job: &Job) -> Result<Self> {
-        let mut starts = vec![0; forward.edges.len() / forward.degree + 2];
+        let mut starts = vec![0; forward.rows() + 2];
         forward
             .edges
             .iter()

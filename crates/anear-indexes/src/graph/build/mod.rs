@@ -7,6 +7,7 @@ mod cells;
 mod collapse;
 mod connect;
 mod geometry;
+mod islands;
 mod link;
 mod nearest;
 
@@ -26,8 +27,9 @@ pub(crate) fn by_products(rows: &dyn Rows, stored: &Encoded, degree: usize, job:
     let sketch = geometry::sketch(rows, stored.metric(), &clustering)?;
     let (groups, twins) = collapse::into_cells(&sketch, &clustering)?;
     let finder = Finder::new(&sketch, groups, &clustering)?;
-    let (nodes, entries) = (finder.cells().members(), finder.cells().representatives(&sketch, ENTRIES));
+    let (nodes, mut entries) = (finder.cells().members(), finder.cells().representatives(&sketch, ENTRIES));
     let forward = link::to_nearest(&sketch, finder, &nodes, degree, &job.step("linking"))?;
+    islands::add_entries(&forward, &nodes, &mut entries);
     let edges = link::both_ways(&sketch, &forward, &nodes, &job.step("pruning"))?;
     let mut graph = Graph { edges, entries, nodes, twins: Twins::new(twins, stored) };
     connect::every_node(&mut graph, &job.step("connecting"))?;

@@ -1,0 +1,47 @@
+//! Clusters that lie far from all others. Nothing outside one leads towards it, so each needs an entry.
+
+use super::link::Forward;
+
+/// An edge joins its ends if its squared length is within this factor of the spacing at both.
+const JOINING: f32 = 3.0;
+/// Every query scores every entry, which stops paying beyond this many. The largest islands get them.
+const MOST_ISLANDS: usize = 8192;
+/// A smaller group has so many edges outwards that it is found as a single row would be.
+const LEAST_ROWS: u32 = 8;
+
+/// Adds an entry for each island that has none.
+pub(super) fn add_entries(forward: &Forward, nodes: &[u32], entries: &mut Vec<u32>) {
+    let mut sets = Sets((0..forward.rows() as u32).collect());
+    for &node in nodes {
+        for edge in forward.of(node) {
+            if edge.cost() <= JOINING * forward.spacing(node).min(forward.spacing(edge.row())) {
+                sets.join(node, edge.row());
+            }
+        }
+    }
+    let mut sizes = vec![0; forward.rows()];
+    nodes.iter().for_each(|&node| sizes[sets.root(node) as usize] += 1);
+    entries.iter().for_each(|&entry| sizes[sets.root(entry) as usize] = 0);
+    let mut islands: Vec<u32> =
+        nodes.iter().copied().filter(|&root| sizes[root as usize] >= LEAST_ROWS).collect();
+    islands.sort_by_key(|&root| std::cmp::Reverse(sizes[root as usize]));
+    entries.extend(islands.into_iter().take(MOST_ISLANDS));
+}
+
+/// Disjoint sets: each row's parent.
+struct Sets(Vec<u32>);
+
+impl Sets {
+    fn root(&mut self, mut row: u32) -> u32 {
+        while self.0[row as usize] != row {
+            let above = self.0[self.0[row as usize] as usize];
+            (self.0[row as usize], row) = (above, above);
+        }
+        row
+    }
+
+    fn join(&mut self, a: u32, b: u32) {
+        let (a, b) = (self.root(a), self.root(b));
+        self.0[a.max(b) as usize] = a.min(b);
+    }
+}
