@@ -23,6 +23,8 @@ use crate::graph::{Graph, records_of};
 const NODES_PER_TASK: usize = 128;
 /// How much the node itself counts in `p`.
 const NODE_SHARE: f32 = 0.2;
+/// An edge counts in `p` up to this many times the squared length of the third shortest.
+const LONGEST_IN_MEAN: f32 = 16.0;
 
 /// How edges are coded.
 #[derive(Clone, Copy)]
@@ -101,6 +103,8 @@ struct Coder<'a> {
     centre: &'a Centre,
     projected: &'a Projected,
     neighbours: Vec<f32>,
+    lengths: Vec<f32>,
+    values: Vec<f32>,
     node: Vec<f32>,
     mean: Vec<f32>,
     projected_origin: Vec<f32>,
@@ -117,6 +121,8 @@ impl<'a> Coder<'a> {
             centre: code.centre,
             projected,
             neighbours: Vec::new(),
+            lengths: Vec::new(),
+            values: rows.buffer(),
             node: rows.buffer(),
             mean: rows.buffer(),
             projected_origin: vec![0.0; projected.width],
@@ -130,23 +136,19 @@ impl<'a> Coder<'a> {
     /// Writes the header and the blocks for the edges from `node` to `targets`.
     fn write(&mut self, node: Option<u32>, targets: &[u32], shape: Shape, record: &mut [u8]) {
         let targets = if targets.is_empty() { node.as_slice() } else { targets };
-        self.gather(targets, if node.is_some() { 1.0 - NODE_SHARE } else { 1.0 });
+        self.gather(node, targets);
         let (mut header, weight) = (Header::default(), self.centre.weight());
         let mut shared = 0.0;
         self.projected_origin.fill(0.0);
         if let Some(node) = node {
-            self.rows.read(node as usize, &mut self.node);
-            floats::add_scaled(&mut self.node, -1.0, self.centre.point());
-            let (values, summary) = self.projected.get(node);
-            floats::add_scaled(&mut self.mean, NODE_SHARE, &self.node);
-            floats::add_scaled(&mut self.projected_mean, NODE_SHARE * summary.step, values);
+            let summary = self.projected.get(node).1;
             let along = floats::dot(&self.mean, &self.node);
             // The bound keeps a node near the centre from magnifying the error of its own cost.
             header.carry =
                 (along / floats::dot(&self.node, &self.node).max(f32::MIN_POSITIVE)).clamp(-2.0, 2.0);
             header.length = summary.length;
             shared = header.carry * (weight * along - summary.bias);
-            floats::add_scaled(&mut self.projected_origin, header.carry * summary.step, values);
+            self.projected.add_to(node, header.carry, &mut self.projected_origin);
         }
 
         self.offsets.clear();
@@ -174,24 +176,42 @@ impl<'a> Coder<'a> {
         self.write_factors(header, node.unwrap_or(targets[0]), targets, shape, record);
     }
 
-    /// Reads `targets` and takes a `share` of their mean, both whole and projected.
-    fn gather(&mut self, targets: &[u32], share: f32) {
-        let share = share / targets.len() as f32;
-        self.neighbours.resize(targets.len() * self.mean.len(), 0.0);
+    /// Reads `node` and `targets`, and takes their mean, both whole and projected.
+    fn gather(&mut self, node: Option<u32>, targets: &[u32]) {
+        let dimension = self.mean.len();
+        self.neighbours.resize(targets.len() * dimension, 0.0);
+        self.lengths.clear();
         self.mean.fill(0.0);
         self.projected_mean.fill(0.0);
-        for (at, (&target, neighbour)) in
-            targets.iter().zip(self.neighbours.chunks_mut(self.mean.len())).enumerate()
-        {
+        if let Some(node) = node {
+            self.rows.read(node as usize, &mut self.values);
+            self.centre.shift(&self.values, &mut self.node);
+            floats::scale(&self.node, NODE_SHARE, &mut self.mean);
+            self.projected.add_to(node, NODE_SHARE, &mut self.projected_mean);
+        }
+        for (at, (&target, neighbour)) in targets.iter().zip(self.neighbours.chunks_mut(dimension)).enumerate() {
             if let Some(&next) = targets.get(at + 1) {
                 self.rows.prefetch(next as usize);
                 prefetch(self.projected.get(next).0);
             }
-            self.rows.read(target as usize, &mut self.node);
-            self.centre.shift(&self.node, neighbour);
-            floats::add_scaled(&mut self.mean, share, neighbour);
-            let (values, summary) = self.projected.get(target);
-            floats::add_scaled(&mut self.projected_mean, share * summary.step, values);
+            self.rows.read(target as usize, &mut self.values);
+            self.centre.shift(&self.values, neighbour);
+            self.lengths.push(node.map_or(0.0, |_| floats::squared_distance(&self.node, neighbour)));
+        }
+
+        // An edge that leaves the node's cluster would drag the mean away from the queries that get here.
+        let mut shortest = [f32::INFINITY; 3];
+        for &length in &self.lengths {
+            shortest[2] = shortest[2].min(length);
+            shortest.sort_by(f32::total_cmp);
+        }
+        let is_near = |length: &f32| *length <= LONGEST_IN_MEAN * shortest[2];
+        let share = node.map_or(1.0, |_| 1.0 - NODE_SHARE) / self.lengths.iter().filter(|length| is_near(length)).count() as f32;
+        for ((&target, neighbour), length) in targets.iter().zip(self.neighbours.chunks(dimension)).zip(&self.lengths) {
+            if is_near(length) {
+                floats::add_scaled(&mut self.mean, share, neighbour);
+                self.projected.add_to(target, share, &mut self.projected_mean);
+            }
         }
     }
 

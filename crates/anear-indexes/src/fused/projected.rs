@@ -61,6 +61,12 @@ impl Projected {
         lengths.get(lengths.len() * 99 / 100).copied().unwrap_or(0.0)
     }
 
+    /// Adds `scale` times a row to `sums`.
+    pub fn add_to(&self, row: u32, scale: f32, sums: &mut [f32]) {
+        let (values, summary) = self.get(row);
+        floats::add_scaled(sums, scale * summary.step, values);
+    }
+
     #[inline]
     pub fn get(&self, row: u32) -> (&[f16], Summary) {
         let values = &self.values[row as usize * self.width * 2..][..self.width * 2];

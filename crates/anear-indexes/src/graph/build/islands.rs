@@ -2,8 +2,12 @@
 
 use super::link::Forward;
 
-/// An edge joins its ends if its squared length is within this factor of the spacing at both.
-const JOINING: f32 = 3.0;
+/// An edge joins its ends if its squared length is within such a factor of the spacing at both.
+const APART: f32 = 3.0;
+const FAR_APART: f32 = 30.0;
+/// Walks find the odd tight group in a sea of other rows. Where this share of the rows is in such
+/// groups there is no sea, and being merely apart is enough to be missed.
+const NO_SEA_SHARE: f32 = 0.3;
 /// Every query scores every entry, which stops paying beyond this many. The largest islands get them.
 const MOST_ISLANDS: usize = 8192;
 /// A smaller group has so many edges outwards that it is found as a single row would be.
@@ -11,10 +15,18 @@ const LEAST_ROWS: u32 = 8;
 
 /// Adds an entry for each island that has none.
 pub(super) fn add_entries(forward: &Forward, nodes: &[u32], entries: &mut Vec<u32>) {
+    let (apart, rows) = without_entry(forward, nodes, entries, APART);
+    let is_sea = (rows as f32) < NO_SEA_SHARE * nodes.len() as f32;
+    let islands = if is_sea && rows > 0 { without_entry(forward, nodes, entries, FAR_APART).0 } else { apart };
+    entries.extend(islands.into_iter().take(MOST_ISLANDS));
+}
+
+/// A node of each island that lacks an entry, the largest first, and how many nodes those islands have.
+fn without_entry(forward: &Forward, nodes: &[u32], entries: &[u32], joining: f32) -> (Vec<u32>, u32) {
     let mut sets = Sets((0..forward.rows() as u32).collect());
     for &node in nodes {
         for edge in forward.of(node) {
-            if edge.cost() <= JOINING * forward.spacing(node).min(forward.spacing(edge.row())) {
+            if edge.cost() <= joining * forward.spacing(node).min(forward.spacing(edge.row())) {
                 sets.join(node, edge.row());
             }
         }
@@ -25,7 +37,8 @@ pub(super) fn add_entries(forward: &Forward, nodes: &[u32], entries: &mut Vec<u3
     let mut islands: Vec<u32> =
         nodes.iter().copied().filter(|&root| sizes[root as usize] >= LEAST_ROWS).collect();
     islands.sort_by_key(|&root| std::cmp::Reverse(sizes[root as usize]));
-    entries.extend(islands.into_iter().take(MOST_ISLANDS));
+    let rows = islands.iter().map(|&root| sizes[root as usize]).sum();
+    (islands, rows)
 }
 
 /// Disjoint sets: each row's parent.
