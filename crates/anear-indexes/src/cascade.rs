@@ -15,7 +15,7 @@ const FETCH_OVERHEAD: Work = 512;
 /// A structure may always do this much: below it, a scan saves nothing worth having.
 const LEAST_BUDGET: Work = 1 << 19;
 const QUERIES_PER_TASK: usize = 16;
-const ROWS_PREFETCHED: usize = 12;
+const ROWS_PREFETCHED: usize = 5;
 
 /// How hard to search.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +46,7 @@ pub struct Cascade {
 
 struct Scratch {
     searcher: Box<dyn Searcher>,
-    scorers: Vec<Box<dyn RowScorer>>,
+    scorers: Vec<(Box<dyn RowScorer>, bool)>,
     top: Top,
 }
 
@@ -219,25 +219,22 @@ impl Cascade {
 
     fn rescore(&self, scratch: &mut Scratch, query: &[f32], k: usize, found: &mut Found) {
         let hits = &mut found.hits;
-        for (at, (stage, scorer)) in self.rescoring.iter().zip(&mut scratch.scorers).enumerate() {
+        for (at, (stage, (scorer, adds))) in self.rescoring.iter().zip(&mut scratch.scorers).enumerate() {
             hits.iter().take(ROWS_PREFETCHED).for_each(|hit| stage.prefetch(hit.row() as usize));
             scorer.prepare(query);
             for slot in 0..hits.len() {
                 if let Some(later) = hits.get(slot + ROWS_PREFETCHED) {
                     stage.prefetch(later.row() as usize);
                 }
-                hits[slot] = Hit::new(hits[slot].row(), scorer.cost(hits[slot].row() as usize));
+                let (row, before) = (hits[slot].row(), if *adds { hits[slot].cost() } else { 0.0 });
+                hits[slot] = Hit::new(row, scorer.cost(row as usize) + before);
             }
             found.work += hits.len() as Work * (stage.bytes_read() as Work + FETCH_OVERHEAD);
             hits.sort_unstable();
             // Each stage narrows the candidates by the same factor.
-            let stages_left = (self.rescoring.len() - at) as f32;
-            let surplus = (hits.len() as f32 / k as f32).powf(1.0 - stages_left.recip());
-            hits.truncate(if at + 1 == self.rescoring.len() {
-                k
-            } else {
-                (k as f32 * surplus).ceil() as usize
-            });
+            let (stages_left, ratio) = ((self.rescoring.len() - at) as f32, hits.len() as f32 / k as f32);
+            let narrowed = || (k as f32 * ratio.powf(1.0 - stages_left.recip())).ceil() as usize;
+            hits.truncate(if stages_left > 1.0 { narrowed() } else { k });
         }
     }
 
@@ -257,7 +254,7 @@ impl Lease<'_> {
     fn scratch(&mut self) -> &mut Scratch {
         self.scratch.get_or_insert_with(|| Scratch {
             searcher: self.cascade.structure.clone().searcher(),
-            scorers: self.cascade.rescoring.iter().map(Encoded::scorer).collect(),
+            scorers: self.cascade.rescoring.iter().map(Encoded::rescorer).collect(),
             top: Top::new(1),
         })
     }

@@ -112,10 +112,10 @@ pub fn scale(values: &[f32], scale: f32, out: &mut [f32]) {
     })
 }
 
-/// `out = a - b`
-pub fn subtract(a: &[f32], b: &[f32], out: &mut [f32]) {
+/// `out = a - scale * b`
+pub fn subtract(a: &[f32], scale: f32, b: &[f32], out: &mut [f32]) {
     dispatch!(_isa => for ((out, a), b) in out.iter_mut().zip(a).zip(b) {
-        *out = a - b;
+        *out = a - scale * b;
     })
 }
 

@@ -82,8 +82,8 @@ proptest! {
             check_floats(&a, &b.iter().map(|&v| (v * 127.0) as i8).collect::<Vec<_>>());
             assert_eq!(floats::largest_magnitude(&a), a.iter().fold(0.0, |m, v| v.abs().max(m)));
             let mut out = vec![0.0; len];
-            floats::subtract(&a, &b, &mut out);
-            assert!((0..len).all(|at| out[at] == a[at] - b[at]));
+            floats::subtract(&a, 2.0, &b, &mut out);
+            assert!((0..len).all(|at| out[at] == a[at] - 2.0 * b[at]));
             floats::scale(&a, 3.0, &mut out);
             assert!((0..len).all(|at| out[at] == 3.0 * a[at]));
             out.insert(random.random_range(0..=len), -f32::NAN);
@@ -129,10 +129,10 @@ proptest! {
     }
 
     #[test]
-    fn projection_is_exact(seed: u64, quads in 1..40usize, groups in 1..4usize) {
+    fn projection_is_exact(seed: u64, steps in 1..12usize, groups in 1..4usize) {
         at_each_level(seed, |random| {
-            let (inputs, outputs) = (quads * 4, groups * projection::GROUP);
-            let weights: Vec<i8> = (0..inputs * outputs).map(|_| random.random()).collect();
+            let (inputs, outputs) = (steps * projection::INPUT_STEP, groups * projection::GROUP);
+            let weights: Vec<i8> = (0..inputs * outputs).map(|_| random.random_range(-31..=99).min(projection::MAX_WEIGHT)).collect();
             let input: Vec<i8> = (0..inputs).map(|_| random.random_range(-63..=63)).collect();
             let mut out = vec![0.0; outputs];
             projection::project_raised(&weights, &input, &mut out);

@@ -45,16 +45,14 @@ impl Hits {
         padding: T,
         value: impl Fn(u64, f32) -> T,
     ) -> PyResult<Object<'py>> {
-        let extend = |values: &mut Vec<T>, hits: &anear::Hits| {
-            values.extend(hits.ids.iter().zip(&hits.scores).map(|(&id, &score)| value(id, score)));
-        };
-        let mut values = Vec::new();
+        let value = |(&id, &score)| value(id, score);
         match &self.found {
             Found::Single(hits) => {
-                extend(&mut values, hits);
+                let values: Vec<T> = hits.ids.iter().zip(&hits.scores).map(value).collect();
                 Ok(PyArray1::from_slice(py, &values).into_any())
             }
             &Found::Batch(ref all, k) => {
+                let mut values = Vec::new();
                 let too_large = || {
                     OutOfMemoryError::new_err(format!(
                         "{} queries padded to k={k} do not fit in memory",
@@ -63,7 +61,7 @@ impl Hits {
                 };
                 values.try_reserve_exact(all.len().max(1).saturating_mul(k)).map_err(|_| too_large())?;
                 for (query, hits) in all.iter().enumerate() {
-                    extend(&mut values, hits);
+                    values.extend(hits.ids.iter().zip(&hits.scores).map(value));
                     values.resize((query + 1) * k, padding);
                 }
                 Ok(PyArray1::from_vec(py, values).reshape([all.len(), k])?.into_any())

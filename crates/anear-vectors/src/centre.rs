@@ -50,7 +50,7 @@ impl Centre {
     /// Writes `vector` as seen from the centre.
     #[inline]
     pub fn shift(&self, vector: &[f32], out: &mut [f32]) {
-        floats::subtract(vector, &self.point, out);
+        floats::subtract(vector, 1.0, &self.point, out);
     }
 
     /// The pull that leaves `query` shortest, however long it is beside the rows.
@@ -66,8 +66,7 @@ impl Centre {
     /// Writes `query` less `pull` times the centre.
     #[inline]
     pub fn shift_query(&self, query: &[f32], pull: f32, out: &mut [f32]) {
-        out.copy_from_slice(query);
-        floats::add_scaled(out, -pull, &self.point);
+        floats::subtract(query, pull, &self.point, out);
     }
 
     /// The part of the cost that depends on the query alone.

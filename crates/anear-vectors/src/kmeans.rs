@@ -65,7 +65,7 @@ pub fn grouped(members: &[u32], labels: &[u32], clusters: usize) -> Vec<Vec<u32>
 }
 
 /// The mean of each group of rows. No group is empty.
-pub fn means(rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Matrix> {
+fn means(rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Matrix> {
     let mut means = Matrix::zeros(groups.len(), rows.dimension());
     let rows_per_group = groups.iter().map(Vec::len).sum::<usize>().div_ceil(groups.len());
     let size = Job::rows_per_task(rows.dimension()).div_ceil(rows_per_group);
@@ -79,7 +79,7 @@ pub fn means(rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Matrix> 
                 for (seen, &row) in group.iter().enumerate() {
                     rows.prefetch(group[(seen + 2).min(group.len() - 1)] as usize);
                     rows.read(row as usize, values);
-                    floats::subtract(values, mean, offset);
+                    floats::subtract(values, 1.0, mean, offset);
                     floats::add_scaled(mean, 1.0 / (seen + 1) as f32, offset);
                 }
             }

@@ -23,8 +23,8 @@ use crate::graph::{Graph, records_of};
 const NODES_PER_TASK: usize = 128;
 /// How much the node itself counts in `p`.
 const NODE_SHARE: f32 = 0.2;
-/// An edge counts in `p` up to this many times the squared length of the third shortest.
-const LONGEST_IN_MEAN: f32 = 16.0;
+/// An edge counts in `p` up to this many times the node's spacing.
+const LONGEST_IN_MEAN: f32 = 8.0;
 
 /// How edges are coded.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ pub(super) fn encode(
     // Letting go of the packed codes before the projected rows are made lowers the peak of memory.
     let stored = stored.moved_to(shape.codes(Bytes::copy_of::<u8>(&[])));
     let projected = Projected::of(rows, centre, projection, job)?;
-    let start = || Coder::new(rows, code, &projected);
+    let start = || Coder::new(rows, code, &projected, &graph.spacings);
 
     job.run(
         records_of(&mut records, stride, &graph.nodes).chunks_mut(NODES_PER_TASK),
@@ -102,6 +102,7 @@ struct Coder<'a> {
     rows: &'a dyn Rows,
     centre: &'a Centre,
     projected: &'a Projected,
+    spacings: &'a [f32],
     neighbours: Vec<f32>,
     lengths: Vec<f32>,
     values: Vec<f32>,
@@ -115,11 +116,12 @@ struct Coder<'a> {
 }
 
 impl<'a> Coder<'a> {
-    fn new(rows: &'a dyn Rows, code: EdgeCode<'a>, projected: &'a Projected) -> Self {
+    fn new(rows: &'a dyn Rows, code: EdgeCode<'a>, projected: &'a Projected, spacings: &'a [f32]) -> Self {
         Self {
             rows,
             centre: code.centre,
             projected,
+            spacings,
             neighbours: Vec::new(),
             lengths: Vec::new(),
             values: rows.buffer(),
@@ -189,7 +191,9 @@ impl<'a> Coder<'a> {
             floats::scale(&self.node, NODE_SHARE, &mut self.mean);
             self.projected.add_to(node, NODE_SHARE, &mut self.projected_mean);
         }
-        for (at, (&target, neighbour)) in targets.iter().zip(self.neighbours.chunks_mut(dimension)).enumerate() {
+        for (at, (&target, neighbour)) in
+            targets.iter().zip(self.neighbours.chunks_mut(dimension)).enumerate()
+        {
             if let Some(&next) = targets.get(at + 1) {
                 self.rows.prefetch(next as usize);
                 prefetch(self.projected.get(next).0);
@@ -200,14 +204,13 @@ impl<'a> Coder<'a> {
         }
 
         // An edge that leaves the node's cluster would drag the mean away from the queries that get here.
-        let mut shortest = [f32::INFINITY; 3];
-        for &length in &self.lengths {
-            shortest[2] = shortest[2].min(length);
-            shortest.sort_by(f32::total_cmp);
-        }
-        let is_near = |length: &f32| *length <= LONGEST_IN_MEAN * shortest[2];
-        let share = node.map_or(1.0, |_| 1.0 - NODE_SHARE) / self.lengths.iter().filter(|length| is_near(length)).count() as f32;
-        for ((&target, neighbour), length) in targets.iter().zip(self.neighbours.chunks(dimension)).zip(&self.lengths) {
+        let is_near =
+            |length: &f32| *length <= LONGEST_IN_MEAN * node.map_or(0.0, |node| self.spacings[node as usize]);
+        let share = node.map_or(1.0, |_| 1.0 - NODE_SHARE)
+            / self.lengths.iter().filter(|length| is_near(length)).count().max(1) as f32;
+        for ((&target, neighbour), length) in
+            targets.iter().zip(self.neighbours.chunks(dimension)).zip(&self.lengths)
+        {
             if is_near(length) {
                 floats::add_scaled(&mut self.mean, share, neighbour);
                 self.projected.add_to(target, share, &mut self.projected_mean);

@@ -4,7 +4,7 @@
 //! so that every sign carries an equal share.
 
 use anear_kernels::matrix::Matrix;
-use anear_kernels::projection::{GROUP, MAX_INPUT, position, project_raised};
+use anear_kernels::projection::{GROUP, INPUT_STEP, MAX_INPUT, MAX_WEIGHT, position, project_raised};
 use anear_kernels::{floats, integers};
 use anear_vectors::pca::Pca;
 use anear_vectors::store::{Bytes, Sections};
@@ -43,11 +43,11 @@ impl Projection {
 
     fn rounded(matrix: &Matrix) -> Self {
         let (dimension, width) = (matrix.count(), matrix.columns);
-        let inputs = dimension.next_multiple_of(4);
+        let inputs = dimension.next_multiple_of(INPUT_STEP);
         let (mut weights, mut scales) = (vec![0i8; inputs * width], Vec::new());
         for output in 0..width {
             let column: Vec<f32> = matrix.rows().map(|row| row[output]).collect();
-            let step = (floats::largest_magnitude(&column) / 127.0).max(f32::MIN_POSITIVE);
+            let step = (floats::largest_magnitude(&column) / f32::from(MAX_WEIGHT)).max(f32::MIN_POSITIVE);
             let mut rounded = vec![0i8; dimension];
             integers::round(&column, step.recip(), &mut rounded);
             rounded
@@ -60,7 +60,7 @@ impl Projection {
     }
 
     pub fn load(sections: &Sections, dimension: usize, width: usize) -> Result<Self> {
-        let weights = sections.bytes("weights", width, dimension.next_multiple_of(4))?;
+        let weights = sections.bytes("weights", width, dimension.next_multiple_of(INPUT_STEP))?;
         Ok(Self { weights, scales: sections.values("scales", width)?, dimension })
     }
 
@@ -75,7 +75,7 @@ impl Projection {
     /// The map as floats, one output per column.
     pub fn matrix(&self) -> Matrix {
         let (weights, inputs): (&[i8], _) =
-            (bytemuck::cast_slice(&self.weights), self.dimension.next_multiple_of(4));
+            (bytemuck::cast_slice(&self.weights), self.dimension.next_multiple_of(INPUT_STEP));
         Matrix::from_fn(self.dimension, self.width(), |input, output| {
             f32::from(weights[position(inputs, input, output)]) * self.scales[output][0]
         })
@@ -84,7 +84,7 @@ impl Projection {
     /// Maps one vector, to about 7 bits. `rounded` is scratch.
     pub fn apply(&self, vector: &[f32], rounded: &mut Vec<i8>, out: &mut [f32]) {
         let step = (floats::largest_magnitude(vector) / f32::from(MAX_INPUT)).max(f32::MIN_POSITIVE);
-        rounded.resize(self.dimension.next_multiple_of(4), 0);
+        rounded.resize(self.dimension.next_multiple_of(INPUT_STEP), 0);
         integers::round(vector, step.recip(), rounded);
         project_raised(bytemuck::cast_slice(&self.weights), rounded, out);
         out.iter_mut()

@@ -88,7 +88,7 @@ impl Searcher for FusedSearcher {
         let scale = self.prepare_table(query, length);
         self.scorer.prepare(query);
         self.with_twins.clear();
-        self.walk.begin(Stop { beam, slack: request.reach, most_hops });
+        self.walk.begin(Stop { beam, slack: request.reach, keep: beam.max(top.keep()), most_hops });
         request.hidden.iter().for_each(|&node| _ = self.walk.visit(node));
 
         let fused = &*self.fused;
@@ -101,13 +101,14 @@ impl Searcher for FusedSearcher {
             at_centre: fused.centre.cost(query),
             scale,
             floor_per_length: if fused.stored.metric() == Metric::L2 { 0.0 } else { -length },
-            top,
             with_twins: &mut self.with_twins,
         };
         for record in fused.entries.chunks_exact(shape.of_entries().stride()) {
             hops.offer_edges(shape.of_entries(), record, 0.0, &mut self.walk);
         }
         let hops = self.walk.run(&mut hops)?;
+
+        self.walk.best().iter().for_each(|hit| top.offer(hit.row(), hit.cost()));
 
         let setup = (2 * fused.entries.len() + shape.width * query.len() / 4) as Work;
         let twin_work = (2 * shape.code_bytes) as Work + HOP_OVERHEAD / 4;
@@ -126,14 +127,14 @@ struct Hops<'a> {
     at_centre: f32,
     scale: f32,
     floor_per_length: f32,
-    top: &'a mut Top,
     with_twins: &'a mut Vec<Hit>,
 }
 
 impl<'a> Hops<'a> {
     #[inline]
-    fn record(&self, node: u32) -> Option<&'a [u8]> {
-        self.records.get(node as usize * self.stride..(node as usize + 1) * self.stride)
+    fn record(&self, node: u32) -> Result<&'a [u8]> {
+        let record = self.records.get(node as usize * self.stride..(node as usize + 1) * self.stride);
+        record.ok_or_else(|| Error::Format(format!("an edge leads to row {node}, which does not exist")))
     }
 
     #[inline]
@@ -161,15 +162,12 @@ impl Layout for Hops<'_> {
 
     #[inline]
     fn expand(&mut self, node: u32, walk: &mut Walk) -> Result<()> {
-        let record = self
-            .record(node)
-            .ok_or_else(|| Error::Format(format!("an edge leads to row {node}, which does not exist")))?;
-        let (header, cost) = (self.shape.header(record), self.scorer.cost(&record[..self.shape.code_bytes]));
-        walk.record(cost, self.floor_per_length * header.length);
-        self.top.offer(node, cost);
+        let record = self.record(node)?;
+        let (cost, header) = (self.scorer.cost(&record[..self.shape.code_bytes]), self.shape.header(record));
         if header.has_twins != 0 {
             self.with_twins.push(Hit::new(node, cost));
         }
+        walk.record(Hit::new(node, cost), self.floor_per_length * header.length);
         self.offer_edges(self.shape, record, cost, walk);
         Ok(())
     }

@@ -19,6 +19,8 @@ pub(crate) struct Graph {
     pub entries: Vec<u32>,
     /// The rows that are nodes, near ones together, so that work in this order stays in the cache.
     pub nodes: Vec<u32>,
+    /// The squared distance from each node to its tenth neighbour.
+    pub spacings: Vec<f32>,
     /// The rows that are not nodes, each under the node that stands for it.
     pub twins: Twins,
 }

@@ -1,19 +1,20 @@
 //! Best-first search, and when it stops.
 
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
-use anear_kernels::keys::{Filled, KeyBlock, SLOTS, cost_of, key_of};
-use anear_vectors::Result;
+use anear_kernels::keys::{Filled, KeyBlock, SLOTS, key_of};
+use anear_vectors::{Hit, Result};
 
 use super::frontier::Frontier;
 use super::visited::Visited;
 
-/// The first hops each move far, so a node chosen before the previous one is expanded would be wasted.
-const HOPS_ALONE: usize = 2;
-const IN_FLIGHT: usize = 2;
+/// At each of these hops one more node is kept in flight. The first hops each move far, so a node chosen
+/// before the previous one is expanded would be wasted.
+const WIDENING_HOPS: [usize; 3] = [0, 2, 10];
 /// Slack beyond this fades as a walk goes on, since a long walk finds ever less per hop. The firm part is
 /// what makes a query that is unlike the rows work harder.
 const FIRM_SLACK: f32 = 0.1;
+const HOPS_PER_FADING: usize = 16;
 
 /// How a graph is stored, as one query sees it.
 pub(crate) trait Layout {
@@ -29,6 +30,8 @@ pub(crate) trait Layout {
 pub(crate) struct Stop {
     pub beam: usize,
     pub slack: f32,
+    /// How many of the best nodes to keep: at least `beam`.
+    pub keep: usize,
     pub most_hops: usize,
 }
 
@@ -38,9 +41,9 @@ pub(crate) struct Walk {
     frontier: Frontier,
     visited: Visited,
     in_flight: VecDeque<u32>,
-    /// The keys of the best costs so far, the worst on top.
-    beam: BinaryHeap<i32>,
+    best: Vec<Hit>,
     stop: Stop,
+    slack: f32,
     /// The cost of a perfect match, from which distances are measured.
     floor: f32,
     limit: i32,
@@ -51,8 +54,8 @@ impl Walk {
         self.frontier.clear();
         self.visited.clear();
         self.in_flight.clear();
-        self.beam.clear();
-        (self.stop, self.floor, self.limit) = (stop, f32::INFINITY, KeyBlock::TAKEN);
+        self.best.clear();
+        (self.stop, self.slack, self.floor, self.limit) = (stop, stop.slack, f32::INFINITY, KeyBlock::TAKEN);
     }
 
     /// Marks `node` as visited, and returns whether it was new.
@@ -67,27 +70,19 @@ impl Walk {
         self.frontier.add(nodes, self.limit, fill);
     }
 
-    /// Counts a node's cost towards stopping. `floor` is the least that a vector of its length can cost.
-    #[inline]
-    pub fn record(&mut self, cost: f32, floor: f32) {
-        let key = key_of(cost);
-        if self.beam.len() < self.stop.beam {
-            self.beam.push(key);
-        } else {
-            match self.beam.peek_mut() {
-                Some(mut worst) if key < *worst => *worst = key,
-                _ => return,
-            }
-        }
-        self.floor = self.floor.min(floor);
+    /// The best nodes that were scored, best first.
+    pub fn best(&self) -> &[Hit] {
+        &self.best
     }
 
     /// Walks until the rule stops it, and returns the number of hops. That is `most_hops` if it gave up.
     pub fn run(&mut self, layout: &mut impl Layout) -> Result<usize> {
         for hops in 0..self.stop.most_hops {
-            self.update_limit(hops);
-            // Memory is the bottleneck, so the next node loads while this one is scored.
-            while self.in_flight.len() < if hops < HOPS_ALONE { 1 } else { IN_FLIGHT } {
+            if hops % HOPS_PER_FADING == 0 {
+                self.fade(hops);
+            }
+            // Memory is slow, so the next node loads while this one is scored.
+            while self.in_flight.len() < WIDENING_HOPS.iter().filter(|&&from| hops >= from).count() {
                 let Some(node) = self.next() else { break };
                 layout.prefetch(node);
                 self.in_flight.push_back(node);
@@ -98,13 +93,35 @@ impl Walk {
         Ok(self.stop.most_hops)
     }
 
+    /// Notes a node's cost. `floor` is the least that a vector of its length can cost.
     #[inline]
-    fn update_limit(&mut self, hops: usize) {
+    pub fn record(&mut self, hit: Hit, floor: f32) {
+        if self.best.len() < self.stop.keep {
+            self.best.push(hit);
+        } else if self.best.last().is_none_or(|worst| *worst < hit) {
+            return;
+        }
+        let mut at = self.best.len() - 1;
+        while at > 0 && self.best[at - 1] > hit {
+            self.best[at] = self.best[at - 1];
+            at -= 1;
+        }
+        self.best[at] = hit;
+        self.floor = self.floor.min(floor);
+        self.update_limit();
+    }
+
+    fn fade(&mut self, hops: usize) {
         let Stop { beam, slack, .. } = self.stop;
-        if let Some(&worst) = self.beam.peek().filter(|_| self.beam.len() == beam) {
-            let fading = (slack - FIRM_SLACK).max(0.0) / (1.0 + hops as f32 / (2 * beam) as f32).sqrt();
-            let worst = cost_of(worst);
-            self.limit = key_of(worst + (slack.min(FIRM_SLACK) + fading) * (worst - self.floor));
+        self.slack = slack.min(FIRM_SLACK)
+            + (slack - FIRM_SLACK).max(0.0) / (1.0 + hops as f32 / (2 * beam) as f32).sqrt();
+        self.update_limit();
+    }
+
+    #[inline]
+    fn update_limit(&mut self) {
+        if let Some(last) = self.best.get(self.stop.beam - 1) {
+            self.limit = key_of(last.cost() + self.slack * (last.cost() - self.floor));
         }
     }
 

@@ -107,15 +107,25 @@ impl Encoded {
 
     /// State for one query at a time.
     pub fn scorer(&self) -> Box<dyn RowScorer> {
-        let own = || ByCode { scorer: self.encoder.clone().scorer(), codes: self.codes.clone() };
         match &self.beneath {
-            None => Box::new(own()),
+            None => Box::new(self.by_code()),
             // Distances do not add, and taking them from the summed vectors keeps small ones precise.
             Some(_) if self.metric == Metric::L2 => {
                 Box::new(ByReading::new(Box::new(self.clone()), self.metric))
             }
-            Some(beneath) => Box::new(Sum(own(), beneath.scorer())),
+            Some(beneath) => Box::new(Sum(self.by_code(), beneath.scorer())),
         }
+    }
+
+    /// Like [`scorer`](Self::scorer), for rows whose cost at the stage before is known. If the flag is
+    /// set, its costs are to be added to those.
+    pub fn rescorer(&self) -> (Box<dyn RowScorer>, bool) {
+        let adds = self.beneath.is_some() && self.metric != Metric::L2;
+        (if adds { Box::new(self.by_code()) } else { self.scorer() }, adds)
+    }
+
+    fn by_code(&self) -> ByCode {
+        ByCode { scorer: self.encoder.clone().scorer(), codes: self.codes.clone() }
     }
 
     fn add_decoded(&self, row: usize, sums: &mut [f32]) {
@@ -146,10 +156,8 @@ impl Rows for Encoded {
     }
 
     fn prefetch(&self, row: usize) {
+        // The stage beneath was just read by whoever rescores.
         prefetch(self.codes.get(row));
-        if let Some(beneath) = &self.beneath {
-            beneath.prefetch(row);
-        }
     }
 }
 

@@ -41,14 +41,12 @@ impl Point {
     fn towards(&self, next: &Self, share: f64) -> Self {
         let Some((from, to)) = self.reach.zip(next.reach) else { return *next };
         let linear = |from: f64, to: f64| from + share * (to - from);
-        let geometric = |from: f64, to: f64| from * (to / from).powf(share);
-        let by_misses = |from: f64, to: f64| 1.0 - geometric(misses(from), misses(to));
         Self {
             reach: Some(linear(from.into(), to.into()) as f32),
             surplus: linear(self.surplus.into(), next.surplus.into()) as f32,
-            work: geometric(self.work, next.work),
-            recall: by_misses(self.recall, next.recall),
-            assured: by_misses(self.assured, next.assured),
+            work: linear(self.work, next.work),
+            recall: linear(self.recall, next.recall),
+            assured: linear(self.assured, next.assured),
         }
     }
 }

@@ -4,9 +4,9 @@
 
 use anear_kernels::matrix::Matrix;
 use anear_kernels::products::{Panel, TILE_ROWS, Tile, four_dots};
-use anear_vectors::kmeans::{KMeans, grouped, means};
+use anear_vectors::kmeans::{KMeans, grouped};
 use anear_vectors::sketch::Sketch;
-use anear_vectors::{Hit, Job, Result, Rows, Top};
+use anear_vectors::{Chosen, Hit, Job, Result, Rows, Top};
 
 pub(super) const CELL_ROWS: usize = 256;
 /// Only duplicates make a cell this large. It is then cut up, which bounds the work within a cell.
@@ -29,8 +29,16 @@ pub(super) fn block_rows(count: usize, dimension: usize) -> usize {
     (count / 64).min((1 << 20) / dimension).clamp(64, 2048)
 }
 
-/// Clusters `members` into groups of about `size`. None is empty.
-pub(super) fn partition(sketch: &Sketch, members: &[u32], size: usize, job: &Job) -> Result<Vec<Vec<u32>>> {
+/// Rows in groups, none of them empty.
+pub(super) struct Partition {
+    pub groups: Vec<Vec<u32>>,
+    /// The points that the rows were assigned by. A group's mean would not do: one outlier can drag that
+    /// so far that the group's own rows no longer look there.
+    centroids: Matrix,
+}
+
+/// Clusters `members`, of which there is at least one, into groups of about `size`.
+pub(super) fn partition(sketch: &Sketch, members: &[u32], size: usize, job: &Job) -> Result<Partition> {
     let clusters = members.len().div_ceil(size);
     let assign = |centroids: &Matrix, rows: &[u32]| {
         let cells = Cells::over(&sketched(centroids)?, job)?;
@@ -47,13 +55,14 @@ pub(super) fn partition(sketch: &Sketch, members: &[u32], size: usize, job: &Job
             })?;
         Ok(labels.concat())
     };
-    if clusters <= 1 {
-        return Ok(members.chunks(size).map(<[u32]>::to_vec).collect());
-    }
-    let k_means = KMeans { clusters, rounds: 4, sample_per_cluster: 48, least_share: 0.3 };
+    let k_means = KMeans { clusters, rounds: 3, sample_per_cluster: 64, least_share: 0.3 };
     let centroids = k_means.train(sketch, members, &assign, job)?;
     let groups = grouped(members, &assign(&centroids, members)?, clusters);
-    Ok(groups.iter().flat_map(|group| group.chunks(MOST_CELL_ROWS)).map(<[u32]>::to_vec).collect())
+    let pieces = (0..)
+        .zip(&groups)
+        .flat_map(|(cell, group)| group.chunks(MOST_CELL_ROWS).map(move |piece| (cell, piece.to_vec())));
+    let (cells, groups): (Vec<u32>, _) = pieces.unzip();
+    Ok(Partition { groups, centroids: Chosen { source: &centroids, rows: &cells }.to_matrix() })
 }
 
 fn sketched(centroids: &Matrix) -> Result<Sketch> {
@@ -76,7 +85,7 @@ impl Cells {
     fn over(sketch: &Sketch, job: &Job) -> Result<Self> {
         let all: Vec<u32> = (0..sketch.count() as u32).collect();
         if all.len() > ROUTING_BUDGET {
-            return Self::from_groups(sketch, sketch, partition(sketch, &all, CELL_ROWS / 4, job)?, job);
+            return Self::new(partition(sketch, &all, CELL_ROWS / 4, job)?, sketch, job);
         }
         let members: Vec<Vec<u32>> = all.chunks(CELL_ROWS).map(<[u32]>::to_vec).collect();
         Ok(Self {
@@ -86,21 +95,13 @@ impl Cells {
         })
     }
 
-    /// Cells that are found by `sketch` and whose members are `compared`, which may have fewer dimensions.
-    pub fn from_groups(
-        sketch: &Sketch,
-        compared: &Sketch,
-        mut groups: Vec<Vec<u32>>,
-        job: &Job,
-    ) -> Result<Self> {
-        if groups.is_empty() {
-            return Ok(Self { members: groups, panels: Vec::new(), router: None });
-        }
-        let centroids = means(sketch, &groups, job)?;
+    /// Cells whose members are `compared` by a sketch that may be shorter than the one that was partitioned.
+    pub fn new(partition_of_rows: Partition, compared: &Sketch, job: &Job) -> Result<Self> {
+        let Partition { mut groups, centroids } = partition_of_rows;
         let numbers: Vec<u32> = (0..groups.len() as u32).collect();
-        let order = partition(&sketched(&centroids)?, &numbers, GROUP_CELLS, job)?.concat();
+        let order = partition(&sketched(&centroids)?, &numbers, GROUP_CELLS, job)?.groups.concat();
         let members: Vec<_> = order.iter().map(|&cell| std::mem::take(&mut groups[cell as usize])).collect();
-        let centroids = sketched(&anear_vectors::Chosen { source: &centroids, rows: &order }.to_matrix())?;
+        let centroids = sketched(&Chosen { source: &centroids, rows: &order }.to_matrix())?;
         let router = Box::new(Self::over(&centroids, job)?);
         let panels = job.map(members.iter(), || (), |(), members| Ok(panel_of(compared, members)))?;
         Ok(Self { members, panels, router: Some((centroids, router)) })

@@ -4,35 +4,33 @@ use anear_kernels::products::{TILE_ROWS, Tile};
 use anear_vectors::sketch::Sketch;
 use anear_vectors::{Job, Result, Rows};
 
-use super::cells::{CELL_ROWS, panel_of, partition};
+use super::cells::{CELL_ROWS, Partition, panel_of, partition};
 
 /// A crowd that filled many cells leaves a row in each, so the cells are made again if it took this share.
 const REPEAT_SHARE: f32 = 0.02;
 const MOST_ROUNDS: usize = 4;
 
-/// The rows of each cell, and a `(node, twin)` pair for each row that is in none.
-type Collapsed = (Vec<Vec<u32>>, Vec<(u32, u32)>);
-
-pub(super) fn into_cells(sketch: &Sketch, job: &Job) -> Result<Collapsed> {
+/// Cells of the rows that stay, and a `(node, twin)` pair for each other row.
+pub(super) fn into_cells(sketch: &Sketch, job: &Job) -> Result<(Partition, Vec<(u32, u32)>)> {
     let mut leaders: Vec<u32> = (0..sketch.count() as u32).collect();
-    let mut groups = vec![leaders.clone()];
-    for round in 0..MOST_ROUNDS {
+    let mut round = 0;
+    let cells = loop {
+        let members: Vec<u32> =
+            (0..).zip(&leaders).filter(|(row, leader)| row == *leader).map(|(row, _)| row).collect();
+        let mut cells = partition(sketch, &members, CELL_ROWS, job)?;
         // Later rounds join only much nearer rows, so that chains of twins stay short.
         let share = if round == 0 { 1.0 } else { 0.1 };
-        let mut members = groups.concat();
-        members.sort_unstable();
-        groups = partition(sketch, &members, CELL_ROWS, job)?;
-        let pairs = job
-            .map(groups.iter_mut(), Tile::default, |tile, group| Ok(take_twins(sketch, group, share, tile)))?
-            .concat();
+        let take = |tile: &mut Tile, group| Ok(take_twins(sketch, group, share, tile));
+        let pairs = job.map(cells.groups.iter_mut(), Tile::default, take)?.concat();
         pairs.iter().for_each(|&(leader, twin)| leaders[twin as usize] = leader);
-        if pairs.len() as f32 <= REPEAT_SHARE * members.len() as f32 {
-            break;
+        round += 1;
+        if round == MOST_ROUNDS || pairs.len() as f32 <= REPEAT_SHARE * members.len() as f32 {
+            break cells;
         }
-    }
+    };
     // A leader is always an earlier row, so one pass finds the node at the head of every chain.
     (0..leaders.len()).for_each(|row| leaders[row] = leaders[leaders[row] as usize]);
-    Ok((groups, leaders.into_iter().zip(0..).filter(|(leader, row)| leader != row).collect()))
+    Ok((cells, leaders.into_iter().zip(0..).filter(|(leader, row)| leader != row).collect()))
 }
 
 /// Removes from `group` each row that lies within a `share` of rounding error of an earlier one that stays.

@@ -17,7 +17,8 @@ const LEAST_ROWS: u32 = 8;
 pub(super) fn add_entries(forward: &Forward, nodes: &[u32], entries: &mut Vec<u32>) {
     let (apart, rows) = without_entry(forward, nodes, entries, APART);
     let is_sea = (rows as f32) < NO_SEA_SHARE * nodes.len() as f32;
-    let islands = if is_sea && rows > 0 { without_entry(forward, nodes, entries, FAR_APART).0 } else { apart };
+    let islands =
+        if is_sea && rows > 0 { without_entry(forward, nodes, entries, FAR_APART).0 } else { apart };
     entries.extend(islands.into_iter().take(MOST_ISLANDS));
 }
 

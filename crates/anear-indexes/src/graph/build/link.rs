@@ -18,7 +18,7 @@ const NODES_PER_TASK: usize = 256;
 pub(super) struct Forward {
     edges: Vec<Hit>,
     degree: usize,
-    spacings: Vec<f32>,
+    pub spacings: Vec<f32>,
 }
 
 impl Forward {

@@ -25,13 +25,14 @@ const ENTRIES: usize = 128;
 pub(crate) fn by_products(rows: &dyn Rows, stored: &Encoded, degree: usize, job: &Job) -> Result<Graph> {
     let clustering = job.step("clustering");
     let sketch = geometry::sketch(rows, stored.metric(), &clustering)?;
-    let (groups, twins) = collapse::into_cells(&sketch, &clustering)?;
-    let finder = Finder::new(&sketch, groups, &clustering)?;
+    let (partition, twins) = collapse::into_cells(&sketch, &clustering)?;
+    let finder = Finder::new(&sketch, partition, &clustering)?;
     let (nodes, mut entries) = (finder.cells().members(), finder.cells().representatives(&sketch, ENTRIES));
     let forward = link::to_nearest(&sketch, finder, &nodes, degree, &job.step("linking"))?;
     islands::add_entries(&forward, &nodes, &mut entries);
     let edges = link::both_ways(&sketch, &forward, &nodes, &job.step("pruning"))?;
-    let mut graph = Graph { edges, entries, nodes, twins: Twins::new(twins, stored) };
+    let mut graph =
+        Graph { edges, entries, nodes, spacings: forward.spacings, twins: Twins::new(twins, stored) };
     connect::every_node(&mut graph, &job.step("connecting"))?;
     Ok(graph)
 }

@@ -6,7 +6,7 @@ use anear_vectors::sketch::Sketch;
 use anear_vectors::{Hit, Job, Result, Rows, Top};
 use rand::seq::IndexedRandom;
 
-use super::cells::{self, Cells};
+use super::cells::{self, Cells, Partition};
 use crate::graph::prune::Distances;
 
 /// Rows of more dimensions are compared along the axes that hold this share of the spread within cells.
@@ -33,9 +33,9 @@ pub(super) struct Scratch {
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(whole: &'a Sketch, groups: Vec<Vec<u32>>, job: &Job) -> Result<Self> {
-        let short = shortened(whole, &groups, job)?;
-        let cells = Cells::from_groups(whole, short.as_ref().unwrap_or(whole), groups, job)?;
+    pub fn new(whole: &'a Sketch, partition: Partition, job: &Job) -> Result<Self> {
+        let short = shortened(whole, &partition.groups, job)?;
+        let cells = Cells::new(partition, short.as_ref().unwrap_or(whole), job)?;
         let mut finder = Self { whole, short, cells, budget: 0 };
         finder.budget = finder.choose_budget(job)?;
         Ok(finder)
