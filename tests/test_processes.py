@@ -22,14 +22,23 @@ def test_threads_share_an_index(index, queries):
 
 
 def test_other_threads_run_during_a_build(rows):
-    stop, steps = threading.Event(), []
+    started, steps = threading.Event(), []
 
     def progress(step, fraction):
         steps.append((step, fraction))
-        threading.Timer(0, stop.set).start()
+        started.set()
 
-    anear.build(rows, progress=progress)
-    assert stop.is_set()
+    # With the GIL held, and no forced switches, this thread could not wake before the build was over.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        builder = threading.Thread(target=anear.build, args=[rows], kwargs={"progress": progress})
+        builder.start()
+        started.wait()
+        assert builder.is_alive()
+        builder.join()
+    finally:
+        sys.setswitchinterval(interval)
     assert steps and all(step and 0 <= fraction <= 1 for step, fraction in steps)
 
 

@@ -35,20 +35,14 @@ pub(super) struct EdgeCode<'a> {
     pub shape: Shape,
 }
 
-pub(super) struct Coded {
-    pub stored: Encoded,
-    pub entries: Bytes,
-    pub query_length: f32,
-}
-
-/// Lays `stored` and `graph` out as records.
+/// Lays `stored` and `graph` out as records. Also returns the length that nearly all rows stay within.
 pub(super) fn encode(
     rows: &dyn Rows,
     stored: Encoded,
     graph: &Graph,
     code: EdgeCode,
     job: &Job,
-) -> Result<Coded> {
+) -> Result<(Encoded, f32)> {
     let EdgeCode { centre, projection, shape, .. } = code;
     let (stride, size) = (shape.stride(), Job::rows_per_task(rows.dimension()));
     let mut records = BytesMut::zeros(rows.count() * stride)?;
@@ -78,27 +72,11 @@ pub(super) fn encode(
             Ok(())
         },
     )?;
-    let entry_shape = shape.of_entries();
-    let mut entries = BytesMut::zeros(graph.entries.len().div_ceil(SLOTS) * entry_shape.stride())?;
-    job.run(
-        entries.chunks_mut(entry_shape.stride()).zip(graph.entries.chunks(SLOTS)),
-        start,
-        |coder, (record, nodes)| {
-            coder.write(None, nodes, entry_shape, record);
-            Ok(())
-        },
-    )?;
-
-    let query_length = projected.near_longest();
-    Ok(Coded {
-        stored: stored.moved_to(shape.codes(records.freeze())),
-        entries: entries.freeze(),
-        query_length,
-    })
+    Ok((stored.moved_to(shape.codes(records.freeze())), projected.near_longest()))
 }
 
 /// One thread's scratch.
-struct Coder<'a> {
+pub(super) struct Coder<'a> {
     rows: &'a dyn Rows,
     centre: &'a Centre,
     projected: &'a Projected,
@@ -116,7 +94,12 @@ struct Coder<'a> {
 }
 
 impl<'a> Coder<'a> {
-    fn new(rows: &'a dyn Rows, code: EdgeCode<'a>, projected: &'a Projected, spacings: &'a [f32]) -> Self {
+    pub fn new(
+        rows: &'a dyn Rows,
+        code: EdgeCode<'a>,
+        projected: &'a Projected,
+        spacings: &'a [f32],
+    ) -> Self {
         Self {
             rows,
             centre: code.centre,
@@ -136,7 +119,7 @@ impl<'a> Coder<'a> {
     }
 
     /// Writes the header and the blocks for the edges from `node` to `targets`.
-    fn write(&mut self, node: Option<u32>, targets: &[u32], shape: Shape, record: &mut [u8]) {
+    pub fn write(&mut self, node: Option<u32>, targets: &[u32], shape: Shape, record: &mut [u8]) {
         let targets = if targets.is_empty() { node.as_slice() } else { targets };
         self.gather(node, targets);
         let (mut header, weight) = (Header::default(), self.centre.weight());

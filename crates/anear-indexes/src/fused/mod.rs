@@ -4,6 +4,7 @@
 //! the node and estimates all its neighbours without touching their records.
 
 mod edges;
+mod entries;
 mod projected;
 mod projection;
 mod record;
@@ -25,6 +26,7 @@ use crate::graph::twins::Twins;
 use crate::{Dial, Searcher, Structure, StructureRecipe, graph};
 
 const MAX_DEGREE: usize = 4 * SLOTS;
+const LEAST_DEFAULT_SLACK: f32 = 0.0;
 
 #[derive(Clone, Copy)]
 pub(crate) struct FusedRecipe {
@@ -66,8 +68,18 @@ impl StructureRecipe for FusedRecipe {
             degree: self.degree,
         };
         let code = edges::EdgeCode { centre: &centre, projection: &projection, stretch, shape };
-        let edges::Coded { stored, entries, query_length } = edges::encode(rows, stored, &graph, code, &job)?;
-        Ok(Arc::new(Fused { stored, shape, entries, twins: graph.twins, centre, projection, query_length }))
+        let (stored, query_length) = edges::encode(rows, stored, &graph, code, &job)?;
+        let (centre, projection, twins) = (centre.clone(), projection.clone(), graph.twins.clone());
+        let fused = Fused {
+            stored,
+            shape,
+            entries: Bytes::copy_of::<u8>(&[]),
+            twins,
+            centre,
+            projection,
+            query_length,
+        };
+        Ok(Arc::new(entries::add(fused, rows, &graph, code, &job)?))
     }
 
     fn codes(&self, sections: &Sections, count: usize, code_bytes: usize) -> Result<Codes> {
@@ -89,6 +101,7 @@ impl StructureRecipe for FusedRecipe {
     }
 }
 
+#[derive(Clone)]
 struct Fused {
     /// Its codes lie within the records.
     stored: Encoded,
@@ -112,7 +125,7 @@ impl Structure for Fused {
     }
 
     fn dial(&self) -> Option<Dial> {
-        Some(Dial { name: "slack", least: -0.2, least_default: 0.0, step: 0.06 })
+        Some(Dial { name: "slack", least: -0.2, least_default: LEAST_DEFAULT_SLACK, step: 0.06 })
     }
 
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {

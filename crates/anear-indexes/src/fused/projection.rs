@@ -19,6 +19,7 @@ pub(super) const MAX_WIDTH: usize = 1024;
 const KEPT_ENERGY: f32 = 0.85;
 const MOST_STRETCH: f32 = 1.4;
 
+#[derive(Clone)]
 pub(super) struct Projection {
     /// Bytes, laid out for the kernel.
     weights: Bytes,

@@ -46,6 +46,11 @@ impl FusedSearcher {
         }
     }
 
+    /// Whether the last search scored `node`.
+    pub fn came_by(&mut self, node: u32) -> bool {
+        !self.walk.visit(node)
+    }
+
     /// Builds the table for `query`, and returns the factor that undoes its scaling.
     fn prepare_table(&mut self, query: &[f32], length: f32) -> f32 {
         let fused = &*self.fused;

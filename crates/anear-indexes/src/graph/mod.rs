@@ -9,6 +9,8 @@ pub(crate) mod walk;
 
 use twins::Twins;
 
+/// Every query scores every entry, which stops paying beyond this many.
+pub(crate) const MOST_ENTRIES: usize = 8192;
 /// Fills the unused end of a node's edge list.
 const NO_NODE: u32 = u32::MAX;
 

@@ -22,6 +22,7 @@ struct Group {
 }
 
 /// For some nodes, the rows that they stand for.
+#[derive(Clone)]
 pub(crate) struct Twins {
     /// Sorted by node.
     groups: Bytes,
@@ -57,6 +58,11 @@ impl Twins {
 
     pub fn save(&self) -> Sections {
         Sections::default().with("groups", self.groups.clone()).with("rows", self.rows.clone())
+    }
+
+    /// The nodes that stand for other rows.
+    pub fn nodes(&self) -> impl Iterator<Item = u32> {
+        bytemuck::cast_slice::<u8, Group>(&self.groups).iter().map(|group| group.node)
     }
 
     /// Whether `node` stands for other rows.

@@ -1,6 +1,7 @@
 //! Clusters that lie far from all others. Nothing outside one leads towards it, so each needs an entry.
 
 use super::link::Forward;
+use crate::graph::MOST_ENTRIES;
 
 /// An edge joins its ends if its squared length is within such a factor of the spacing at both.
 const APART: f32 = 3.0;
@@ -8,8 +9,6 @@ const FAR_APART: f32 = 30.0;
 /// Walks find the odd tight group in a sea of other rows. Where this share of the rows is in such
 /// groups there is no sea, and being merely apart is enough to be missed.
 const NO_SEA_SHARE: f32 = 0.3;
-/// Every query scores every entry, which stops paying beyond this many. The largest islands get them.
-const MOST_ISLANDS: usize = 8192;
 /// A smaller group has so many edges outwards that it is found as a single row would be.
 const LEAST_ROWS: u32 = 8;
 
@@ -19,7 +18,7 @@ pub(super) fn add_entries(forward: &Forward, nodes: &[u32], entries: &mut Vec<u3
     let is_sea = (rows as f32) < NO_SEA_SHARE * nodes.len() as f32;
     let islands =
         if is_sea && rows > 0 { without_entry(forward, nodes, entries, FAR_APART).0 } else { apart };
-    entries.extend(islands.into_iter().take(MOST_ISLANDS));
+    entries.extend(islands.into_iter().take(MOST_ENTRIES));
 }
 
 /// A node of each island that lacks an entry, the largest first, and how many nodes those islands have.
