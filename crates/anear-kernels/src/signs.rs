@@ -3,6 +3,7 @@
 //! A block holds 32 bytes for every 8 dimensions, one byte per vector.
 
 use fearless_simd::{f32x8, i32x8, prelude::*, u8x32, u16x16};
+use half::f16;
 
 use crate::floats::Element;
 use crate::integers::nearest;
@@ -69,9 +70,9 @@ pub struct Factors<'a> {
     /// What one unit of `weights` stands for.
     pub weight_step: f32,
     /// One per slot.
-    pub offsets: &'a [u16; SLOTS],
+    pub offsets: &'a [f16; SLOTS],
     /// One per slot.
-    pub weights: &'a [u16; SLOTS],
+    pub weights: &'a [f16; SLOTS],
 }
 
 /// A query's products with every pattern of four signs.
@@ -114,13 +115,13 @@ impl SignTable {
                 odd += sums >> 8;
             }
             let sums = floats(isa, both - (odd << 8), odd);
-            let (offsets, weights) = (floats_of(isa, factors.offsets), floats_of(isa, factors.weights));
+            let (offsets, weights) = (factors.offsets.as_chunks().0, factors.weights.as_chunks().0);
             let middle = 2.0 * HALF_RANGE * self.pairs.len() as f32;
             let weight_step = factors.weight_step * self.step;
             let mut costs = sums;
             for i in 0..4 {
-                let known = offsets[i].mul_add(factors.offset_step, factors.base);
-                costs[i] = ((sums[i] - middle) * weights[i]).mul_add(-weight_step, known);
+                let known = f16::load(isa, &offsets[i]).mul_add(factors.offset_step, factors.base);
+                costs[i] = ((sums[i] - middle) * f16::load(isa, &weights[i])).mul_add(-weight_step, known);
             }
             keys.fill(isa, costs, limit)
         })
@@ -148,11 +149,6 @@ fn entries<S: Isa>(isa: S, quad: &[f32], scale: f32) -> u16x16<S> {
     let low = nearest((three - quad[3]).mul_add(scale, HALF_RANGE));
     let high = nearest((three + quad[3]).mul_add(scale, HALF_RANGE));
     isa.saturating_narrow_i32x8(low, high).bitcast()
-}
-
-#[inline(always)]
-fn floats_of<S: Isa>(isa: S, values: &[u16; SLOTS]) -> [f32x8<S>; 4] {
-    floats(isa, u16x16::from_slice(isa, &values[..16]), u16x16::from_slice(isa, &values[16..]))
 }
 
 #[inline(always)]

@@ -148,7 +148,7 @@ proptest! {
         at_each_level(seed, |random| {
             let width = steps * 16;
             let (query, origin) = (uniform(random, width), uniform(random, width));
-            let (offsets, weights): ([u16; 32], [u16; 32]) = (random.random(), random.random());
+            let [offsets, weights] = [(); 2].map(|()| [(); 32].map(|()| f16::from_f32(random.random_range(0.0..65_000.0))));
             let factors = Factors { base: -3.0, offset_step: 1e-4, weight_step: 1e-5, offsets: &offsets, weights: &weights };
             let mut block = vec![0; width * 4];
             let mut wanted = Vec::new();

@@ -14,12 +14,15 @@ use anear_vectors::centre::Centre;
 use anear_vectors::encode::Encoded;
 use anear_vectors::store::{Bytes, BytesMut};
 use anear_vectors::{Job, Result, Rows};
+use half::f16;
 
 use super::projected::Projected;
 use super::projection::Projection;
 use super::record::{Header, Shape};
 use crate::graph::{Graph, records_of};
 
+/// Factors are floats, so that one edge to a far outlier does not take the precision of the others.
+const LARGEST_FACTOR: f32 = 32_768.0;
 const NODES_PER_TASK: usize = 128;
 /// How much the node itself counts in `p`.
 const NODE_SHARE: f32 = 0.2;
@@ -183,14 +186,15 @@ impl<'a> Coder<'a> {
             }
             self.rows.read(target as usize, &mut self.values);
             self.centre.shift(&self.values, neighbour);
-            self.lengths.push(node.map_or(0.0, |_| floats::squared_distance(&self.node, neighbour)));
+            self.lengths.push(floats::squared_distance(&self.node, neighbour));
         }
 
         // An edge that leaves the node's cluster would drag the mean away from the queries that get here.
-        let is_near =
-            |length: &f32| *length <= LONGEST_IN_MEAN * node.map_or(0.0, |node| self.spacings[node as usize]);
-        let share = node.map_or(1.0, |_| 1.0 - NODE_SHARE)
-            / self.lengths.iter().filter(|length| is_near(length)).count().max(1) as f32;
+        // Entries have no node, and expect queries around the centre.
+        let Some(spacing) = node.map(|node| self.spacings[node as usize]) else { return };
+        let is_near = |length: &f32| *length <= LONGEST_IN_MEAN * spacing;
+        let share =
+            (1.0 - NODE_SHARE) / self.lengths.iter().filter(|length| is_near(length)).count().max(1) as f32;
         for ((&target, neighbour), length) in
             targets.iter().zip(self.neighbours.chunks(dimension)).zip(&self.lengths)
         {
@@ -210,17 +214,17 @@ impl<'a> Coder<'a> {
         shape: Shape,
         record: &mut [u8],
     ) {
-        let step = |range: f32| (range / f32::from(u16::MAX)).max(f32::MIN_POSITIVE);
+        let step = |range: f32| (range / LARGEST_FACTOR).max(f32::MIN_POSITIVE);
         header.base = self.offsets.iter().copied().fold(f32::INFINITY, f32::min);
         header.offset_step = step(self.offsets.iter().map(|offset| offset - header.base).fold(0.0, f32::max));
         header.weight_step = step(floats::largest_magnitude(&self.weights));
         *shape.header_mut(record) = header;
         for number in 0..shape.degree / SLOTS {
             let tail = shape.block_mut(record, number).1;
-            (tail.offsets, tail.nodes) = ([u16::MAX; SLOTS], [filler; SLOTS]);
+            (tail.offsets, tail.nodes) = ([f16::MAX; SLOTS], [filler; SLOTS]);
             for (slot, at) in (0..SLOTS).zip(number * SLOTS..targets.len()) {
-                tail.offsets[slot] = ((self.offsets[at] - header.base) / header.offset_step + 0.5) as u16;
-                tail.weights[slot] = (self.weights[at] / header.weight_step + 0.5) as u16;
+                tail.offsets[slot] = f16::from_f32((self.offsets[at] - header.base) / header.offset_step);
+                tail.weights[slot] = f16::from_f32(self.weights[at] / header.weight_step);
                 tail.nodes[slot] = targets[at];
             }
         }

@@ -6,6 +6,7 @@ use anear_kernels::keys::SLOTS;
 use anear_vectors::encode::Codes;
 use anear_vectors::store::Bytes;
 use bytemuck::{Pod, Zeroable};
+use half::f16;
 
 /// Blocks start on a boundary of one SIMD register.
 const BLOCK_ALIGNMENT: usize = 32;
@@ -27,8 +28,8 @@ pub(super) struct Header {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Tail {
-    pub offsets: [u16; SLOTS],
-    pub weights: [u16; SLOTS],
+    pub offsets: [f16; SLOTS],
+    pub weights: [f16; SLOTS],
     pub nodes: [u32; SLOTS],
 }
 
