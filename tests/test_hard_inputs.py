@@ -131,7 +131,7 @@ def test_cosine_ignores_any_scale():
     assert recall(hits, true_scores(rows, rows, "cosine")) == 1
 
 
-@pytest.mark.parametrize("spec", [*SPECS, "flat/f16"])
+@pytest.mark.parametrize("spec", [*SPECS, "flat/f16", "flat/pq(5) > f32", "fused/rabitq > residual/f16"])
 @pytest.mark.parametrize("dimension", [1, 2, 7, 33, 1100])
 @pytest.mark.parametrize("count", [1, 2, 11, 300])
 def test_few_rows_of_any_dimension(count, dimension, spec):

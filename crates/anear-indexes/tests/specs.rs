@@ -8,6 +8,10 @@ fn specs_print_in_one_form() {
         ("flat/f32", "flat/f32"),
         (" fused / i8>residual/ i8 ", "fused(degree=32)/i8 > residual/i8"),
         ("fused( 128, degree = 64 )/f16 > f32", "fused(width=128,degree=64)/f16 > f32"),
+        (
+            "flat/pq(16) > rabitq > residual/fixed(16)",
+            "flat/pq(m=16,bits=8) > rabitq(bits=1) > residual/fixed(bits=16)",
+        ),
         ("fused(degree=64,width=96)/i8", "fused(width=96,degree=64)/i8"),
     ] {
         assert_eq!(typed.parse::<Spec>().unwrap().to_string(), canonical);
@@ -28,6 +32,7 @@ fn mistakes_are_named_where_they_stand() {
         ("flat/i8 > f32/i8", "character 11: f32 is not a transform"),
         ("flat/residual/i8", "character 6: residual needs an earlier stage"),
         ("flat/i8 > residual/residual/i8", "residual is given twice"),
+        ("flat/rabitq(3)", "bits must be one of 1, 2, 4, 8, not 3"),
         ("flat(3)/f32", "flat takes no options"),
         ("fused(128/i8", "character 10: expected ',' or ')'"),
         ("fused(width=)/i8", "character 13: expected a value"),

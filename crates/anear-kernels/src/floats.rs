@@ -1,8 +1,8 @@
 //! Float arithmetic on one vector at a time. Paired slices must be equally long.
 
 use bytemuck::Pod;
-use fearless_simd::{f32x8, i32x8, prelude::*};
-use half::f16;
+use fearless_simd::{f32x8, i16x8, i32x8, prelude::*};
+use half::{bf16, f16};
 
 use crate::isa::Isa;
 
@@ -33,6 +33,20 @@ macro_rules! element {
 element!(f32, f32x8::load_array_ref);
 element!(f16, Isa::floats_of_halves);
 element!(i8, Isa::floats_of_bytes);
+element!(i16, floats_of_shorts);
+element!(bf16, floats_of_high_halves);
+
+#[inline(always)]
+fn floats_of_shorts<S: Isa>(isa: S, values: &[i16; 8]) -> f32x8<S> {
+    let (low, high) = isa.widen_i16x8(i16x8::load_array_ref(isa, values));
+    isa.cvt_f32_i32x8(isa.combine_i32x4(low, high))
+}
+
+#[inline(always)]
+fn floats_of_high_halves<S: Isa>(isa: S, values: &[bf16; 8]) -> f32x8<S> {
+    let (low, high) = isa.widen_i16x8(i16x8::load_array(isa, bytemuck::cast(*values)));
+    (isa.combine_i32x4(low, high) << 16).bitcast()
+}
 
 /// The inner product of `a` and `b`.
 pub fn dot<E: Element>(a: &[f32], b: &[E]) -> f32 {

@@ -8,10 +8,13 @@ mod level;
 mod isa;
 mod prefetch;
 
+pub mod codebook;
 pub mod floats;
+pub mod hadamard;
 pub mod integers;
 pub mod keys;
 pub mod matrix;
+pub mod packed;
 pub mod products;
 pub mod projection;
 pub mod signs;

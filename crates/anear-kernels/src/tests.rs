@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use half::f16;
+use half::{bf16, f16};
 use proptest::prelude::{ProptestConfig, proptest};
 use proptest::test_runner::RngSeed;
 use rand::rngs::Xoshiro256PlusPlus as Random;
@@ -12,7 +12,7 @@ use crate::keys::{Filled, KeyBlock, cost_of, key_of};
 use crate::matrix::Matrix;
 use crate::products::{Panel, Rounded, TILE_ROWS, Tile};
 use crate::signs::{Factors, SignTable};
-use crate::{Level, floats, integers, products, projection, signs};
+use crate::{Level, codebook, floats, hadamard, integers, packed, products, projection, signs};
 
 thread_local! {
     pub(crate) static FORCED: Cell<Option<Level>> = const { Cell::new(None) };
@@ -80,6 +80,8 @@ proptest! {
             check_floats(&a, &b);
             check_floats(&a, &b.iter().map(|&v| f16::from_f32(v)).collect::<Vec<_>>());
             check_floats(&a, &b.iter().map(|&v| (v * 127.0) as i8).collect::<Vec<_>>());
+            check_floats(&a, &b.iter().map(|&v| bf16::from_f32(v)).collect::<Vec<_>>());
+            check_floats(&a, &b.iter().map(|&v| (v * 300.0) as i16).collect::<Vec<_>>());
             assert_eq!(floats::largest_magnitude(&a), a.iter().fold(0.0, |m, v| v.abs().max(m)));
             let mut out = vec![0.0; len];
             floats::subtract(&a, 2.0, &b, &mut out);
@@ -179,6 +181,54 @@ proptest! {
                 key = next;
             }
             assert_eq!(key, KeyBlock::TAKEN);
+        });
+    }
+
+    #[test]
+    fn packed_products_are_exact(seed: u64, groups in 1..9usize, log_bits in 0..3u32) {
+        at_each_level(seed, |random| {
+            let (bits, mut bytes) = (1 << log_bits, vec![0u8; groups * packed::GROUP_BYTES]);
+            let values: Vec<u8> = (0..bytes.len() * 8 / bits).map(|_| random.random_range(0..1 << bits)).collect();
+            let query: Vec<i8> = values.iter().map(|_| random.random()).collect();
+            for (at, value) in values.iter().enumerate() {
+                let (byte, shift) = packed::position(at, bits);
+                bytes[byte] |= value << shift;
+            }
+            assert_eq!(f64::from(packed::dot(&query, &bytes, bits)), plain_dot(&query, &values));
+        });
+    }
+
+    #[test]
+    fn hadamard_matches_its_matrix(seed: u64, log_len in 3..9u32) {
+        at_each_level(seed, |random| {
+            let values = uniform(random, 1 << log_len);
+            let (mut transformed, mut mixed, half) = (values.clone(), values.clone(), values.len() / 2);
+            hadamard::transform(&mut transformed);
+            hadamard::butterfly(&mut mixed);
+            for row in 0..values.len() {
+                let signs: Vec<i8> = (0..values.len()).map(|column| 1 - 2 * ((row & column).count_ones() % 2) as i8).collect();
+                assert_close(transformed[row], plain_dot(&values, &signs) / (values.len() as f64).sqrt(), 1e-5);
+                let sum = values[row % half] + f32::from(signs[half]) * values[row % half + half];
+                assert_close(mixed[row], f64::from(sum) / 2f64.sqrt(), 1e-6);
+            }
+        });
+    }
+
+    #[test]
+    fn codebook_kernels(seed: u64, len in 1..11usize) {
+        at_each_level(seed, |random| {
+            let (vector, mut costs) = (uniform(random, len), [0.0; codebook::CENTROIDS]);
+            let tables: Vec<codebook::PerCentroid> = (0..len).map(|_| std::array::from_fn(|_| random.random())).collect();
+            let least = codebook::costs((&vector, -2.0), &tables, (&tables[0], 3.0), &mut costs);
+            for (at, &cost) in costs.iter().enumerate() {
+                let centroid: Vec<f32> = tables.iter().map(|table| table[at]).collect();
+                assert_close(cost, 3.0 * f64::from(centroid[0]) - 2.0 * plain_dot(&vector, &centroid), 1e-5);
+                assert!(cost >= least);
+            }
+            assert_eq!(costs[usize::from(codebook::find(&costs, least))], least);
+            let code: Vec<u8> = (0..len).map(|_| random.random()).collect();
+            let looked_up = tables.iter().zip(&code).map(|(table, &byte)| f64::from(table[usize::from(byte)]));
+            assert_close(codebook::sum(&tables, &code), looked_up.sum(), 1e-6);
         });
     }
 

@@ -68,6 +68,12 @@ impl Job<'_> {
         if stop { Err(Error::Interrupted) } else { Ok(()) }
     }
 
+    /// Like [`report`](Self::report), for a loop of `total` steps that are each too short to report.
+    #[inline]
+    pub fn report_now_and_then(&self, done: usize, total: usize) -> Result<()> {
+        if done.is_multiple_of(1 << 16) { self.report(done as f32 / total as f32) } else { Ok(()) }
+    }
+
     /// How many threads work on `tasks` tasks.
     pub fn threads_for(&self, tasks: usize) -> usize {
         if tasks <= 1 {

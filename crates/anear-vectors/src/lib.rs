@@ -23,6 +23,7 @@
 mod error;
 mod job;
 mod metric;
+mod rotation;
 mod rows;
 mod top;
 mod vectors;

@@ -28,7 +28,12 @@ pub trait Scored: Rows {
     /// What the costs mean.
     fn metric(&self) -> Metric;
 
-    /// State for one query at a time. Its costs are those of the rows as read, to about 14 bits.
+    /// Whether a scorer's costs are those of the rows as read, to about 14 bits.
+    fn scores_as_read(&self) -> bool {
+        true
+    }
+
+    /// State for one query at a time.
     fn scorer(&self) -> Box<dyn RowScorer + '_>;
 }
 
@@ -107,10 +112,12 @@ pub fn nearest_to(rows: &dyn Scored, query: &[f32], keep: usize, job: &Job) -> R
 /// The best `keep` of all `rows` for each query, best first.
 pub fn nearest(rows: &dyn Scored, queries: &dyn Rows, keep: usize, job: &Job) -> Result<Vec<Vec<Hit>>> {
     let keep = keep.min(rows.count());
-    let by_products = queries.count() >= FEWEST_FOR_PRODUCTS && keep < rows.count() / 16;
+    let by_products =
+        rows.scores_as_read() && queries.count() >= FEWEST_FOR_PRODUCTS && keep < rows.count() / 16;
     let centre = by_products.then(|| Centre::of(rows, rows.metric(), job));
+    let most_queries = if by_products { PASS_QUERIES } else { FEWEST_FOR_PRODUCTS };
     let mut found = Vec::with_capacity(queries.count());
-    for pass in Job::ranges(queries.count(), (PASS_HITS / keep.max(1)).clamp(1, PASS_QUERIES)) {
+    for pass in Job::ranges(queries.count(), (PASS_HITS / keep.max(1)).clamp(1, most_queries)) {
         let queries = queries.block(pass);
         let sketched = centre.as_ref().map(|centre| Sketched::of(&queries, centre)).transpose()?;
         let panel_rows = (PANEL_VALUES / rows.dimension()).clamp(16, 512).next_multiple_of(16);

@@ -53,6 +53,14 @@ impl Word<'_> {
         })
     }
 
+    /// Takes an option that is one of `choices`. The first one asked for may be unnamed.
+    pub fn one_of<T: Display + Copy>(&mut self, name: &'static str, choices: &[T]) -> Result<Option<T>> {
+        let Some(text) = self.take(name) else { return Ok(None) };
+        let names: Vec<_> = choices.iter().map(T::to_string).collect();
+        let unknown = || self.error(format_args!("{name} must be one of {}, not {text}", names.join(", ")));
+        names.iter().position(|name| *name == text).map(|at| Some(choices[at])).ok_or_else(unknown)
+    }
+
     /// Gives the word its meaning from `table`, whose words are each `a_kind` of thing.
     pub fn resolve<T>(mut self, a_kind: &str, table: &Table<T>) -> Result<T> {
         let Some((_, read)) = table.iter().find(|(name, _)| *name == self.name) else {

@@ -11,7 +11,13 @@ use rand::{RngExt, SeedableRng};
 const STAGES: &[(&[&str], f64)] = &[
     (&["f32"], 0.0),
     (&["f16"], 1e-3),
+    (&["bf16"], 5e-3),
+    (&["fixed(16)"], 1e-4),
+    (&["fixed(8)"], 3e-2),
     (&["i8"], 1e-2),
+    (&["pq(7)"], 1e-3),
+    (&["i4", "residual/rabitq(4)", "residual/i8"], 5e-4),
+    (&["rabitq(1)", "residual/f16"], 1e-3),
     (&["i8", "residual/i8"], 1e-4),
     (&["f16", "residual/i8", "residual/f32"], 1e-6),
 ];
@@ -62,6 +68,26 @@ proptest! {
             assert!(plain_cost(Metric::L2, &decoded, &read(&rows, row)) <= error * error * size);
             assert!((f64::from(scorer.cost(row)) - plain_cost(metric, &query, &decoded)).abs() <= 2e-4 * size);
         }
+    }
+
+    #[test]
+    fn grid_estimates_are_as_good_as_their_bits_allow(
+        seed: u64,
+        (stage, error) in select(&[("rabitq(1)", 0.76), ("rabitq(2)", 0.37), ("rabitq(4)", 0.11), ("rabitq(8)", 0.01), ("i4", 0.09)][..]),
+        metric in select(&Metric::ALL[..]),
+        dimension in 50..400usize,
+    ) {
+        // The error of a product of two vectors of length 1, times the root of the dimension.
+        let (random, job) = (&mut Random::seed_from_u64(seed), Job::default());
+        let values = values(random, 201 * dimension, (3.0 / dimension as f32).sqrt(), 0.0);
+        let rows = Vectors::new(&values, dimension)?.checked(metric, "row", &job)?;
+        let (encoded, query) = (encode(&[stage], &rows, metric), read(&rows, 200));
+        let mut scorer = encoded.scorer();
+        scorer.prepare(&query);
+        let errors = (0..200).map(|row| f64::from(scorer.cost(row)) - plain_cost(metric, &query, &read(&rows, row)));
+        let weight = if metric == Metric::L2 { 2.0 } else { 1.0 };
+        let found = (errors.map(|error| error * error).sum::<f64>() / 200.0 * dimension as f64).sqrt() / weight;
+        assert!(found < 1.3 * error, "{found}");
     }
 
     #[test]

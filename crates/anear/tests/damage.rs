@@ -86,6 +86,7 @@ fn nonsense_under_valid_checksums_never_panics() {
         ("fused(32)/i8 > residual/f16", Metric::Ip),
         ("fused(32)/f32", Metric::L2),
         ("flat/i8 > f32", Metric::Cosine),
+        ("fused(32)/rabitq(2) > residual/pq(3) > i4", Metric::Ip),
     ] {
         let (values, whole) = saved(spec, metric, 600);
         let queries = Vectors::new(&values[..16 * DIMENSION], DIMENSION).unwrap();

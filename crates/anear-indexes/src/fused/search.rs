@@ -83,7 +83,8 @@ impl FusedSearcher {
 impl Searcher for FusedSearcher {
     fn search(&mut self, query: &[f32], request: &Request, top: &mut Top) -> Result<Outcome> {
         let shape = self.fused.shape;
-        let hop_work = 2 * shape.stride() as Work + HOP_OVERHEAD;
+        // The last term is for keeping the best in order.
+        let hop_work = 2 * shape.stride() as Work + HOP_OVERHEAD + top.keep() as Work;
         let most_hops = (request.budget / hop_work) as usize;
         let beam = request.k.max(LEAST_BEAM);
         if 2 * beam > most_hops {

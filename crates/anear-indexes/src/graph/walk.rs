@@ -96,17 +96,10 @@ impl Walk {
     /// Notes a node's cost. `floor` is the least that a vector of its length can cost.
     #[inline]
     pub fn record(&mut self, hit: Hit, floor: f32) {
-        if self.best.len() < self.stop.keep {
-            self.best.push(hit);
-        } else if self.best.last().is_none_or(|worst| *worst < hit) {
+        if self.best.len() == self.stop.keep && self.best.pop_if(|worst| hit < *worst).is_none() {
             return;
         }
-        let mut at = self.best.len() - 1;
-        while at > 0 && self.best[at - 1] > hit {
-            self.best[at] = self.best[at - 1];
-            at -= 1;
-        }
-        self.best[at] = hit;
+        self.best.insert(self.best.partition_point(|better| *better < hit), hit);
         self.floor = self.floor.min(floor);
         self.update_limit();
     }

@@ -52,7 +52,16 @@ impl Encoded {
             },
         )?;
         let codes = Codes::packed(bytes.freeze(), code_bytes);
-        Ok(Self { encoding: encoding.clone(), encoder, codes, beneath, count, dimension, metric })
+        let recipe = encoding.recipe.resolved(dimension).unwrap_or_else(|| encoding.recipe.clone());
+        Ok(Self {
+            encoding: Encoding { recipe, ..*encoding },
+            encoder,
+            codes,
+            beneath,
+            count,
+            dimension,
+            metric,
+        })
     }
 
     /// Reads what [`save`](Self::save) wrote. `codes` finds the codes, given their size.
@@ -109,18 +118,22 @@ impl Encoded {
     pub fn scorer(&self) -> Box<dyn RowScorer> {
         match &self.beneath {
             None => Box::new(self.by_code()),
-            // Distances do not add, and taking them from the summed vectors keeps small ones precise.
-            Some(_) if self.metric == Metric::L2 => {
-                Box::new(ByReading::new(Box::new(self.clone()), self.metric))
-            }
-            Some(beneath) => Box::new(Sum(self.by_code(), beneath.scorer())),
+            Some(beneath) if self.costs_add() => Box::new(Sum(self.by_code(), beneath.scorer())),
+            Some(_) => Box::new(ByReading::new(Box::new(self.clone()), self.metric)),
         }
+    }
+
+    /// Distances do not add, and taking them from the summed vectors keeps small ones precise.
+    fn costs_add(&self) -> bool {
+        self.metric != Metric::L2
+            && self.encoder.scores_as_decoded()
+            && self.beneath.as_ref().is_some_and(|beneath| beneath.scores_as_read())
     }
 
     /// Like [`scorer`](Self::scorer), for rows whose cost at the stage before is known. If the flag is
     /// set, its costs are to be added to those.
     pub fn rescorer(&self) -> (Box<dyn RowScorer>, bool) {
-        let adds = self.beneath.is_some() && self.metric != Metric::L2;
+        let adds = self.costs_add();
         (if adds { Box::new(self.by_code()) } else { self.scorer() }, adds)
     }
 
@@ -164,6 +177,10 @@ impl Rows for Encoded {
 impl Scored for Encoded {
     fn metric(&self) -> Metric {
         self.metric
+    }
+
+    fn scores_as_read(&self) -> bool {
+        self.beneath.is_some() || self.encoder.scores_as_decoded()
     }
 
     fn scorer(&self) -> Box<dyn RowScorer + '_> {

@@ -6,6 +6,8 @@
 mod codes;
 mod encoded;
 mod float32;
+mod grid;
+mod pq;
 mod scaled;
 
 use std::fmt;
@@ -16,18 +18,29 @@ use std::sync::Arc;
 pub use codes::Codes;
 pub use encoded::Encoded;
 
+use self::scaled::ScaledRecipe;
 use crate::store::Sections;
 use crate::words::{self, Table, Word};
 use crate::{Error, Job, Metric, Result, Rows, Top, ensure};
 
 const ENCODERS: &Table<Arc<dyn Recipe>> = &[
     ("f32", |_| Ok(Arc::new(float32::Float32Recipe))),
-    ("f16", |_| Ok(Arc::new(scaled::ScaledRecipe::<half::f16>::default()))),
-    ("i8", |_| Ok(Arc::new(scaled::ScaledRecipe::<i8>::default()))),
+    ("f16", |_| Ok(ScaledRecipe::<half::f16>::per_row("f16"))),
+    ("bf16", |_| Ok(ScaledRecipe::<half::bf16>::per_row("bf16"))),
+    ("fixed", scaled::fixed),
+    ("i8", |_| Ok(ScaledRecipe::<i8>::per_row("i8"))),
+    ("i4", |_| Ok(Arc::new(grid::GridRecipe::I4))),
+    ("rabitq", |word| Ok(Arc::new(grid::GridRecipe::rabitq(word)?))),
+    ("pq", |word| Ok(Arc::new(pq::PqRecipe::read(word)?))),
 ];
 
 /// An encoder's word with its options: what to train. It prints as that word.
 pub trait Recipe: fmt::Display + Send + Sync {
+    /// This recipe with the options filled in that depend on the `dimension`, if it has such.
+    fn resolved(&self, _dimension: usize) -> Option<Arc<dyn Recipe>> {
+        None
+    }
+
     /// Learns what the encoder needs from `rows`, of which there may be none.
     fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>>;
 
@@ -45,6 +58,12 @@ pub trait Encoder: Send + Sync {
     /// Whether codes decode to the very values that were encoded.
     fn is_lossless(&self) -> bool {
         false
+    }
+
+    /// Whether a scorer's costs are those of the decoded vectors, to about 14 bits. Batches can then be
+    /// scanned by products, and a residual stage can add to the costs.
+    fn scores_as_decoded(&self) -> bool {
+        true
     }
 
     /// Writes the code of `row` over zeros. It may use `row` as scratch.

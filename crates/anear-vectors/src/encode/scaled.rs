@@ -1,4 +1,5 @@
-//! `f16` and `i8`: values taken from the rows' centre and scaled to each row's own range.
+//! `f16`, `bf16`, `i8` and `fixed`: values taken from the rows' centre, and scaled to each row's own range
+//! or, for `fixed`, to one range for all.
 //!
 //! A code is the values, padded to 4 bytes, then the row's step and its bias as `f32`.
 
@@ -8,19 +9,19 @@ use std::sync::Arc;
 
 use anear_kernels::floats::{self, Element};
 use anear_kernels::integers;
-use half::f16;
 use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
 
 use super::{Encoder, Recipe, Scorer};
 use crate::centre::Centre;
 use crate::store::Sections;
+use crate::words::Word;
 use crate::{Job, Metric, Result, Rows};
 
-const TRAILER_BYTES: usize = 2 * size_of::<f32>();
+pub(super) const TRAILER_BYTES: usize = 2 * size_of::<f32>();
 
 /// A type that values are stored in.
-pub(super) trait Value: Element + Default + Send + Sync {
-    const WORD: &str;
+pub(super) trait Value: Element + Send + Sync {
     /// What a row's largest magnitude is scaled to.
     const LARGEST: f32;
     /// The type that a query is held in.
@@ -33,28 +34,42 @@ pub(super) trait Value: Element + Default + Send + Sync {
     fn dot(query: &[Self::Query], values: &[Self]) -> f32;
 }
 
-impl Value for f16 {
-    const WORD: &str = "f16";
-    const LARGEST: f32 = 1024.0;
-    type Query = f32;
+/// Values of 16 bits meet the query as floats.
+macro_rules! wide_value {
+    ($type:ty, $largest:expr, $round:path) => {
+        impl Value for $type {
+            const LARGEST: f32 = $largest;
+            type Query = f32;
 
-    fn round(values: &mut [f32], scale: f32, out: &mut [Self]) {
-        values.iter_mut().for_each(|value| *value *= scale);
-        out.convert_from_f32_slice(values);
-    }
+            fn round(values: &mut [f32], scale: f32, out: &mut [Self]) {
+                $round(values, scale, out);
+            }
 
-    fn hold_query(query: &[f32], out: &mut [f32]) -> f32 {
-        out.copy_from_slice(query);
-        1.0
-    }
+            fn hold_query(query: &[f32], out: &mut [f32]) -> f32 {
+                out.copy_from_slice(query);
+                1.0
+            }
 
-    fn dot(query: &[f32], values: &[Self]) -> f32 {
-        floats::dot(query, values)
-    }
+            fn dot(query: &[f32], values: &[Self]) -> f32 {
+                floats::dot(query, values)
+            }
+        }
+    };
+}
+
+wide_value!(f16, 1024.0, narrow);
+wide_value!(bf16, 1024.0, narrow);
+wide_value!(i16, 32_767.0, integers::round);
+
+fn narrow<T>(values: &mut [f32], scale: f32, out: &mut [T])
+where
+    [T]: HalfFloatSliceExt,
+{
+    values.iter_mut().for_each(|value| *value *= scale);
+    out.convert_from_f32_slice(values);
 }
 
 impl Value for i8 {
-    const WORD: &str = "i8";
     const LARGEST: f32 = 127.0;
     type Query = i16;
 
@@ -77,33 +92,74 @@ impl Value for i8 {
     }
 }
 
-#[derive(Default)]
-pub(super) struct ScaledRecipe<V>(PhantomData<V>);
+pub(super) struct ScaledRecipe<V> {
+    word: &'static str,
+    one_range: bool,
+    value: PhantomData<V>,
+}
+
+pub(super) fn fixed(word: &mut Word) -> Result<Arc<dyn Recipe>> {
+    Ok(match word.one_of("bits", &[8, 16])? {
+        Some(16) => {
+            Arc::new(ScaledRecipe::<i16> { word: "fixed(bits=16)", one_range: true, value: PhantomData })
+        }
+        _ => Arc::new(ScaledRecipe::<i8> { word: "fixed(bits=8)", one_range: true, value: PhantomData }),
+    })
+}
+
+impl<V: Value> ScaledRecipe<V> {
+    pub fn per_row(word: &'static str) -> Arc<dyn Recipe> {
+        Arc::new(Self { word, one_range: false, value: PhantomData })
+    }
+}
 
 impl<V: Value> fmt::Display for ScaledRecipe<V> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(V::WORD)
+        formatter.write_str(self.word)
     }
 }
 
 impl<V: Value> Recipe for ScaledRecipe<V> {
     fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
-        Ok(Arc::new(Scaled::<V> { centre: Centre::of(rows, metric, job), value: PhantomData }))
+        let centre = Centre::of(rows, metric, job);
+        let tasks =
+            Job::ranges(if self.one_range { rows.count() } else { 0 }, Job::rows_per_task(rows.dimension()));
+        let ranges = job.map(
+            tasks,
+            || rows.buffer(),
+            |values, task| {
+                let range = |row| {
+                    rows.read(row, values);
+                    floats::add_scaled(values, -1.0, centre.point());
+                    floats::largest_magnitude(values)
+                };
+                Ok(task.map(range).fold(0.0, f32::max))
+            },
+        )?;
+        Ok(Arc::new(Scaled::<V> {
+            centre,
+            least_range: floats::largest_magnitude(&ranges),
+            value: PhantomData,
+        }))
     }
 
     fn load(&self, sections: &Sections, dimension: usize, metric: Metric) -> Result<Arc<dyn Encoder>> {
-        Ok(Arc::new(Scaled::<V> { centre: Centre::load(sections, dimension, metric)?, value: PhantomData }))
+        let (centre, least_range) =
+            (Centre::load(sections, dimension, metric)?, sections.values("least_range", 1)?[0]);
+        Ok(Arc::new(Scaled::<V> { centre, least_range, value: PhantomData }))
     }
 }
 
 struct Scaled<V> {
     centre: Centre,
+    /// No row is scaled to a smaller range than this, so none is ever clipped.
+    least_range: f32,
     value: PhantomData<V>,
 }
 
 /// The padded values, the step and the bias.
 #[inline]
-fn split<V: Value>(code: &[u8]) -> (&[V], f32, f32) {
+pub(super) fn split<V: bytemuck::Pod>(code: &[u8]) -> (&[V], f32, f32) {
     let (values, trailer) = code.split_at(code.len() - TRAILER_BYTES);
     let [step, bias] = bytemuck::pod_read_unaligned::<[f32; 2]>(trailer);
     (bytemuck::cast_slice(values), step, bias)
@@ -118,7 +174,7 @@ impl<V: Value> Encoder for Scaled<V> {
         let (values, trailer) = code.split_at_mut(code.len() - TRAILER_BYTES);
         let values = &mut bytemuck::cast_slice_mut(values)[..row.len()];
         floats::add_scaled(row, -1.0, self.centre.point());
-        let step = (floats::largest_magnitude(row) / V::LARGEST).max(f32::MIN_POSITIVE);
+        let step = (floats::largest_magnitude(row).max(self.least_range) / V::LARGEST).max(f32::MIN_POSITIVE);
         V::round(row, step.recip(), values);
         row.fill(0.0);
         floats::add_scaled(row, step, values);
@@ -137,7 +193,7 @@ impl<V: Value> Encoder for Scaled<V> {
     }
 
     fn save(&self) -> Sections {
-        self.centre.save()
+        self.centre.save().with_values("least_range", &[self.least_range])
     }
 }
 

@@ -60,9 +60,7 @@ impl Tree {
                 }
             }
             done += 1;
-            if done.is_multiple_of(1 << 16) {
-                job.report(done as f32 / graph.nodes.len() as f32)?;
-            }
+            job.report_now_and_then(done, graph.nodes.len())?;
         }
         Ok(())
     }

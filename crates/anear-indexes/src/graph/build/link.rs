@@ -71,7 +71,7 @@ pub(super) fn to_nearest(
 
 /// Prunes each node's forward edges together with those that point at it.
 pub(super) fn both_ways(sketch: &Sketch, forward: &Forward, nodes: &[u32], job: &Job) -> Result<Edges> {
-    let (backward, degree) = (Backward::of(forward, nodes, job)?, forward.degree);
+    let (backward, degree) = (Backward::of(forward, job)?, forward.degree);
     let mut edges = Edges::none(sketch.count(), degree);
     let mut lists = records_of(&mut edges.slots, degree, nodes);
     job.run(
@@ -95,36 +95,45 @@ pub(super) fn both_ways(sketch: &Sketch, forward: &Forward, nodes: &[u32], job: 
     Ok(edges)
 }
 
-/// The forward edges, sorted by where they lead.
+/// The forward edges, sorted by where they lead. Each thread sorts those into one range of rows.
 struct Backward {
-    starts: Vec<usize>,
-    edges: Vec<Hit>,
+    ranges: Vec<(Vec<usize>, Vec<Hit>)>,
+    range_rows: usize,
 }
 
 impl Backward {
-    fn of(forward: &Forward, nodes: &[u32], job: &Job) -> Result<Self> {
-        let mut starts = vec![0; forward.rows() + 2];
-        forward
-            .edges
-            .iter()
-            .filter(|hit| hit.row() != NO_NODE)
-            .for_each(|hit| starts[hit.row() as usize + 2] += 1);
-        (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-        let mut edges = vec![Hit::new(0, 0.0); starts[starts.len() - 1]];
-        for part in nodes.chunks(1 << 16) {
-            job.report(0.0)?;
-            for &node in part {
-                for hit in forward.of(node) {
-                    let next = &mut starts[hit.row() as usize + 1];
-                    edges[*next] = Hit::new(node, hit.cost());
-                    *next += 1;
-                }
-            }
-        }
-        Ok(Self { starts, edges })
+    fn of(forward: &Forward, job: &Job) -> Result<Self> {
+        let range_rows = forward.rows().div_ceil(job.threads_for(forward.rows() / NODES_PER_TASK));
+        let ranges = job.map(
+            Job::ranges(forward.rows(), range_rows),
+            || (),
+            |(), range| {
+                let into_range = || {
+                    let all = (0..forward.rows() as u32)
+                        .flat_map(|node| forward.of(node).map(move |hit| (node, hit)));
+                    let place = |(node, hit): (u32, Hit)| {
+                        ((hit.row() as usize).wrapping_sub(range.start), Hit::new(node, hit.cost()))
+                    };
+                    // All other edges go to one spare place, which saves a branch that cannot be predicted.
+                    all.map(place).map(|(at, hit)| (at.min(range.len()), hit))
+                };
+                let mut starts = vec![0; range.len() + 3];
+                into_range().for_each(|(at, _)| starts[at + 2] += 1);
+                (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+                let mut edges = vec![Hit::new(0, 0.0); starts[range.len() + 1] + 1];
+                into_range().for_each(|(at, hit)| {
+                    edges[starts[at + 1]] = hit;
+                    starts[at + 1] += usize::from(at < range.len());
+                });
+                Ok((starts, edges))
+            },
+        )?;
+        Ok(Self { ranges, range_rows })
     }
 
     fn to(&self, node: u32) -> &[Hit] {
-        &self.edges[self.starts[node as usize]..self.starts[node as usize + 1]]
+        let ((starts, edges), at) =
+            (&self.ranges[node as usize / self.range_rows], node as usize % self.range_rows);
+        &edges[starts[at]..starts[at + 1]]
     }
 }

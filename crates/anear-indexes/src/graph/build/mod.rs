@@ -29,7 +29,7 @@ pub(crate) fn by_products(rows: &dyn Rows, stored: &Encoded, degree: usize, job:
     let finder = Finder::new(&sketch, partition, &clustering)?;
     let (nodes, mut entries) = (finder.cells().members(), finder.cells().representatives(&sketch, ENTRIES));
     let forward = link::to_nearest(&sketch, finder, &nodes, degree, &job.step("linking"))?;
-    islands::add_entries(&forward, &nodes, &mut entries);
+    islands::add_entries(&forward, &nodes, &mut entries, &job.step("connecting"))?;
     let edges = link::both_ways(&sketch, &forward, &nodes, &job.step("pruning"))?;
     let mut graph =
         Graph { edges, entries, nodes, spacings: forward.spacings, twins: Twins::new(twins, stored) };
