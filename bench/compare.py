@@ -8,6 +8,7 @@ machine's speed touches all alike.
 """
 
 import argparse
+import sys
 import tempfile
 import time
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+import anear
 from systems import PEERS, Built, Floats, named
 
 RECALLS = (0.9, 0.95, 0.99)
@@ -29,6 +31,7 @@ HDF5_METRICS = {
     "cosine": "cosine",
     "normalized": "cosine",
     "ip": "ip",
+    "dot": "ip",
 }
 
 
@@ -60,7 +63,7 @@ class Collection:
     def recall(self, ids: NDArray[Any]) -> float:
         """The share of the true top k that `ids` hold. A row that ties with the k-th counts."""
         exists = (ids >= 0) & (ids < len(self.rows))
-        good = self.scores(np.where(exists, ids, 0)) >= self.last_scores - 1e-6 * np.abs(self.last_scores)
+        good = self.scores(np.where(exists, ids, 0)) >= self.last_scores - 1e-9 * np.abs(self.last_scores)
         return float((good & exists).mean())
 
 
@@ -71,7 +74,10 @@ def load(arguments: argparse.Namespace) -> Collection:
 
         with h5py.File(arguments.file) as file:
             rows, queries = file["train"][: arguments.rows], file["test"][: arguments.count]
-            metric = metric or HDF5_METRICS[file.attrs["distance"]]
+            stated = np.array(file.attrs.get("distance", "")).astype(str).item()
+            metric = (
+                metric or HDF5_METRICS.get(stated) or sys.exit(f"unknown distance {stated!r}; give --metric")
+            )
     elif arguments.queries:
         rows, queries = (
             np.load(arguments.file, "r")[: arguments.rows],
@@ -83,6 +89,8 @@ def load(arguments: argparse.Namespace) -> Collection:
             : min(arguments.count, len(everything) // 10)
         ]
         rows, queries = np.delete(everything, held_out, axis=0), everything[held_out]
+    if len(rows) < arguments.k or not len(queries):
+        sys.exit(f"{len(rows)} rows and {len(queries)} queries are too few")
     return Collection(
         np.array(rows, np.float32, order="C"),
         np.array(queries, np.float32, order="C"),
@@ -125,7 +133,7 @@ def build(name: str, data: Collection) -> tuple[Built, list[str]]:
     seconds = time.perf_counter() - start
     with tempfile.TemporaryDirectory() as folder:
         built.save(f"{folder}/index")
-        return built, [name, f"{seconds:.1f}", f"{Path(folder, 'index').stat().st_size / 2**20:,.0f}"]
+        return built, [name, f"{seconds:.1f}", f"{Path(folder, 'index').stat().st_size / 2**20:,.1f}"]
 
 
 def main() -> None:
@@ -145,6 +153,11 @@ def main() -> None:
     parser.add_argument("-k", type=int, default=10)
     arguments = parser.parse_intermixed_args()
 
+    for name in set(arguments.systems) - set(PEERS):
+        try:
+            anear.build([], spec=name)
+        except anear.Error as cause:
+            parser.error(f"{name} is neither a peer ({', '.join(PEERS)}) nor a valid spec: {cause}")
     data = load(arguments)
     systems = [build(name, data) for name in arguments.systems]
     with threadpool_limits(1):

@@ -17,29 +17,32 @@ import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, Truncation
+from tqdm import tqdm
 
 import anear
 
-MODEL = "Xenova/all-MiniLM-L6-v2"  # the ONNX export, which needs no PyTorch
+MODEL = "Xenova/all-MiniLM-L6-v2"  # an 8-bit ONNX export, which needs no PyTorch
 BATCH = 64
 
 
 class Embedder:
     def __init__(self) -> None:
-        self.tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-        self.tokenizer.enable_truncation(128)
-        self.tokenizer.enable_padding()
-        self.model = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+        tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+        tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=256)
+        self.tokenizer = tokenizer.compile()
+        self.model = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model_quantized.onnx"))
 
     def __call__(self, texts: list[str]) -> NDArray[np.float32]:
         vectors = np.empty((len(texts), 384), np.float32)
-        by_length = np.argsort([len(text) for text in texts])  # less padding
-        for start in range(0, len(texts), BATCH):
+        tokens = [encoded.ids for encoded in self.tokenizer.encode_batch(texts, add_special_tokens=True)]
+        by_length = np.argsort([len(ids) for ids in tokens])  # less padding
+        for start in tqdm(range(0, len(texts), BATCH), "Embedding", delay=1, leave=False, disable=None):
             rows = by_length[start : start + BATCH]
-            encoded = self.tokenizer.encode_batch([texts[row] for row in rows])
-            ids = np.array([each.ids for each in encoded])
-            mask = np.array([each.attention_mask for each in encoded])
+            ids = np.zeros((len(rows), len(tokens[rows[-1]])), np.int64)
+            for padded, row in zip(ids, rows, strict=True):
+                padded[: len(tokens[row])] = tokens[row]
+            mask = (ids != 0).astype(np.int64)
             inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
             vectors[rows] = (self.model.run(None, inputs)[0] * mask[:, :, None]).sum(axis=1)
         return vectors

@@ -1,9 +1,9 @@
 """Every structure, encoder, metric and way of rescoring, against brute force and through a file."""
 
 import pytest
-from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall, true_scores
 
 import anear
+from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall, true_scores
 
 ROWS, QUERIES = embeddings(3000, 50), embeddings(200, 50, seed=1)
 # Each encoder, and the recall that it must give with no rescoring.

@@ -59,11 +59,11 @@ def test_a_kill_during_saves_leaves_a_whole_file(index, tmp_path, delay):
 
 
 def test_a_save_follows_links_and_keeps_permissions(index, queries, tmp_path):
-    anear.build(queries).save(tmp_path / "target")
+    (tmp_path / "link").symlink_to("target")
+    anear.build(queries).save(tmp_path / "link")
     (tmp_path / "plain").touch()
     assert (tmp_path / "target").stat().st_mode == (tmp_path / "plain").stat().st_mode
     (tmp_path / "target").chmod(0o600)
-    (tmp_path / "link").symlink_to("target")
     index.save(tmp_path / "link")
     assert len(anear.load(tmp_path / "target")) == len(index)
     assert (tmp_path / "target").stat().st_mode & 0o777 == 0o600

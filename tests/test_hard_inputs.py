@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import anear
-from oracle import METRICS, assert_scores_right, embeddings, recall, true_scores
+from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall, true_scores
 
 ROWS, QUERIES = 12_000, 300
 SPECS = ["auto", "fused/f32", "fused/i8 > f32"]
@@ -111,6 +111,36 @@ def test_all_copies_can_be_found(name, spec):
     index = anear.build(rows, metric="l2", spec=spec)
     assert sorted(index.search(rows[0], k=ROWS // 3).ids) == list(range(0, ROWS, 3))
     assert (index.search(rows[0], k=30).ids % 3 == 0).all()
+
+
+@pytest.mark.parametrize("spec", [*SPECS, "flat/i8 > residual/i8"])
+@pytest.mark.parametrize("metric", ["cosine", "l2"])
+@pytest.mark.parametrize("noise", [0.005, 0.02])
+def test_queries_within_a_crowd_of_near_duplicates(noise, metric, spec):
+    vectors = embeddings(ROWS)
+    vectors[:1600] = vectors[0] + noise * np.random.default_rng(0).normal(size=(1600, 48))
+    rows, queries = vectors[100:], vectors[:100]
+    index = anear.build(rows, metric=metric, spec=spec)
+    hits = index.search(queries)
+    assert (hits.scores >= index.search(queries, exact=True).scores[:, -1:]).mean() >= 0.94
+    if (noise, metric) != (0.005, "cosine"):  # those cosines differ by less than 16 bits a value can tell
+        assert recall(hits, true_scores(rows, queries, metric)) >= 0.94
+    assert_same(hits[3], index.search(queries[3]))
+    assert (index.search(rows[:200]).ids == np.arange(200)[:, None]).any(axis=1).all()
+
+
+def test_a_large_offset_under_cosine_is_not_taken_for_ties(rows, queries):
+    index = anear.build(rows + 200)
+    found, exact = (index.search(queries + 200, exact=exact).scores for exact in (False, True))
+    assert index.info()["spec"].endswith("/f32")
+    assert (found >= exact[:, -1:]).mean() >= 0.94
+
+
+def test_rows_that_all_have_many_copies(queries):
+    rows = np.repeat(embeddings(200), 60, axis=0)
+    index = anear.build(rows)
+    assert recall(index.search(queries), true_scores(rows, queries, "cosine")) >= 0.99
+    assert index.info()["recall"] == 1 and "many copies" in index.info()["reason"]
 
 
 @pytest.mark.parametrize("spec", SPECS)

@@ -67,7 +67,8 @@ def test_an_exception_in_the_callback_stops_the_build(rows):
 def test_ctrl_c_stops_long_work(work):
     # Either would take far longer than the time allowed.
     program = f"""
-import numpy, anear
+import numpy, anear, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts deaf to it
 rows = numpy.random.default_rng(0).random((1_000_000, 64), numpy.float32)
 print(flush=True)
 {work}

@@ -22,7 +22,7 @@ def test_recall_rises_with_effort(index, rows, queries):
     scores = true_scores(rows, queries, "cosine")
     recalls = [recall(index.search(queries, effort=effort), scores) for effort in (0.01, 0.7, 1, 2, 30, 1e9)]
     assert recalls == sorted(recalls)
-    assert recalls[0] < 0.9 and recalls[-1] >= 0.999
+    assert recalls[0] < 0.94 <= recalls[2] and recalls[-1] >= 0.999
 
 
 @pytest.mark.parametrize("k", [1, 3, 100, 1000, 20_000])
@@ -47,6 +47,11 @@ def test_settings_override_the_calibration(index, rows, queries):
     scores = true_scores(rows, queries, "cosine")
     assert recall(index.search(queries, slack=-0.3), scores) < 0.9
     assert recall(index.search(queries, slack=1, candidates=50), scores) > 0.995
+
+
+def test_asking_for_more_never_gives_less(index, rows, queries):
+    assert (index.search(queries, recall=0.95).scores >= index.search(queries).scores).all()
+    assert_same(index.search(queries, recall=1, candidates=100), index.search(queries, exact=True))
 
 
 def test_sample_queries_calibrate_for_queries_unlike_the_rows(rows):

@@ -5,8 +5,18 @@
 >>> hits.ids, hits.scores
 """
 
-from anear._errors import ArgumentError, Error, FileError, FormatError
+from anear._errors import ArgumentError, Error, FileError, FormatError, OutOfMemoryError
 from anear._native import VERSION, Hits, Index, build, load
 
-__all__ = ["ArgumentError", "Error", "FileError", "FormatError", "Hits", "Index", "build", "load"]
+__all__ = [
+    "ArgumentError",
+    "Error",
+    "FileError",
+    "FormatError",
+    "Hits",
+    "Index",
+    "OutOfMemoryError",
+    "build",
+    "load",
+]
 __version__: str = VERSION

@@ -23,7 +23,12 @@ def dense(name: str, value: Any, allow_single: bool) -> NDArray[np.float32]:
     check_shape(*np.atleast_2d(array).shape)
     # What overflows becomes infinity, which is then refused with its row and column.
     with np.errstate(over="ignore", under="ignore"):
-        return np.require(array, np.float32, ["C", "A", "E"])
+        floats: NDArray[np.float32] = np.require(array, np.float32, ["C", "A", "E"])
+    if array.dtype.itemsize > 4 and array.dtype.kind == "f":
+        zeros = np.flatnonzero(~np.atleast_2d(floats).any(axis=1))
+        if len(lost := zeros[np.atleast_2d(array)[zeros].any(axis=1)]):
+            raise ArgumentError(f"row {lost[0]} of {name} is too small for 32-bit floats; scale it up")
+    return floats
 
 
 def _as_array(name: str, value: Any) -> NDArray[Any]:

@@ -33,7 +33,11 @@ fn build(arguments: &Build) -> Result<()> {
     let (start, bar) = (Instant::now(), ProgressBar::default());
     let watcher = bar.watcher();
     let options = options.sample_queries(samples.as_ref().map(Table::vectors).transpose()?).watcher(&watcher);
-    let index = anear::build(rows.vectors()?, &options).map_err(|error| error.in_file(&arguments.vectors))?;
+    let blame = |error: Error| match &arguments.sample_queries {
+        Some(samples) if error.to_string().starts_with("sample") => error.in_file(samples),
+        _ => error.in_file(&arguments.vectors),
+    };
+    let index = anear::build(rows.vectors()?, &options).map_err(blame)?;
     drop(bar);
     index.save(&arguments.output)?;
     let (info, seconds) = (index.info(), start.elapsed().as_secs_f32());

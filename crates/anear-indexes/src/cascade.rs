@@ -1,5 +1,6 @@
 //! A structure finds candidates, and each further stage rescores fewer of them more precisely.
 
+use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 
 use anear_vectors::encode::{Codes, Encoded};
@@ -10,10 +11,12 @@ use anear_vectors::{Chosen, Hit, Job, Metric, Result, Rows, Top};
 use crate::{Dial, Request, Searcher, Spec, Structure, Work};
 
 /// What scanning a row costs beyond its bytes, and what fetching one from anywhere does.
-const SCAN_OVERHEAD: Work = 48;
+const SCAN_OVERHEAD: Work = 128;
 const FETCH_OVERHEAD: Work = 512;
 /// A structure may always do this much: below it, a scan saves nothing worth having.
 const LEAST_BUDGET: Work = 1 << 19;
+/// Candidates that the first stage could not tell apart are sought again, this many times as many.
+const WIDENING: usize = 16;
 const QUERIES_PER_TASK: usize = 16;
 const ROWS_PREFETCHED: usize = 5;
 
@@ -133,13 +136,12 @@ impl Cascade {
     pub fn search(&self, query: &[f32], settings: &Settings, job: &Job) -> Result<Found> {
         let mut lease = self.lease();
         let scratch = lease.scratch();
-        let mut found = self.walk(scratch, query, settings, &[])?;
+        let found = self.walk(scratch, query, settings, &[])?;
         if found.hits.is_empty() {
-            found.hits = scan::nearest_to(self.structure.stored(), query, self.candidates(settings), job)?;
-            found.work += self.scan_work();
-            self.rescore(scratch, query, settings.k, &mut found);
+            self.scan(scratch, query, (*settings, &[]), found, job)
+        } else {
+            Ok(found)
         }
-        Ok(found)
     }
 
     /// Searches many queries, with the same results as one at a time. Query `i` does not see the rows in
@@ -173,13 +175,18 @@ impl Cascade {
             .chunks(QUERIES_PER_TASK)
             .zip(scanned.chunks_mut(QUERIES_PER_TASK))
             .zip(answers.chunks_mut(QUERIES_PER_TASK));
+        let alone = Job { threads: NonZero::new(1), watcher: None, ..*job };
         job.run(tasks, start, |(lease, query), ((open, scanned), answers)| {
             for ((&at, hits), found) in open.iter().zip(scanned).zip(answers) {
-                hits.retain(|hit| !hidden_from(at as usize).contains(&hit.row()));
-                hits.truncate(candidates);
-                (found.hits, found.work) = (std::mem::take(hits), found.work + self.scan_work());
                 queries.read(at as usize, query);
-                self.rescore(lease.scratch(), query, settings.k, found);
+                let scanned = Found { hits: std::mem::take(hits), work: found.work };
+                **found = self.scan(
+                    lease.scratch(),
+                    query,
+                    (*settings, hidden_from(at as usize)),
+                    scanned,
+                    &alone,
+                )?;
             }
             Ok(())
         })?;
@@ -199,49 +206,100 @@ impl Cascade {
         settings: &Settings,
         hidden: &[u32],
     ) -> Result<Found> {
-        let Some(reach) = settings.reach else { return Ok(Found::default()) };
-        let candidates = self.candidates(settings);
+        let (mut candidates, mut found) = (self.candidates(settings), Found::default());
+        let Some(reach) = settings.reach else { return Ok(found) };
         let request = Request {
             k: settings.k.min(candidates),
             reach,
             budget: self.scan_work().max(LEAST_BUDGET),
             hidden,
         };
-        scratch.top.reset(candidates);
-        let outcome = scratch.searcher.search(query, &request, &mut scratch.top)?;
-        let (hits, mut found) = (scratch.top.sorted(), Found { hits: Vec::new(), work: outcome.work });
-        if outcome.answered && hits.len() >= request.k {
+        loop {
+            scratch.top.reset(candidates);
+            let outcome = scratch.searcher.search(query, &request, &mut scratch.top)?;
+            let hits = scratch.top.sorted();
+            found.work += outcome.work;
+            found.hits.clear();
+            if !outcome.answered || hits.len() < request.k {
+                return Ok(found);
+            }
+            let were_all = hits.len() < candidates;
             found.hits.extend_from_slice(hits);
-            self.rescore(scratch, query, settings.k, &mut found);
+            if self.rescore(scratch, query, settings.k, &mut found) || were_all {
+                return Ok(found);
+            }
+            candidates = candidates.saturating_mul(WIDENING);
         }
-        Ok(found)
     }
 
-    fn rescore(&self, scratch: &mut Scratch, query: &[f32], k: usize, found: &mut Found) {
-        let hits = &mut found.hits;
+    /// Scans the first stage, unless `found` has that scan's hits already, and rescores.
+    fn scan(
+        &self,
+        scratch: &mut Scratch,
+        query: &[f32],
+        (mut settings, hidden): (Settings, &[u32]),
+        mut found: Found,
+        job: &Job,
+    ) -> Result<Found> {
+        loop {
+            let candidates = self.candidates(&settings);
+            if found.hits.is_empty() {
+                found.hits =
+                    scan::nearest_to(self.structure.stored(), query, candidates + hidden.len(), job)?;
+            }
+            found.hits.retain(|hit| !hidden.contains(&hit.row()));
+            found.hits.truncate(candidates);
+            found.work += self.scan_work();
+            if self.rescore(scratch, query, settings.k, &mut found)
+                || candidates == self.structure.stored().count()
+            {
+                return Ok(found);
+            }
+            found.hits.clear();
+            settings.candidates = candidates.saturating_mul(WIDENING);
+        }
+    }
+
+    /// Leaves the best `k` by the last stage. Returns false if more candidates are needed, because these
+    /// lie in a crowd of near-duplicates that the first stage's rounding put in no real order.
+    fn rescore(&self, scratch: &mut Scratch, query: &[f32], k: usize, found: &mut Found) -> bool {
+        let (hits, mut were_enough) = (&mut found.hits, true);
         for (at, (stage, (scorer, adds))) in self.rescoring.iter().zip(&mut scratch.scorers).enumerate() {
             hits.iter().take(ROWS_PREFETCHED).for_each(|hit| stage.prefetch(hit.row() as usize));
             scorer.prepare(query);
+            let (margin_before, mut largest_change) = (margin(hits, k), 0f32);
             for slot in 0..hits.len() {
                 if let Some(later) = hits.get(slot + ROWS_PREFETCHED) {
                     stage.prefetch(later.row() as usize);
                 }
-                let (row, before) = (hits[slot].row(), if *adds { hits[slot].cost() } else { 0.0 });
-                hits[slot] = Hit::new(row, scorer.cost(row as usize) + before);
+                let (row, before) = (hits[slot].row(), hits[slot].cost());
+                let cost = scorer.cost(row as usize) + if *adds { before } else { 0.0 };
+                (hits[slot], largest_change) =
+                    (Hit::new(row, cost), largest_change.max((cost - before).abs()));
             }
             found.work += hits.len() as Work * (stage.bytes_read() as Work + FETCH_OVERHEAD);
             hits.sort_unstable();
+            // A coarse first stage is always this unsure, and calibration has allowed for that.
+            if at == 0 && self.structure.stored().encoder().scores_as_decoded() {
+                were_enough = !(2.0 * largest_change > margin_before && margin(hits, k) > 0.0);
+            }
             // Each stage narrows the candidates by the same factor.
             let (stages_left, ratio) = ((self.rescoring.len() - at) as f32, hits.len() as f32 / k as f32);
             let narrowed = || (k as f32 * ratio.powf(1.0 - stages_left.recip())).ceil() as usize;
             hits.truncate(if stages_left > 1.0 { narrowed() } else { k });
         }
+        were_enough
     }
 
     fn lease(&self) -> Lease<'_> {
         // Never waiting for the lock means that a `fork` while another thread holds it does no harm.
         Lease { cascade: self, scratch: self.idle.try_lock().ok().and_then(|mut idle| idle.pop()) }
     }
+}
+
+/// How far the last of the sorted `hits` lies behind one that is well within the best `k`.
+fn margin(hits: &[Hit], k: usize) -> f32 {
+    hits.last().zip(hits.get(k / 3)).map_or(0.0, |(last, within)| last.cost() - within.cost())
 }
 
 /// Scratch that returns to its cascade when dropped.

@@ -15,8 +15,12 @@ pub(crate) fn read<T: Number>(mut source: Source) -> Result<Table<T>> {
     let header = NpyHeader::from_reader(&mut source.reader)
         .map_err(|cause| Error::Invalid(format!("not a .npy file: {cause}")))?;
     ensure!(!header.uses_pickled_array(), Invalid, "it holds pickled Python objects, which are never loaded");
-    let not_real =
-        || Error::Invalid(format!("it holds {}, but real numbers are needed", header.dtype().descr()));
+    let not_real = || {
+        Error::Invalid(format!(
+            "it holds {}, but real numbers of up to 64 bits are needed",
+            header.dtype().descr()
+        ))
+    };
     let DType::Plain(kind) = header.dtype() else { return Err(not_real()) };
     let (rows, columns) = match *header.shape() {
         [0] => (0, 0),

@@ -12,13 +12,15 @@ import_exception!(anear._errors, FormatError);
 import_exception!(anear._errors, MissingFileError);
 import_exception!(anear._errors, OutOfMemoryError);
 
+const EINVAL: i32 = 22;
+
 pub(crate) fn raise(error: Error) -> PyErr {
     match error {
         Error::Format(cause) => FormatError::new_err(cause),
         Error::Io { path, source } => {
             let cause = source.to_string();
             let cause = cause.split(" (os error").next().unwrap_or_default().to_owned();
-            let details = (source.raw_os_error().unwrap_or(0), cause, path.into_os_string());
+            let details = (source.raw_os_error().unwrap_or(EINVAL), cause, path.into_os_string());
             if source.kind() == ErrorKind::NotFound {
                 MissingFileError::new_err(details)
             } else {

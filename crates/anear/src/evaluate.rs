@@ -34,6 +34,7 @@ impl Index {
     ) -> Result<Vec<Measurement>> {
         let (count, wanted) = (queries.count(), k.min(self.len()));
         ensure!(count > 0 && !self.is_empty(), Invalid, "an evaluation needs at least one query and one row");
+        queries.checked(self.metric, "query", &Default::default())?;
         let right: Vec<(HashSet<u64>, f32)> = match truth {
             Some(truth) => {
                 self.check_truth(truth, count, wanted)?;

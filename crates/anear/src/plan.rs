@@ -10,9 +10,8 @@ use crate::{Metric, Result};
 
 /// Up to this many rows, any saving from rounding them is too small to matter.
 const TINY_ROWS: usize = 256;
-/// Up to this many rows, or values, a scan is about as fast as a graph.
-const SMALL_ROWS: usize = 2048;
-const SMALL_VALUES: usize = 1 << 18;
+/// Up to this many rows, a scan is about as fast as a graph.
+const SMALL_ROWS: usize = 1024;
 /// A batch scans several times faster than single queries do, so a graph must win by this factor.
 const GRAPH_ADVANTAGE: u64 = 3;
 /// The recall that 8 bits must reach to steer a search, and that 16 must reach to stand for the rows.
@@ -54,13 +53,15 @@ impl Planner<'_> {
             ("f32", "; near rows differ too finely for 8 bits")
         };
         let mut reason = "there are few rows";
-        if count > SMALL_ROWS && count * self.rows.dimension().max(32) > SMALL_VALUES {
+        if count > SMALL_ROWS && self.probes()?.crowded {
+            reason = "nearly every row has many copies, so calibrating a graph needs sample_queries";
+        } else if count > SMALL_ROWS {
             let reason_for_graph = format!("a graph needs far less work than a scan{precision}");
             let graph = self.build(&format!("fused/{stages}").parse()?, reason_for_graph)?;
             if graph.calibration.default_work() * GRAPH_ADVANTAGE < graph.cascade.scan_work() {
                 return Ok(graph);
             }
-            reason = "a graph was tried and saved too little work";
+            reason = "a graph that is sure of the recall saved too little work";
         }
         self.build(&format!("flat/{stages}").parse()?, format!("{reason}{precision}"))
     }

@@ -79,28 +79,28 @@ impl Segment {
         if options.settings.is_empty() {
             return Ok(point.map(|point| point.settings(k)));
         }
-        let mut settings = point.unwrap_or(self.calibration.default).settings(k);
+        let mut settings =
+            point.map_or(Settings { k, reach: None, candidates: usize::MAX }, |point| point.settings(k));
         let reach = self.cascade.dial().map(|dial| dial.name);
         let candidates = Some("candidates").filter(|_| self.cascade.stages().count() > 1);
         for &(ref name, value) in &options.settings {
             if reach == Some(name) {
-                ensure!((value as f32).is_finite(), Invalid, "{name} must be a finite number, not {value}");
+                ensure!((value as f32).is_finite(), Invalid, "{name} must be a finite number");
                 settings.reach = Some(value as f32);
             } else if candidates == Some(name) {
                 ensure!(
                     value >= k as f64 && value.fract() == 0.0,
                     Invalid,
-                    "{name} must be a whole number from k up, not {value}"
+                    "{name} must be a whole number from k up"
                 );
                 settings.candidates = value as usize;
             } else {
-                let known: Vec<_> = ["recall", "effort", "exact", "threads"]
-                    .into_iter()
-                    .chain(reach)
-                    .chain(candidates)
-                    .collect();
-                let (spec, known) = (self.cascade.spec(), known.join(", "));
-                return Err(Error::Invalid(format!("unknown search option {name:?}; {spec} takes: {known}")));
+                let (spec, known) =
+                    (self.cascade.spec(), reach.into_iter().chain(candidates).collect::<Vec<_>>());
+                let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+                return Err(Error::Invalid(format!(
+                    "unknown search option {name:?}; the settings of {spec} are: {known}"
+                )));
             }
         }
         Ok(Some(settings))

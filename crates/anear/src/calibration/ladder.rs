@@ -3,9 +3,13 @@
 use anear_indexes::{Cascade, Dial};
 use anear_vectors::{Job, Rows};
 
-use super::{K, Point, Probes};
+use super::{DEFAULT_RECALL, K, Point, Probes};
 use crate::Result;
 
+/// A spec that cannot give the default recall aims for this share of its best.
+const SHARE_OF_BEST: f64 = 0.97;
+/// How often to halve the gap between the rungs around the default recall.
+const DEFAULT_HALVINGS: usize = 3;
 /// The probes cannot tell higher recalls apart.
 const TOP_RECALL: f64 = 0.997;
 /// The ladder ends at this many times the work of its first good rung, once recall is this high.
@@ -19,17 +23,39 @@ const MOST_TRIES: usize = 60;
 const WORTHWHILE: f64 = 0.08;
 const MOST_BLIND_SURPLUS: f32 = 4096.0;
 
-/// Measures points of rising work. There is at least one.
-pub(super) fn climb(cascade: &Cascade, rows: &dyn Rows, probes: &Probes, job: &Job) -> Result<Vec<Point>> {
+/// Measures points of rising work, and returns them with the one for a default search.
+pub(super) fn climb(
+    cascade: &Cascade,
+    rows: &dyn Rows,
+    probes: &Probes,
+    job: &Job,
+) -> Result<(Vec<Point>, Point)> {
     let ladder = Ladder { cascade, rows, probes, job };
-    let mut points = cascade.dial().map_or(Ok(Vec::new()), |dial| ladder.walks(dial))?;
+    let dial = cascade.dial().filter(|_| !probes.crowded);
+    let mut points = dial.map_or(Ok(Vec::new()), |dial| ladder.walks(dial))?;
     if points.last().is_none_or(|last| last.assured < GOOD_RECALL) {
         let surplus = points.last().map_or(K as f32, |last| last.surplus.max(K as f32));
         let scan = ladder.with_enough_candidates(ladder.measure(None, surplus)?)?;
         points.retain(|point| point.work < scan.work);
         points.push(scan);
     }
-    Ok(points)
+    let last = points.len() - 1;
+    let target = DEFAULT_RECALL.min(SHARE_OF_BEST * points[last].recall);
+    let suffices = |point: &Point| {
+        point.assured >= target
+            && (point.reach.is_none() || point.reach >= dial.map(|dial| dial.least_default))
+    };
+    let mut above = points.iter().position(suffices).unwrap_or(last);
+    for _ in 0..DEFAULT_HALVINGS {
+        if above > 0 && points[above - 1].assured < target && points[above].reach.is_some() {
+            let between = points[above - 1].towards(&points[above], 0.5);
+            let between = ladder.measure(between.reach, between.surplus.ceil())?;
+            points.insert(above, between);
+            above += usize::from(!suffices(&between));
+        }
+    }
+    let default = points[above];
+    Ok((points, default))
 }
 
 struct Ladder<'a> {

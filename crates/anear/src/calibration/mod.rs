@@ -14,8 +14,6 @@ use crate::Result;
 /// Recall is measured for this many neighbours.
 pub(crate) const K: usize = 10;
 const DEFAULT_RECALL: f64 = 0.95;
-/// A spec that cannot give the default recall aims for this share of its best.
-const SHARE_OF_BEST: f64 = 0.97;
 const ERROR_SAMPLE: usize = 256;
 
 /// One measured way to search.
@@ -37,7 +35,7 @@ impl Point {
         Settings { k, reach: self.reach, candidates: k.saturating_add(surplus.ceil() as usize) }
     }
 
-    /// The point that lies `share` of the way to `next`, or beyond it. Nothing lies between a walk and a scan.
+    /// The settings that lie `share` of the way to `next`, or beyond it. Nothing lies between a walk and a scan.
     fn towards(&self, next: &Self, share: f64) -> Self {
         let Some((from, to)) = self.reach.zip(next.reach) else { return *next };
         let linear = |from: f64, to: f64| from + share * (to - from);
@@ -45,8 +43,7 @@ impl Point {
             reach: Some(linear(from.into(), to.into()) as f32),
             surplus: linear(self.surplus.into(), next.surplus.into()) as f32,
             work: linear(self.work, next.work),
-            recall: linear(self.recall, next.recall),
-            assured: linear(self.assured, next.assured),
+            ..*next
         }
     }
 }
@@ -81,19 +78,9 @@ impl Calibration {
     }
 
     pub fn measure(cascade: &Cascade, rows: &dyn Rows, probes: &Probes, job: &Job) -> Result<Self> {
-        let points = ladder::climb(cascade, rows, probes, job)?;
-        let last = points[points.len() - 1];
+        let (points, default) = ladder::climb(cascade, rows, probes, job)?;
         let stored_error = relative_error(rows, cascade.most_precise(), job);
-        let mut calibration = Self { points, default: last, queries: probes.count(), stored_error };
-        let assured = calibration.at_recall(DEFAULT_RECALL.min(SHARE_OF_BEST * last.recall)).unwrap_or(last);
-        let least = cascade.dial().map(|dial| dial.least_default);
-        let cautious = calibration.points.iter().find(|point| point.reach.is_none() || point.reach >= least);
-        calibration.default = if assured.reach.is_some() && assured.reach < least {
-            *cautious.unwrap_or(&last)
-        } else {
-            assured
-        };
-        Ok(calibration)
+        Ok(Self { points, default, queries: probes.count(), stored_error })
     }
 
     pub fn default_work(&self) -> Work {
@@ -104,7 +91,9 @@ impl Calibration {
     pub fn at_recall(&self, recall: f64) -> Option<Point> {
         let above = self.points.iter().position(|point| point.assured >= recall)?;
         let (from, to) = (&self.points[above.saturating_sub(1)], &self.points[above]);
-        Some(from.towards(to, log_share(misses(from.assured), misses(to.assured), misses(recall))))
+        let point = from.towards(to, log_share(misses(from.assured), misses(to.assured), misses(recall)));
+        // The default may be more cautious than the curve, and asking for more must not undo that.
+        Some(if recall >= DEFAULT_RECALL && point.work < self.default.work { self.default } else { point })
     }
 
     /// The search that does `effort` times the default's work, or `None` if an exact one is no dearer.

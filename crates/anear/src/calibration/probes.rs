@@ -24,6 +24,8 @@ pub(crate) struct Probes {
     hidden: Vec<Vec<u32>>,
     /// The nearest other rows, best first.
     near: Vec<Vec<Hit>>,
+    /// Nearly every query is among its own copies, so they say nothing of how hard a walk must work.
+    pub crowded: bool,
 }
 
 impl Probes {
@@ -37,7 +39,7 @@ impl Probes {
         let drawn = source.sample(QUERIES, &mut job.random("probes"));
         let queries = Chosen { source, rows: &drawn }.to_matrix();
         let near = scan::nearest(&Unencoded(rows, metric), &queries, DEPTH, job)?;
-        let probes = Self { metric, queries, hidden: Vec::new(), near };
+        let probes = Self { metric, queries, hidden: Vec::new(), near, crowded: false };
         Ok(if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) })
     }
 
@@ -76,6 +78,9 @@ impl Probes {
                 hidden.push(copies);
                 near.push(others.iter().map(|(hit, _)| **hit).collect());
             }
+        }
+        if kept.len() * 20 < own_rows.len() {
+            return Self { crowded: true, ..self };
         }
         Self { queries: Chosen { source: &self.queries, rows: &kept }.to_matrix(), hidden, near, ..self }
     }
@@ -134,5 +139,7 @@ impl Probes {
 fn recall(near: &[Hit], costs: impl Iterator<Item = f32>) -> f64 {
     let wanted = near.len().min(K);
     let Some(last) = near[..wanted].last().map(|hit| hit.cost()) else { return 1.0 };
-    costs.take(wanted).filter(|&cost| cost <= last + 1e-6 * last.abs()).count() as f64 / wanted as f64
+    let spread = near[near.len() - 1].cost() - near[0].cost();
+    let rounding = (1e-6 * last.abs()).min(0.01 * spread);
+    costs.take(wanted).filter(|&cost| cost <= last + rounding).count() as f64 / wanted as f64
 }

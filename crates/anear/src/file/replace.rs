@@ -18,7 +18,11 @@ impl Replacement {
         // Saving through a link replaces what it points to, and keeps that file's permissions.
         let (target, old) = match path.canonicalize() {
             Ok(target) => (target, Some(path.metadata()?)),
-            Err(error) if error.kind() == ErrorKind::NotFound => (std::path::absolute(path)?, None),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let named =
+                    path.read_link().map_or(path.to_owned(), |target| path.with_file_name("").join(target));
+                (std::path::absolute(named)?, None)
+            }
             Err(error) => return Err(error),
         };
         let folder = target.parent().filter(|_| old.as_ref().is_none_or(|old| old.is_file()));
