@@ -16,7 +16,7 @@ use crate::graph::Graph;
 pub(super) const WIDTH_STEP: usize = GROUP;
 pub(super) const MAX_WIDTH: usize = 1024;
 /// The share of the edges' energy that a chosen width covers.
-const KEPT_ENERGY: f32 = 0.85;
+const KEPT_ENERGY: f32 = 0.82;
 const MOST_STRETCH: f32 = 1.4;
 
 #[derive(Clone)]
