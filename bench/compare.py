@@ -102,11 +102,13 @@ def load(arguments: argparse.Namespace) -> Collection:
 def timed_pass(built: Built, setting: Any, data: Collection, batch: bool) -> tuple[float, float]:
     """Recall and queries per second."""
     search = built.searcher(setting)
-    calls = [data.queries] if batch else [query[None] for query in data.queries]
+    calls = (
+        [data.queries] if batch else list(data.queries if built.takes_one_vector else data.queries[:, None])
+    )
     start = time.perf_counter()
     found = [search(queries) for queries in calls]
     speed = len(data.queries) / (time.perf_counter() - start)
-    return data.recall(np.concatenate(found)), speed
+    return data.recall(np.vstack(found)), speed
 
 
 def useful_settings(built: Built, data: Collection) -> list[Any]:

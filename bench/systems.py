@@ -21,6 +21,7 @@ class Built:
     settings: list[Any]
     searcher: Callable[[Any], Search]
     save: Callable[[str], object]
+    takes_one_vector: bool = False  # the others need a batch of one
 
 
 def beams(k: int) -> list[int]:
@@ -33,7 +34,7 @@ def ours(spec: str, rows: Floats, metric: Any, k: int) -> Built:
     def searcher(effort: float) -> Search:
         return lambda queries: index.search(queries, k, effort=effort, threads=1).ids
 
-    return Built([1.3**step for step in range(-8, 22)], searcher, index.save)
+    return Built([1.3**step for step in range(-8, 22)], searcher, index.save, takes_one_vector=True)
 
 
 def symphonyqg(bits: int, degree: int, rows: Floats, metric: str, k: int) -> Built:

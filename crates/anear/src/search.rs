@@ -31,6 +31,9 @@ impl Index {
 
     /// What [`search`](Self::search) gives for each of `queries`, found in parallel.
     pub fn search_batch(&self, queries: Vectors, k: usize, options: &SearchOptions) -> Result<Vec<Hits>> {
+        if queries.count() == 1 {
+            return Ok(vec![self.search(queries.row(0), k, options)?]);
+        }
         let given = if queries.dimension() == 0 { self.dimension } else { queries.dimension() };
         let job = self.check(given, k, options)?;
         let checked = queries.checked(self.metric, "query", &job)?;
