@@ -1,6 +1,5 @@
 //! A structure finds candidates, and each further stage rescores fewer of them more precisely.
 
-use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 
 use anear_vectors::encode::{Codes, Encoded};
@@ -175,7 +174,7 @@ impl Cascade {
             .chunks(QUERIES_PER_TASK)
             .zip(scanned.chunks_mut(QUERIES_PER_TASK))
             .zip(answers.chunks_mut(QUERIES_PER_TASK));
-        let alone = Job { threads: NonZero::new(1), watcher: None, ..*job };
+        let alone = job.alone();
         job.run(tasks, start, |(lease, query), ((open, scanned), answers)| {
             for ((&at, hits), found) in open.iter().zip(scanned).zip(answers) {
                 queries.read(at as usize, query);

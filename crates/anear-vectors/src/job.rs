@@ -53,6 +53,11 @@ impl Job<'_> {
         Self { step, ..*self }
     }
 
+    /// The same job for use within one of its tasks: on one thread, and reporting nothing.
+    pub fn alone(&self) -> Self {
+        Self { threads: NonZero::new(1), watcher: None, ..*self }
+    }
+
     /// A generator that depends only on the seed and on `purpose`.
     pub fn random(&self, purpose: &str) -> Random {
         Random::seed_from_u64(

@@ -3,7 +3,6 @@
 //! A code is a byte for each run, padded to 4. Runs differ in length by at most one.
 
 use std::fmt;
-use std::num::NonZero;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -65,7 +64,7 @@ impl Recipe for PqRecipe {
         let mut sample = Chosen { source: rows, rows: &drawn }.to_matrix();
         sample.rows_mut().for_each(|row| floats::add_scaled(row, -1.0, centre.point()));
         // The runs are shared among the threads, so each is clustered on one.
-        let alone = Job { threads: NonZero::new(1), watcher: None, ..*job };
+        let alone = job.alone();
         let books = job.step("training").map(
             runs.iter(),
             || (),

@@ -33,7 +33,7 @@ pub(super) fn block_rows(count: usize, dimension: usize) -> usize {
 pub(super) struct Partition {
     pub groups: Vec<Vec<u32>>,
     /// The points that the rows were assigned by. A group's mean would not do: one outlier can drag that
-    /// so far that the group's own rows no longer look there.
+    /// so far that the group's own rows would not search it.
     centroids: Matrix,
 }
 
