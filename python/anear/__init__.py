@@ -6,7 +6,7 @@
 """
 
 from anear._errors import ArgumentError, Error, FileError, FormatError, OutOfMemoryError
-from anear._native import VERSION, Hits, Index, build, load
+from anear._native import VERSION, Hits, Index, build, kmeans, load
 
 __all__ = [
     "ArgumentError",
@@ -17,6 +17,7 @@ __all__ = [
     "Index",
     "OutOfMemoryError",
     "build",
+    "kmeans",
     "load",
 ]
 __version__: str = VERSION

@@ -5,9 +5,10 @@ from typing import Any, Final, Literal, TypeAlias, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["VERSION", "Hits", "Index", "build", "check_shape", "from_bytes", "load", "run_command"]
+__all__ = ["VERSION", "Hits", "Index", "build", "check_shape", "from_bytes", "kmeans", "load", "run_command"]
 
 _Path: TypeAlias = str | PathLike[str]
+_Progress: TypeAlias = bool | Callable[[str, float], object] | None
 
 VERSION: Final[str]
 
@@ -35,6 +36,15 @@ class Index:
         threads: int | None = None,
         **settings: float,
     ) -> Hits: ...
+    def rebuild(
+        self,
+        spec: str,
+        *,
+        sample_queries: ArrayLike | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: _Progress = None,
+    ) -> Index: ...
     def save(self, path: _Path) -> None: ...
     def info(self) -> dict[str, Any]: ...
     def __len__(self) -> int: ...
@@ -47,8 +57,20 @@ def build(
     sample_queries: ArrayLike | None = None,
     seed: int = 0,
     threads: int | None = None,
-    progress: bool | Callable[[str, float], object] | None = None,
+    progress: _Progress = None,
 ) -> Index: ...
+def kmeans(
+    vectors: ArrayLike,
+    k: int,
+    *,
+    spherical: bool = False,
+    rounds: int = 10,
+    sample: int = 256,
+    assign: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: _Progress = None,
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]: ...
 def load(path: _Path, *, mmap: bool = False, verify: bool = True) -> Index: ...
 def from_bytes(data: bytes) -> Index: ...
 def check_shape(rows: int, dimension: int) -> None: ...

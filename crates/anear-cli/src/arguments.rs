@@ -13,6 +13,8 @@ use clap::{Args, Parser, ValueEnum};
 pub(crate) enum Command {
     /// Build an index and save it
     Build(Build),
+    /// Make another index of the same rows, keeping the edges or clusters if the spec allows
+    Rebuild(Rebuild),
     /// Find each query's nearest rows
     Search(Search),
     /// Describe an index
@@ -25,12 +27,26 @@ pub(crate) enum Command {
 pub(crate) struct Build {
     /// The rows; their ids count up from 0
     pub vectors: PathBuf,
-    /// The index file to write
-    #[arg(short, long)]
-    pub output: PathBuf,
     /// cosine, ip or l2
     #[arg(long, default_value_t)]
     pub metric: Metric,
+    #[command(flatten)]
+    pub building: Building,
+}
+
+#[derive(Args)]
+pub(crate) struct Rebuild {
+    /// The index file whose rows to take
+    pub index: PathBuf,
+    #[command(flatten)]
+    pub building: Building,
+}
+
+#[derive(Args)]
+pub(crate) struct Building {
+    /// The index file to write
+    #[arg(short, long)]
+    pub output: PathBuf,
     /// The composition, such as 'fused/i8 > residual/i8'
     #[arg(long, default_value = "auto")]
     pub spec: String,

@@ -1,43 +1,55 @@
 //! Each command, as calls to the library.
 
 use std::io::Write;
+use std::path::Path;
 use std::time::Instant;
 
 use anear::{BuildOptions, Error, Index, LoadOptions, Result, SearchOptions};
 use anear_io::{Table, read_ids, read_vectors};
 
-use crate::arguments::{Build, Command, Eval, Info, Queries, Search};
+use crate::arguments::{Build, Building, Command, Eval, Info, Queries, Rebuild, Search};
 use crate::{ProgressBar, output};
 
 pub(crate) fn run(command: Command) -> Result<()> {
     match command {
         Command::Build(arguments) => build(&arguments),
+        Command::Rebuild(arguments) => rebuild(&arguments),
         Command::Search(arguments) => search(&arguments),
         Command::Info(arguments) => info(&arguments),
         Command::Eval(arguments) => eval(&arguments),
     }
 }
 
-fn build(arguments: &Build) -> Result<()> {
-    let options = BuildOptions::new()
-        .metric(arguments.metric)
-        .spec(&arguments.spec)
-        .seed(arguments.seed)
-        .threads(arguments.threads);
+fn build(Build { vectors, metric, building }: &Build) -> Result<()> {
+    let build =
+        |rows: Table<f32>, options: BuildOptions| anear::build(rows.vectors()?, &options.metric(*metric));
+    write_index(building, vectors, read_vectors, build)
+}
+
+fn rebuild(Rebuild { index, building }: &Rebuild) -> Result<()> {
+    let load = |path: &Path| anear::load(path, &LoadOptions::new());
+    write_index(building, index, load, |index, options| index.rebuild(&options))
+}
+
+/// Checks all that it can, and only then reads the `input`, makes an index of it and saves that.
+fn write_index<T>(
+    arguments: &Building,
+    input: &Path,
+    read: impl FnOnce(&Path) -> Result<T>,
+    make: impl FnOnce(T, BuildOptions) -> Result<Index>,
+) -> Result<()> {
+    let options = BuildOptions::new().spec(&arguments.spec).seed(arguments.seed).threads(arguments.threads);
     options.check()?;
     Index::check_destination(&arguments.output)?;
-    let (rows, samples) = (
-        read_vectors(&arguments.vectors)?,
-        arguments.sample_queries.as_deref().map(read_vectors).transpose()?,
-    );
+    let (rows, samples) = (read(input)?, arguments.sample_queries.as_deref().map(read_vectors).transpose()?);
     let (start, bar) = (Instant::now(), ProgressBar::default());
     let watcher = bar.watcher();
     let options = options.sample_queries(samples.as_ref().map(Table::vectors).transpose()?).watcher(&watcher);
     let blame = |error: Error| match &arguments.sample_queries {
         Some(samples) if error.to_string().starts_with("sample") => error.in_file(samples),
-        _ => error.in_file(&arguments.vectors),
+        _ => error.in_file(input),
     };
-    let index = anear::build(rows.vectors()?, &options).map_err(blame)?;
+    let index = make(rows, options).map_err(blame)?;
     drop(bar);
     index.save(&arguments.output)?;
     let (info, seconds) = (index.info(), start.elapsed().as_secs_f32());

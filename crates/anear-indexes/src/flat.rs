@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anear_vectors::encode::Encoded;
 use anear_vectors::store::Sections;
-use anear_vectors::{Job, Result, Rows, Top};
+use anear_vectors::{Job, Result, Top};
 
-use crate::{Dial, Outcome, Request, Searcher, Structure, StructureRecipe};
+use crate::{Built, Dial, Outcome, Request, Searcher, Source, Structure, StructureRecipe};
 
 pub(crate) struct FlatRecipe;
 
@@ -18,8 +18,8 @@ impl fmt::Display for FlatRecipe {
 }
 
 impl StructureRecipe for FlatRecipe {
-    fn build(&self, _: &dyn Rows, stored: Encoded, _: &Job) -> Result<Arc<dyn Structure>> {
-        Ok(Arc::new(Flat(stored)))
+    fn build(&self, source: &Source, job: &Job) -> Result<Built> {
+        Ok(Built { structure: Arc::new(Flat(source.encode(None, job)?.for_scans(job)?)), order: None })
     }
 
     fn load(&self, _: &Sections, stored: Encoded) -> Result<Arc<dyn Structure>> {
@@ -56,6 +56,6 @@ struct AlwaysScan;
 
 impl Searcher for AlwaysScan {
     fn search(&mut self, _: &[f32], _: &Request, _: &mut Top) -> Result<Outcome> {
-        Ok(Outcome { work: 0, answered: false })
+        Ok(Outcome::DECLINED)
     }
 }

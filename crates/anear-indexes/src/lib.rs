@@ -4,9 +4,13 @@ mod cascade;
 mod flat;
 mod fused;
 mod graph;
+mod hnsw;
+mod ivf;
 mod spec;
 mod structure;
 
-pub use cascade::{Cascade, Found, Settings};
-pub use spec::Spec;
-pub use structure::{Dial, Outcome, Request, Searcher, Structure, StructureRecipe, Work};
+pub use cascade::{CANDIDATES, Cascade, Found, Settings};
+pub use spec::{Spec, register};
+pub use structure::{
+    Built, Dial, Outcome, Previous, Request, Searcher, Source, Structure, StructureRecipe, Work,
+};

@@ -5,17 +5,31 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anear_vectors::encode::Encoding;
-use anear_vectors::words::{self, Table, Word};
+use anear_vectors::words::{self, Reader, Vocabulary, Word};
 use anear_vectors::{Error, Result};
 
 use crate::StructureRecipe;
 use crate::flat::FlatRecipe;
 use crate::fused::FusedRecipe;
+use crate::hnsw::HnswRecipe;
+use crate::ivf::IvfRecipe;
 
 const MAX_STAGES: usize = 16;
 
-const STRUCTURES: &Table<Arc<dyn StructureRecipe>> =
-    &[("flat", |_| Ok(Arc::new(FlatRecipe))), ("fused", |word| Ok(Arc::new(FusedRecipe::read(word)?)))];
+static STRUCTURES: Vocabulary<Arc<dyn StructureRecipe>> = Vocabulary::new(
+    "a structure",
+    &[
+        ("flat", |_| Ok(Arc::new(FlatRecipe))),
+        ("fused", |word| Ok(Arc::new(FusedRecipe::read(word)?))),
+        ("hnsw", |word| Ok(Arc::new(HnswRecipe::read(word)?))),
+        ("ivf", |word| Ok(Arc::new(IvfRecipe::read(word)?))),
+    ],
+);
+
+/// Makes `name` a word of every spec that this process reads, those in files included.
+pub fn register(name: &'static str, read: Reader<Arc<dyn StructureRecipe>>) -> Result<()> {
+    STRUCTURES.add(name, read)
+}
 
 /// A structure over a first stage, then any stages that rescore: `fused/i8 > residual/i8`.
 #[derive(Clone)]
@@ -29,12 +43,17 @@ impl FromStr for Spec {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let stages = words::parse(text)?;
+        Self::from_stages(&words::parse(text)?)
+    }
+}
+
+impl Spec {
+    fn from_stages(stages: &[Vec<Word>]) -> Result<Self> {
         if let Some(extra) = stages.get(MAX_STAGES) {
             return Err(extra[0].error(format_args!("a spec may have at most {MAX_STAGES} stages")));
         }
         let (head, first) = (&stages[0][0], &stages[0][1..]);
-        let structure = head.clone().resolve("a structure", STRUCTURES)?;
+        let structure = STRUCTURES.resolve(head)?;
         let lacks_encoder = || head.error(format_args!("an encoder must follow, as in {}/f16", head.name));
         let encoding = |words: &[Word]| {
             let (encoder, transforms) = words.split_last().ok_or_else(lacks_encoder)?;
@@ -45,8 +64,8 @@ impl FromStr for Spec {
             first: encoding(first)?,
             rescoring: stages[1..].iter().map(|words| encoding(words)).collect::<Result<_>>()?,
         };
-        if spec.first.residual {
-            return Err(first[0].error("residual needs an earlier stage, as in flat/i8 > residual/i8"));
+        if spec.first.residual && !spec.structure.has_centroids() {
+            return Err(first[0].error("residual needs an earlier stage or centroids, as in flat/i8 > residual/i8 or ivf/residual/pq"));
         }
         Ok(spec)
     }
@@ -62,5 +81,38 @@ impl fmt::Display for Spec {
 impl fmt::Debug for Spec {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, formatter)
+    }
+}
+
+/// A spec for a structure's centroids, which may leave their encoder to be chosen.
+#[derive(Clone)]
+pub(crate) enum Route {
+    Structure(Arc<dyn StructureRecipe>),
+    Whole(Spec),
+}
+
+impl Route {
+    pub fn from_stages(stages: &[Vec<Word>]) -> Result<Self> {
+        match stages {
+            [words] if words.len() == 1 => STRUCTURES.resolve(&words[0]).map(Self::Structure),
+            _ => Spec::from_stages(stages).map(Self::Whole),
+        }
+    }
+}
+
+impl FromStr for Route {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::from_stages(&words::parse(text)?)
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Structure(structure) => structure.fmt(formatter),
+            Self::Whole(spec) => spec.fmt(formatter),
+        }
     }
 }

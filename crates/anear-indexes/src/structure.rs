@@ -1,14 +1,16 @@
 //! The seam that every search structure implements.
 //!
 //! To add one, write a [`StructureRecipe`], a [`Structure`] and a [`Searcher`], and add its word to the
-//! table in `spec.rs`. It then works with every encoder, and is rescored, calibrated and saved like the rest.
+//! table in `spec.rs`; from another crate, call [`register`](crate::register). It then works with every
+//! encoder, and is rescored, calibrated and saved like the rest.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use anear_vectors::encode::{Codes, Encoded};
+use anear_vectors::encode::{Encoded, Encoding};
 use anear_vectors::store::Sections;
-use anear_vectors::{Job, Result, Rows, Top};
+use anear_vectors::{Chosen, Job, Knob, Knobs, Metric, Result, Rows, Top};
 
 /// Counted work, in bytes that a scan would read in the same time. Builds decide by this and never by
 /// a clock, so that the same input gives the same file.
@@ -16,20 +18,66 @@ pub type Work = u64;
 
 /// A structure's word with its options: what to build. It prints as that word.
 pub trait StructureRecipe: fmt::Display + Send + Sync {
-    /// Builds over `stored`, the first stage's codes. `rows` are the same rows at full precision.
-    fn build(&self, rows: &dyn Rows, stored: Encoded, job: &Job) -> Result<Arc<dyn Structure>>;
-
-    /// Where the `count` codes of the first stage lie in its saved `sections`.
-    fn codes(&self, sections: &Sections, count: usize, code_bytes: usize) -> Result<Codes> {
-        Ok(Codes::packed(sections.bytes("rows", count, code_bytes)?, code_bytes))
-    }
+    /// Builds the structure and the first stage.
+    fn build(&self, source: &Source, job: &Job) -> Result<Built>;
 
     /// Reads what [`Structure::save`] wrote.
     fn load(&self, sections: &Sections, stored: Encoded) -> Result<Arc<dyn Structure>>;
+
+    /// Whether it has centroids, which a `residual` first stage can add to.
+    fn has_centroids(&self) -> bool {
+        false
+    }
+}
+
+/// What a structure is built from.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    /// At least one row, at full precision.
+    pub rows: &'a dyn Rows,
+    /// How they are compared.
+    pub metric: Metric,
+    /// How the first stage stores them.
+    pub encoding: &'a Encoding,
+    /// A structure over the same rows, whose edges or clusters may be kept.
+    pub previous: Option<Previous<'a>>,
+}
+
+/// A structure that was built before.
+#[derive(Clone, Copy)]
+pub struct Previous<'a> {
+    pub(crate) structure: &'a dyn Structure,
+    /// The row at each of its places.
+    pub order: &'a [u32],
+}
+
+impl<'a> Previous<'a> {
+    /// The structure, if it is an `S`.
+    pub fn structure<S: Structure>(&self) -> Option<&'a S> {
+        (self.structure as &dyn Any).downcast_ref()
+    }
+}
+
+impl Source<'_> {
+    /// Encodes the rows, in `order` if one is given.
+    pub fn encode(&self, order: Option<&[u32]>, job: &Job) -> Result<Encoded> {
+        let ordered = order.map(|rows| Chosen { source: self.rows, rows });
+        let rows = ordered.as_ref().map_or(self.rows, |ordered| ordered);
+        Encoded::build(self.encoding, rows, self.metric, None, job)
+    }
+}
+
+/// A new structure.
+pub struct Built {
+    /// The structure itself.
+    pub structure: Arc<dyn Structure>,
+    /// If it keeps the rows in an order of its own, the row at each place. It then knows only places, and
+    /// every later stage follows the same order.
+    pub order: Option<Vec<u32>>,
 }
 
 /// An immutable index over the first stage of a cascade.
-pub trait Structure: Send + Sync {
+pub trait Structure: Any + Send + Sync {
     /// Its word, with every option resolved.
     fn recipe(&self) -> Arc<dyn StructureRecipe>;
 
@@ -38,6 +86,11 @@ pub trait Structure: Send + Sync {
 
     /// How its reach is set, or `None` if it always scores every row.
     fn dial(&self) -> Option<Dial>;
+
+    /// Its settings besides the dial.
+    fn knobs(&self) -> &[Knob] {
+        &[]
+    }
 
     /// Scratch for one thread, which serves any number of queries.
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher>;
@@ -49,14 +102,16 @@ pub trait Structure: Send + Sync {
 /// The range of the one number, its *reach*, that makes a structure work more and find more.
 #[derive(Clone, Copy, Debug)]
 pub struct Dial {
-    /// What users call it.
-    pub name: &'static str,
+    /// How users set it.
+    pub knob: Knob,
     /// The least that is of any use.
     pub least: f32,
     /// A default search reaches at least this far, however easy calibration found the rows.
     pub least_default: f32,
     /// A first guess at a step that adds a quarter to the work.
     pub step: f32,
+    /// A reach that is enough for most rows, for a structure that nobody calibrates.
+    pub ample: f32,
 }
 
 /// What one search asks of a structure.
@@ -66,6 +121,8 @@ pub struct Request<'a> {
     pub k: usize,
     /// See [`Dial`].
     pub reach: f32,
+    /// The settings that the user gave.
+    pub knobs: Knobs<'a>,
     /// Past this much work, a scan is the better way.
     pub budget: Work,
     /// Rows to search as if they were not there: calibration's queries are stored rows.
@@ -79,6 +136,11 @@ pub struct Outcome {
     pub work: Work,
     /// If false, the hits are to be ignored and every row scanned.
     pub answered: bool,
+}
+
+impl Outcome {
+    /// Leaves the query to a scan, at no cost.
+    pub const DECLINED: Self = Self { work: 0, answered: false };
 }
 
 /// Searches one query at a time, without allocating once it is warm.

@@ -14,6 +14,7 @@ pub mod hadamard;
 pub mod integers;
 pub mod keys;
 pub mod matrix;
+pub mod nibbles;
 pub mod packed;
 pub mod products;
 pub mod projection;

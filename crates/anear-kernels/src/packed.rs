@@ -2,18 +2,57 @@
 //!
 //! A group of 16 bytes holds `8 / bits` runs of 16 values: the first run in every byte's lowest bits.
 
-use fearless_simd::{i8x32, i16x16, i32x8, prelude::*, u8x16, u8x32, u32x8};
+use fearless_simd::{f32x8, i8x32, i16x16, i32x8, prelude::*, u8x16, u8x32, u32x8};
 
 use crate::isa::Isa;
 
 /// The size of a group.
 pub const GROUP_BYTES: usize = 16;
 
-/// The byte that holds the value at `index`, and how far the value is shifted within it.
+/// Writes the lowest `bits` of each of `values`, which fill whole groups, over the zeros of `groups`.
 #[inline]
-pub fn position(index: usize, bits: usize) -> (usize, usize) {
-    let (run, runs) = (index / GROUP_BYTES, 8 / bits);
-    (run / runs * GROUP_BYTES + index % GROUP_BYTES, run % runs * bits)
+pub fn pack(mut values: impl Iterator<Item = u8>, bits: usize, groups: &mut [u8]) {
+    for group in groups.as_chunks_mut::<GROUP_BYTES>().0 {
+        for shift in (0..8).step_by(bits) {
+            group
+                .iter_mut()
+                .zip(&mut values)
+                .for_each(|(byte, value)| *byte |= (value & ((1 << bits) - 1)) << shift);
+        }
+    }
+}
+
+/// Adds `scale` times each value of `groups` to `sums`.
+pub fn add_unpacked(groups: &[u8], bits: usize, scale: f32, sums: &mut [f32]) {
+    dispatch!(_isa => {
+        let runs = sums.as_chunks_mut::<GROUP_BYTES>().0.chunks_mut(8 / bits);
+        for (group, runs) in groups.as_chunks::<GROUP_BYTES>().0.iter().zip(runs) {
+            for (at, run) in runs.iter_mut().enumerate() {
+                for (sum, &byte) in run.iter_mut().zip(group) {
+                    *sum += scale * ((i32::from(byte) >> (at * bits)) & ((1 << bits) - 1)) as f32;
+                }
+            }
+        }
+    })
+}
+
+/// For each half of each byte of signs, `scale` times the product of `query` with its 16 patterns of ±1.
+pub fn sign_tables(query: &[i8], scale: f32, tables: &mut [[f32; 16]]) {
+    dispatch!(isa => {
+        let mut signs = [f32x8::splat(isa, 0.0); 3];
+        for (bit, signs) in signs.iter_mut().enumerate() {
+            *signs = f32x8::from_fn(isa, |pattern| if pattern >> bit & 1 == 1 { scale } else { -scale });
+        }
+        let groups = query.as_chunks::<{ 8 * GROUP_BYTES }>().0;
+        for (group, tables) in groups.iter().zip(tables.as_chunks_mut::<{ 2 * GROUP_BYTES }>().0) {
+            for (at, table) in tables.iter_mut().enumerate() {
+                let value = |bit: usize| f32::from(group[(at % 2 * 4 + bit) * GROUP_BYTES + at / 2]);
+                let three = signs[0].mul_add(value(0), signs[1].mul_add(value(1), signs[2] * value(2)));
+                (three - scale * value(3)).store_slice(&mut table[..8]);
+                (three + scale * value(3)).store_slice(&mut table[8..]);
+            }
+        }
+    })
 }
 
 /// The inner product of `query` with whole groups of values of `bits`, which is 1, 2 or 4.
@@ -47,4 +86,42 @@ fn dot_in_steps<S: Isa, const STEPS: usize>(isa: S, query: &[i8], groups: &[u8])
         sums += isa.pairwise_widening_add_i16x16(shorts);
     }
     sums.reduce_sum()
+}
+
+/// What [`dot`] gives for values of one bit, by popcounts. The query's values are `2n + 1 − 2^bits`, where
+/// `bits` is 1, 2 or 4. `planes` holds, for each 64 of them, a word for every bit of `n`.
+#[inline]
+pub fn dot_by_counts(planes: &[u64], bits: usize, groups: &[u8]) -> i32 {
+    dispatch!(_isa => match bits {
+        1 => count_shared::<1>(planes, groups),
+        2 => count_shared::<2>(planes, groups),
+        _ => count_shared::<4>(planes, groups),
+    })
+}
+
+#[inline(always)]
+fn count_shared<const BITS: usize>(planes: &[u64], groups: &[u8]) -> i32 {
+    let (mut shared, mut set) = (0, 0);
+    for (planes, word) in planes.as_chunks::<BITS>().0.iter().zip(groups.as_chunks::<8>().0) {
+        let word = u64::from_le_bytes(*word);
+        set += word.count_ones() as i32;
+        for (at, plane) in planes.iter().enumerate() {
+            shared += ((plane & word).count_ones() as i32) << at;
+        }
+    }
+    2 * shared - ((1 << BITS) - 1) * set
+}
+
+/// Puts the magnitude of each of `values` at the nearest of `½, 1½, … top + ½` times `spacing`. Returns the
+/// product of those numbers with the magnitudes, and with themselves. The values are a multiple of 8.
+pub fn fit(values: &[f32], spacing: f32, top: f32) -> (f32, f32) {
+    dispatch!(isa => {
+        let ([mut along, mut squares], scale) = ([f32x8::splat(isa, 0.0); 2], spacing.recip());
+        for values in values.as_chunks().0 {
+            let magnitudes = f32x8::load_array_ref(isa, values).abs();
+            let numbers = (magnitudes * scale).floor().min(top) + 0.5;
+            (along, squares) = (numbers.mul_add(magnitudes, along), numbers.mul_add(numbers, squares));
+        }
+        (along.reduce_sum(), squares.reduce_sum())
+    })
 }

@@ -13,6 +13,12 @@ pub fn prefetch<T>(values: &[T]) {
     }
 }
 
+/// Asks for the one line that lies `bytes` past `value`, whatever is there.
+#[inline(always)]
+pub(crate) fn past<T>(value: &T, bytes: usize) {
+    hint(std::ptr::from_ref(value).cast::<i8>().wrapping_add(bytes));
+}
+
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 #[allow(unsafe_code)]

@@ -85,17 +85,11 @@ pub struct Tile {
 }
 
 impl Panel {
-    /// Removes every column and keeps the memory.
-    pub fn clear(&mut self) {
+    /// Replaces the columns, each of which comes with a bias. All have one length.
+    pub fn fill<'a>(&mut self, columns: impl ExactSizeIterator<Item = (Rounded<'a>, f32)>) {
         self.lines.clear();
         self.steps.clear();
         self.biases.clear();
-        self.len = 0;
-    }
-
-    /// Replaces the columns, each of which comes with a bias. All have one length.
-    pub fn fill<'a>(&mut self, columns: impl ExactSizeIterator<Item = (Rounded<'a>, f32)>) {
-        self.clear();
         self.len = columns.len();
         let groups = self.len.div_ceil(TILE_COLUMNS);
         self.steps.resize(groups, [0.0; TILE_COLUMNS]);

@@ -2,24 +2,20 @@
 //!
 //! A block holds 32 bytes for every 8 dimensions, one byte per vector.
 
-use fearless_simd::{f32x8, i32x8, prelude::*, u8x32, u16x16};
+use fearless_simd::{f32x8, prelude::*, u16x16};
 use half::f16;
 
 use crate::floats::Element;
 use crate::integers::nearest;
 use crate::isa::Isa;
 use crate::keys::{Filled, KeyBlock, SLOTS};
+use crate::nibbles::{byte_of, in_order, look_up};
 
 /// The most dimensions whose lookups sum within 16 bits.
 pub const MAX_WIDTH: usize = 4096;
 
 /// Table entries take 6 bits, so that four of them add within a byte.
 const HALF_RANGE: f32 = 31.0;
-
-/// Even bytes hold the first 16 vectors, so that splitting 16-bit lanes puts the sums in order.
-fn byte_of(slot: usize) -> usize {
-    slot % 16 * 2 + slot / 16
-}
 
 /// What [`write_signs`] measured of a vector `r` with signs `s`.
 #[derive(Clone, Copy, Debug)]
@@ -114,7 +110,7 @@ impl SignTable {
                 both += sums;
                 odd += sums >> 8;
             }
-            let sums = floats(isa, both - (odd << 8), odd);
+            let sums = in_order(isa, both, odd);
             let (offsets, weights) = (factors.offsets.as_chunks().0, factors.weights.as_chunks().0);
             let middle = 2.0 * HALF_RANGE * self.pairs.len() as f32;
             let weight_step = factors.weight_step * self.step;
@@ -126,13 +122,6 @@ impl SignTable {
             keys.fill(isa, costs, limit)
         })
     }
-}
-
-#[inline(always)]
-fn look_up<S: Isa>(isa: S, line: &[u8; SLOTS], [low, high]: &[[u8; 16]; 2]) -> u8x32<S> {
-    let codes = u8x32::load_array_ref(isa, line);
-    let shifted: u8x32<S> = (codes.bitcast::<u16x16<S>>() >> 4).bitcast();
-    isa.look_up(low, codes & 15) + isa.look_up(high, shifted & 15)
 }
 
 #[inline(always)]
@@ -149,14 +138,4 @@ fn entries<S: Isa>(isa: S, quad: &[f32], scale: f32) -> u16x16<S> {
     let low = nearest((three - quad[3]).mul_add(scale, HALF_RANGE));
     let high = nearest((three + quad[3]).mul_add(scale, HALF_RANGE));
     isa.saturating_narrow_i32x8(low, high).bitcast()
-}
-
-#[inline(always)]
-fn floats<S: Isa>(isa: S, low: u16x16<S>, high: u16x16<S>) -> [f32x8<S>; 4] {
-    let ((a, b), (c, d)) = (isa.widen_u16x16(low), isa.widen_u16x16(high));
-    let mut out = [f32x8::splat(isa, 0.0); 4];
-    for (out, part) in out.iter_mut().zip([a, b, c, d]) {
-        *out = isa.cvt_f32_i32x8(part.bitcast::<i32x8<S>>());
-    }
-    out
 }

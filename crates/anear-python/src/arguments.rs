@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anear::Vectors;
 use numpy::{PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use crate::errors::{ArgumentError, raise};
 
@@ -36,6 +37,13 @@ pub(crate) fn required<T: Argument>(name: &str, value: &Object) -> PyResult<T> {
 
 pub(crate) fn optional<T: Argument>(name: &str, value: Option<&Object>) -> PyResult<Option<T>> {
     value.map(|value| required(name, value)).transpose()
+}
+
+/// Refuses any `unknown` keyword of a `call`.
+pub(crate) fn refuse(call: &str, unknown: Option<&Bound<PyDict>>, known: &str) -> PyResult<()> {
+    unknown.into_iter().flatten().next().map_or(Ok(()), |(name, _)| {
+        Err(ArgumentError::new_err(format!("unknown {call} option {name:?}; expected one of: {known}")))
+    })
 }
 
 /// Contiguous floats: one vector, or rows of them.

@@ -6,8 +6,8 @@ use anear::{BuildOptions, LoadOptions, Metric, SearchOptions};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
-use crate::arguments::{Floats, Object, Rows, optional, required};
-use crate::errors::{ArgumentError, FormatError, raise};
+use crate::arguments::{Floats, Object, Rows, optional, refuse, required};
+use crate::errors::{FormatError, raise};
 use crate::hits::Hits;
 use crate::watch::{Display, detached};
 
@@ -32,36 +32,64 @@ pub(crate) fn build(
     progress: Option<&Object>,
     unknown: Option<&Bound<PyDict>>,
 ) -> PyResult<Index> {
-    if let Some((name, _)) = unknown.into_iter().flatten().next() {
-        let known = "metric, spec, sample_queries, seed, threads, progress";
-        return Err(ArgumentError::new_err(format!(
-            "unknown build option {name:?}; expected one of: {known}"
-        )));
-    }
+    refuse("build", unknown, "metric, spec, sample_queries, seed, threads, progress")?;
     let metric = optional::<String>("metric", metric)?
         .map_or(Ok(Metric::default()), |name| name.parse())
         .map_err(raise)?;
-    let spec = optional("spec", spec)?.unwrap_or_else(|| String::from("auto"));
-    let options = BuildOptions::new().metric(metric).spec(&spec).seed(optional("seed", seed)?.unwrap_or(0));
-    let (options, display) =
-        (options.threads(optional::<usize>("threads", threads)?), Display::new(progress)?);
-    options.check().map_err(raise)?;
+    let building = Building::new(spec, sample_queries, seed, threads, progress)?;
+    let (options, rows) =
+        (building.options()?.metric(metric), Floats::new("vectors", vectors, false)?.rows()?);
+    let (py, vectors) = (vectors.py(), rows.vectors()?);
+    detached(py, &building.display, |watcher| anear::build(vectors, &options.watcher(watcher))).map(Index)
+}
 
-    let py = vectors.py();
-    let samples =
-        sample_queries.map(|samples| Floats::new("sample_queries", samples, false)?.rows()).transpose()?;
-    let rows = Floats::new("vectors", vectors, false)?.rows()?;
-    let (vectors, options) =
-        (rows.vectors()?, options.sample_queries(samples.as_ref().map(Rows::vectors).transpose()?));
-    detached(py, &display, |watcher| anear::build(vectors, &options.watcher(watcher))).map(Index)
+/// The arguments that `build` and `rebuild` share.
+struct Building<'py> {
+    spec: String,
+    samples: Option<Rows<'py>>,
+    seed: u64,
+    threads: Option<usize>,
+    display: Display,
+}
+
+impl<'py> Building<'py> {
+    fn new(
+        spec: Option<&Object>,
+        sample_queries: Option<&Object<'py>>,
+        seed: Option<&Object>,
+        threads: Option<&Object>,
+        progress: Option<&Object>,
+    ) -> PyResult<Self> {
+        Ok(Self {
+            spec: optional("spec", spec)?.unwrap_or_else(|| String::from("auto")),
+            seed: optional("seed", seed)?.unwrap_or(0),
+            threads: optional("threads", threads)?,
+            display: Display::new(progress)?,
+            samples: sample_queries
+                .map(|samples| Floats::new("sample_queries", samples, false)?.rows())
+                .transpose()?,
+        })
+    }
+
+    fn options(&self) -> PyResult<BuildOptions<'_>> {
+        let options = BuildOptions::new().spec(&self.spec).seed(self.seed).threads(self.threads);
+        options.check().map_err(raise)?;
+        Ok(options.sample_queries(self.samples.as_ref().map(Rows::vectors).transpose()?))
+    }
 }
 
 /// Open an index that `Index.save` wrote.
 ///
 /// With `mmap` the file is mapped instead of read. Without `verify` its large sections are not checksummed.
 #[pyfunction]
-#[pyo3(signature = (path, *, mmap=None, verify=None), text_signature = "(path, *, mmap=False, verify=True)")]
-pub(crate) fn load(path: &Object, mmap: Option<&Object>, verify: Option<&Object>) -> PyResult<Index> {
+#[pyo3(signature = (path, *, mmap=None, verify=None, **unknown), text_signature = "(path, *, mmap=False, verify=True)")]
+pub(crate) fn load(
+    path: &Object,
+    mmap: Option<&Object>,
+    verify: Option<&Object>,
+    unknown: Option<&Bound<PyDict>>,
+) -> PyResult<Index> {
+    refuse("load", unknown, "mmap, verify")?;
     let options = LoadOptions::new()
         .mmap(optional("mmap", mmap)?.unwrap_or(false))
         .verify(optional("verify", verify)?.unwrap_or(true));
@@ -123,6 +151,28 @@ impl Index {
             self.0.search_batch(queries, k, &options.watcher(watcher))
         })?;
         Ok(Hits::batch(hits, k, metric))
+    }
+
+    /// Make a new index of the same rows, from this one's most precise stored copy.
+    ///
+    /// It keeps the edges or clusters if `spec` names the same structure, with no option that would change them.
+    #[pyo3(
+        signature = (spec, *, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
+        text_signature = "($self, spec, *, sample_queries=None, seed=0, threads=None, progress=None)"
+    )]
+    fn rebuild(
+        &self,
+        spec: &Object,
+        sample_queries: Option<&Object>,
+        seed: Option<&Object>,
+        threads: Option<&Object>,
+        progress: Option<&Object>,
+        unknown: Option<&Bound<PyDict>>,
+    ) -> PyResult<Self> {
+        refuse("rebuild", unknown, "sample_queries, seed, threads, progress")?;
+        let building = Building::new(Some(spec), sample_queries, seed, threads, progress)?;
+        let options = building.options()?;
+        detached(spec.py(), &building.display, |watcher| self.0.rebuild(&options.watcher(watcher))).map(Self)
     }
 
     /// Write the index to one file, atomically.

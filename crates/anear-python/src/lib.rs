@@ -4,6 +4,7 @@ mod arguments;
 mod errors;
 mod hits;
 mod index;
+mod kmeans;
 mod watch;
 
 use pyo3::prelude::*;
@@ -18,6 +19,8 @@ mod native {
     use crate::hits::Hits;
     #[pymodule_export]
     use crate::index::{Index, build, from_bytes, load};
+    #[pymodule_export]
+    use crate::kmeans::kmeans;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -40,6 +40,8 @@ pub struct Job<'a> {
     pub watcher: Option<Watcher<'a>>,
     /// The name under which progress is reported.
     pub step: &'static str,
+    /// The part of that step that this job makes up, if not all of it.
+    pub part: Option<(f32, f32)>,
 }
 
 struct Queue<I> {
@@ -50,7 +52,17 @@ struct Queue<I> {
 impl Job<'_> {
     /// The same job, reporting under another name.
     pub fn step(&self, step: &'static str) -> Self {
-        Self { step, ..*self }
+        Self { step, part: None, ..*self }
+    }
+
+    /// The same job, as the units `done` of `total` that make up its step.
+    pub fn part(&self, done: Range<usize>, total: usize) -> Self {
+        let share = |done: usize| self.within_part(done as f32 / total as f32);
+        Self { part: Some((share(done.start), share(done.end))), ..*self }
+    }
+
+    fn within_part(&self, fraction: f32) -> f32 {
+        self.part.map_or(fraction, |(from, to)| from + fraction * (to - from))
     }
 
     /// The same job for use within one of its tasks: on one thread, and reporting nothing.
@@ -68,6 +80,7 @@ impl Job<'_> {
     /// Tells the watcher how far this step has come, and fails if it asks to stop. Only the thread
     /// that started the job may call this.
     pub fn report(&self, fraction: f32) -> Result<()> {
+        let fraction = self.within_part(fraction);
         let stop =
             self.watcher.is_some_and(|watcher| watcher(Progress { step: self.step, fraction }).is_break());
         if stop { Err(Error::Interrupted) } else { Ok(()) }

@@ -8,7 +8,11 @@ use anear_kernels::matrix::Matrix;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use crate::{Hit, Job, Random, Result, Rows};
+use crate::scan::{self, Unencoded};
+use crate::{Chosen, Hit, Job, Metric, Random, Result, Rows};
+
+/// A task of this many products of values ends soon enough to answer Ctrl-C.
+const TASK_PRODUCTS: usize = 1 << 32;
 
 /// Finds, for each of some rows, the number of its nearest centroid. Any index over the centroids serves.
 pub type Assign<'a> = &'a dyn Fn(&Matrix, &[u32]) -> Result<Vec<u32>>;
@@ -24,9 +28,39 @@ pub struct KMeans {
     pub sample_per_cluster: usize,
     /// A cluster below this share of the mean size is given up, and the largest is split in its place.
     pub least_share: f32,
+    /// Whether centroids are scaled to length 1, so that rows go by their direction alone.
+    pub spherical: bool,
+}
+
+/// All rows, in clusters.
+#[derive(Clone, Debug)]
+pub struct Clustering {
+    /// One for each cluster.
+    pub centroids: Matrix,
+    /// Each cluster's rows, in rising order. None is empty.
+    pub groups: Vec<Vec<u32>>,
 }
 
 impl KMeans {
+    /// Plain k-means with the usual settings.
+    pub fn new(clusters: usize) -> Self {
+        Self { clusters, rounds: 10, sample_per_cluster: 256, least_share: 0.0, spherical: false }
+    }
+
+    /// Clusters all `rows`, which are at least as many as the clusters.
+    pub fn cluster(&self, rows: &dyn Rows, assign: Assign, job: &Job) -> Result<Clustering> {
+        let all: Vec<u32> = (0..rows.count() as u32).collect();
+        let mut centroids = self.train(rows, &all, assign, job)?;
+        let mut groups = grouped(&all, &assign(&centroids, &all)?, self.clusters);
+        let refill = Self { least_share: 0.0, ..*self };
+        for cluster in refill.even_out(rows, &mut groups, all.len(), &mut job.random("empty clusters")) {
+            groups[cluster].sort_unstable();
+            let centroid = self.centroids(rows, &groups[cluster..=cluster], job)?.values;
+            centroids.values[cluster * centroid.len()..][..centroid.len()].copy_from_slice(&centroid);
+        }
+        Ok(Clustering { centroids, groups })
+    }
+
     /// Finds centroids for the `members` of `rows`, which are at least as many as the clusters.
     pub fn train(&self, rows: &dyn Rows, members: &[u32], assign: Assign, job: &Job) -> Result<Matrix> {
         let (mut random, mut members) = (job.random("k-means"), members.to_vec());
@@ -35,13 +69,30 @@ impl KMeans {
         let mut groups: Vec<Vec<u32>> = sample[..self.clusters].iter().map(|&row| vec![row]).collect();
         sample.sort_unstable();
         for _ in 0..self.rounds {
-            groups = grouped(sample, &assign(&means(rows, &groups, job)?, sample)?, self.clusters);
+            groups = grouped(sample, &assign(&self.centroids(rows, &groups, job)?, sample)?, self.clusters);
             self.even_out(rows, &mut groups, size, &mut random);
         }
-        means(rows, &groups, job)
+        self.centroids(rows, &groups, job)
     }
 
-    fn even_out(&self, rows: &dyn Rows, groups: &mut [Vec<u32>], sampled: usize, random: &mut Random) {
+    fn centroids(&self, rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Matrix> {
+        let mut centroids = means(rows, groups, job)?;
+        for centroid in centroids.rows_mut().filter(|_| self.spherical) {
+            let length = floats::dot(centroid, centroid).sqrt().max(f32::MIN_POSITIVE);
+            centroid.iter_mut().for_each(|value| *value /= length);
+        }
+        Ok(centroids)
+    }
+
+    /// Returns the clusters that it changed.
+    fn even_out(
+        &self,
+        rows: &dyn Rows,
+        groups: &mut [Vec<u32>],
+        sampled: usize,
+        random: &mut Random,
+    ) -> Vec<usize> {
+        let mut changed = Vec::new();
         let least = ((self.least_share * sampled as f32 / groups.len() as f32) as usize).max(1);
         let mut by_size: BinaryHeap<_> =
             groups.iter().enumerate().map(|(at, group)| (group.len(), Reverse(at))).collect();
@@ -52,8 +103,38 @@ impl KMeans {
             {
                 groups[small] = split(rows, &mut groups[large], random);
                 by_size.extend([small, large].map(|at| (groups[at].len(), Reverse(at))));
+                changed.extend([small, large]);
             }
         }
+        changed.sort_unstable();
+        changed.dedup();
+        changed
+    }
+}
+
+/// An [`Assign`] that compares each of `rows` with every centroid, under `metric`.
+pub fn by_scan<'a>(
+    rows: &'a dyn Rows,
+    metric: Metric,
+    job: &'a Job,
+) -> impl Fn(&Matrix, &[u32]) -> Result<Vec<u32>> {
+    move |centroids, members| {
+        let (alone, size) = (job.alone(), (TASK_PRODUCTS / centroids.values.len()).clamp(64, 2048));
+        let labels = job.map(
+            members.chunks(size),
+            || (),
+            |(), members| {
+                let found = scan::nearest(
+                    &Unencoded(centroids, metric),
+                    &Chosen { source: rows, rows: members },
+                    1,
+                    None,
+                    &alone,
+                )?;
+                Ok(found.iter().map(|hits| hits.first().map_or(0, |hit| hit.row())).collect::<Vec<_>>())
+            },
+        )?;
+        Ok(labels.concat())
     }
 }
 
@@ -65,7 +146,7 @@ pub fn grouped(members: &[u32], labels: &[u32], clusters: usize) -> Vec<Vec<u32>
 }
 
 /// The mean of each group of rows. No group is empty.
-fn means(rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Matrix> {
+pub(crate) fn means(rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Matrix> {
     let mut means = Matrix::zeros(groups.len(), rows.dimension());
     let rows_per_group = groups.iter().map(Vec::len).sum::<usize>().div_ceil(groups.len());
     let size = Job::rows_per_task(rows.dimension()).div_ceil(rows_per_group);

@@ -17,14 +17,20 @@
 //! let mut decoded = [0.0; 2];
 //! encoded.read(1, &mut decoded);
 //! assert!((decoded[1] - 4.0).abs() < 0.02);
+//!
+//! // Encoded rows are rows, so they can be encoded again.
+//! let smaller = Encoded::build(&"rabitq(4)".parse::<Encoding>()?, &encoded, Metric::L2, None, &job)?;
+//! assert_eq!(smaller.count(), 3);
 //! # Ok::<(), anear_vectors::Error>(())
 //! ```
 
 mod error;
 mod job;
+mod knobs;
 mod metric;
 mod rotation;
 mod rows;
+mod runs;
 mod top;
 mod vectors;
 
@@ -39,7 +45,9 @@ pub mod words;
 
 pub use error::{Error, Result};
 pub use job::{Job, Progress, Random, Watcher};
+pub use knobs::{Knob, Knobs, Values};
 pub use metric::Metric;
 pub use rows::{Chosen, Rows};
+pub use runs::Runs;
 pub use top::{Hit, Top};
 pub use vectors::{Checked, MAX_DIMENSION, MAX_MAGNITUDE, MAX_ROWS, MIN_MAGNITUDE, Vectors, prepare_query};

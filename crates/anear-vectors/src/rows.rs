@@ -82,4 +82,8 @@ impl Rows for Chosen<'_> {
     fn read(&self, row: usize, out: &mut [f32]) {
         self.source.read(self.rows[row] as usize, out);
     }
+
+    fn prefetch(&self, row: usize) {
+        self.source.prefetch(self.rows[row] as usize);
+    }
 }

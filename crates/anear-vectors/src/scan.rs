@@ -11,7 +11,7 @@ use anear_kernels::products::{Panel, TILE_ROWS, Tile};
 
 use crate::centre::Centre;
 use crate::sketch::Sketch;
-use crate::{Hit, Job, Metric, Result, Rows, Top};
+use crate::{Hit, Job, Knobs, Metric, Result, Rows, Top};
 
 /// With fewer queries, sketching the rows costs more than it saves.
 const FEWEST_FOR_PRODUCTS: usize = 12;
@@ -39,16 +39,28 @@ pub trait Scored: Rows {
 
 /// Scores rows, given by number, for one query.
 pub trait RowScorer: Send {
+    /// See [`Scorer::hasten`](crate::encode::Scorer::hasten).
+    fn hasten(&mut self, _knobs: Knobs) {}
+
     /// Turns to a new query.
     fn prepare(&mut self, query: &[f32]);
 
     /// The cost of one row.
     fn cost(&mut self, row: usize) -> f32;
 
+    /// Fills `costs` with those of the first of `rows`. Any further rows are a hint of what comes next.
+    /// A cost above `cutoff` may be any number above it.
+    fn gather(&mut self, rows: &[u32], _cutoff: f32, costs: &mut [f32]) {
+        costs.iter_mut().zip(rows).for_each(|(cost, &row)| *cost = self.cost(row as usize));
+    }
+
     /// Offers a run of rows to `top`.
     fn scan(&mut self, rows: Range<usize>, top: &mut Top) {
         rows.for_each(|row| top.offer(row as u32, self.cost(row)));
     }
+
+    /// Hints that a scan will soon start at `row`.
+    fn will_scan(&self, _row: usize) {}
 }
 
 /// Rows scored as they read, at full precision.
@@ -103,14 +115,14 @@ impl<R: std::ops::Deref<Target: Rows> + Send> RowScorer for ByReading<R> {
     }
 }
 
-/// The best `keep` of all `rows` for one query, best first.
-pub fn nearest_to(rows: &dyn Scored, query: &[f32], keep: usize, job: &Job) -> Result<Vec<Hit>> {
-    let queries = Matrix { values: query.to_vec(), columns: query.len() };
-    Ok(nearest(rows, &queries, keep, job)?.pop().unwrap_or_default())
-}
-
-/// The best `keep` of all `rows` for each query, best first.
-pub fn nearest(rows: &dyn Scored, queries: &dyn Rows, keep: usize, job: &Job) -> Result<Vec<Vec<Hit>>> {
+/// The best `keep` of all `rows` for each query, best first. With `haste`, scorers may take shortcuts.
+pub fn nearest(
+    rows: &dyn Scored,
+    queries: &dyn Rows,
+    keep: usize,
+    haste: Option<Knobs>,
+    job: &Job,
+) -> Result<Vec<Vec<Hit>>> {
     let keep = keep.min(rows.count());
     let by_products =
         rows.scores_as_read() && queries.count() >= FEWEST_FOR_PRODUCTS && keep < rows.count() / 16;
@@ -120,10 +132,10 @@ pub fn nearest(rows: &dyn Scored, queries: &dyn Rows, keep: usize, job: &Job) ->
     for pass in Job::ranges(queries.count(), (PASS_HITS / keep.max(1)).clamp(1, most_queries)) {
         let queries = queries.block(pass);
         let sketched = centre.as_ref().map(|centre| Sketched::of(&queries, centre)).transpose()?;
-        let panel_rows = (PANEL_VALUES / rows.dimension()).clamp(16, 512).next_multiple_of(16);
+        let panel_rows = (PANEL_VALUES / rows.dimension()).clamp(16, 512).next_multiple_of(32);
         let task_rows =
             (TASK_VALUES / rows.dimension().max(32) / queries.count()).max(1).next_multiple_of(panel_rows);
-        let start = || Worker::new(rows, &queries, keep);
+        let start = || Worker::new(rows, &queries, keep, haste);
         let mut workers = job.run(Job::ranges(rows.count(), task_rows), start, |worker, task| {
             Job::ranges(task.len(), panel_rows).try_for_each(|part| {
                 worker.visit(rows, task.start + part.start..task.start + part.end, sketched.as_ref())
@@ -203,17 +215,22 @@ struct Worker<'a> {
     tops: Vec<Top>,
     panel: Panel,
     tile: Tile,
+    hopeful: Vec<Hit>,
 }
 
 impl<'a> Worker<'a> {
-    fn new(rows: &'a dyn Scored, queries: &Matrix, keep: usize) -> Self {
+    fn new(rows: &'a dyn Scored, queries: &Matrix, keep: usize, haste: Option<Knobs>) -> Self {
         let mut scorers: Vec<_> = queries.rows().map(|_| rows.scorer()).collect();
-        scorers.iter_mut().zip(queries.rows()).for_each(|(scorer, query)| scorer.prepare(query));
+        for (scorer, query) in scorers.iter_mut().zip(queries.rows()) {
+            haste.into_iter().for_each(|knobs| scorer.hasten(knobs));
+            scorer.prepare(query);
+        }
         Self {
             tops: vec![Top::new(keep); scorers.len()],
             scorers,
             panel: Panel::default(),
             tile: Tile::default(),
+            hopeful: Vec::new(),
         }
     }
 
@@ -232,9 +249,24 @@ impl<'a> Worker<'a> {
             self.panel.costs(&queries.map(|query| sketched.sketch.get(query)), limits, &mut self.tile);
             for (at, query) in group.enumerate() {
                 let (scorer, top) = (&mut self.scorers[query], &mut self.tops[query]);
-                self.tile.for_each_within(at, |column, _| {
-                    top.offer((part.start + column) as u32, scorer.cost(part.start + column));
+                // The most promising rows go first, so that the cutoff soon rules the others out.
+                self.hopeful.clear();
+                self.tile.for_each_within(at, |column, cost| {
+                    self.hopeful.push(Hit::new((part.start + column) as u32, cost))
                 });
+                let (first, mut limit) = (top.keep().min(self.hopeful.len()), limits[at]);
+                if first < self.hopeful.len() {
+                    self.hopeful.select_nth_unstable(first - 1);
+                }
+                for (place, hit) in self.hopeful.iter().enumerate() {
+                    if place == first {
+                        top.tighten();
+                        limit = sketched.limit(query, top.cutoff(), doubt);
+                    }
+                    if hit.cost() <= limit {
+                        top.offer(hit.row(), scorer.cost(hit.row() as usize));
+                    }
+                }
             }
         }
         Ok(())

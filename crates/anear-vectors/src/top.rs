@@ -77,6 +77,13 @@ impl Top {
         }
     }
 
+    /// Considers one hit, and returns the cutoff after it.
+    #[inline]
+    pub fn offered(&mut self, row: u32, cost: f32) -> f32 {
+        self.offer(row, cost);
+        self.cutoff
+    }
+
     /// Drops all but the best, which makes the cutoff exact.
     pub fn tighten(&mut self) {
         if self.hits.len() >= self.keep {

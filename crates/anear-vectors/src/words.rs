@@ -1,20 +1,62 @@
 //! The words of a spec, such as `fused(width=128)`, and the tables that give them meaning.
 
-use std::fmt::Display;
+use std::fmt::{self, Display, Formatter};
 use std::ops::RangeInclusive;
+use std::sync::{PoisonError, RwLock};
 
 use winnow::ascii::multispace0;
-use winnow::combinator::{cut_err, delimited, eof, opt, preceded, separated, terminated};
+use winnow::combinator::{alt, cut_err, delimited, eof, opt, preceded, repeat, separated, terminated};
 use winnow::error::{ContextError, StrContext, StrContextValue::Description};
-use winnow::token::take_while;
+use winnow::token::{one_of, take_till, take_while};
 use winnow::{LocatingSlice, ModalResult, Parser};
 
 use crate::{Error, Result, ensure};
 
 const MAX_SPEC_BYTES: usize = 4096;
+const MAX_DEPTH: usize = 6;
 
-/// Word names, each with the function that reads its options.
-pub type Table<T> = [(&'static str, fn(&mut Word) -> Result<T>)];
+/// Reads a word's options, and gives its meaning.
+pub type Reader<T> = fn(&mut Word) -> Result<T>;
+
+/// The words for one kind of thing: those built in, and those that a program has added.
+pub struct Vocabulary<T: 'static> {
+    a_kind: &'static str,
+    built_in: &'static [(&'static str, Reader<T>)],
+    added: RwLock<Vec<(&'static str, Reader<T>)>>,
+}
+
+impl<T> Vocabulary<T> {
+    /// Messages call each word `a_kind`, such as "an encoder".
+    pub const fn new(a_kind: &'static str, built_in: &'static [(&'static str, Reader<T>)]) -> Self {
+        Self { a_kind, built_in, added: RwLock::new(Vec::new()) }
+    }
+
+    /// Adds a word that is not yet taken.
+    pub fn add(&self, name: &'static str, read: Reader<T>) -> Result<()> {
+        let mut added = self.added.write().unwrap_or_else(PoisonError::into_inner);
+        let is_word = !name.is_empty() && name.chars().all(is_letter);
+        ensure!(is_word, Invalid, "{name:?} cannot be a word: use letters, digits, '_', '.' and '-'");
+        let is_taken = self.built_in.iter().chain(&*added).any(|(known, _)| *known == name);
+        ensure!(!is_taken, Invalid, "{name} is {} already", self.a_kind);
+        added.push((name, read));
+        Ok(())
+    }
+
+    /// The meaning of `word`.
+    pub fn resolve(&self, word: &Word) -> Result<T> {
+        let all = [self.built_in, &self.added.read().unwrap_or_else(PoisonError::into_inner)].concat();
+        let Some((_, read)) = all.iter().find(|(name, _)| *name == word.name) else {
+            let names = all.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+            return Err(
+                word.error(format_args!("{} is not {}; expected one of: {names}", word.name, self.a_kind))
+            );
+        };
+        let mut word = word.clone();
+        let meaning = read(&mut word)?;
+        word.finish()?;
+        Ok(meaning)
+    }
+}
 
 /// One word and the options that are yet to be read.
 #[derive(Clone, Debug)]
@@ -27,7 +69,7 @@ pub struct Word<'a> {
     at: usize,
 }
 
-impl Word<'_> {
+impl<'a> Word<'a> {
     /// An error that points at this word.
     pub fn error(&self, cause: impl Display) -> Error {
         located(self.spec, self.at, cause)
@@ -61,19 +103,9 @@ impl Word<'_> {
         names.iter().position(|name| *name == text).map(|at| Some(choices[at])).ok_or_else(unknown)
     }
 
-    /// Gives the word its meaning from `table`, whose words are each `a_kind` of thing.
-    pub fn resolve<T>(mut self, a_kind: &str, table: &Table<T>) -> Result<T> {
-        let Some((_, read)) = table.iter().find(|(name, _)| *name == self.name) else {
-            let names: Vec<_> = table.iter().map(|(name, _)| *name).collect();
-            return Err(self.error(format_args!(
-                "{} is not {a_kind}; expected one of: {}",
-                self.name,
-                names.join(", ")
-            )));
-        };
-        let meaning = read(&mut self)?;
-        self.finish()?;
-        Ok(meaning)
+    /// Takes an option that is itself a spec, or part of one, as its stages.
+    pub fn nested(&mut self, name: &'static str) -> Result<Option<Vec<Vec<Word<'a>>>>> {
+        self.take(name).map(|text| parse_within(self.spec, text)).transpose()
     }
 
     /// Refuses any option that was not read.
@@ -91,18 +123,31 @@ impl Word<'_> {
         Err(self.error(cause))
     }
 
-    fn take(&mut self, name: &'static str) -> Option<String> {
+    fn take(&mut self, name: &'static str) -> Option<&'a str> {
         let by_position = self.known_options.is_empty() && matches!(self.options.first(), Some((None, _)));
         self.known_options.push(name);
         let at = if by_position { 0 } else { self.options.iter().position(|(key, _)| *key == Some(name))? };
-        Some(self.options.remove(at).1.to_owned())
+        Some(self.options.remove(at).1)
     }
 }
 
 /// Splits `spec` into stages at `>`, and each stage into words at `/`. Neither list is ever empty.
 pub fn parse(spec: &str) -> Result<Vec<Vec<Word<'_>>>> {
     ensure!(spec.len() <= MAX_SPEC_BYTES, Invalid, "a spec may have at most {MAX_SPEC_BYTES} bytes");
-    let option = (opt(terminated(name, '=')), name.context(expected("a value")));
+    let mut depth = 0usize;
+    for (at, letter) in spec.char_indices() {
+        depth = (depth + usize::from(letter == '(')).saturating_sub(usize::from(letter == ')'));
+        if depth > MAX_DEPTH {
+            return Err(located(spec, at, format_args!("brackets may nest at most {MAX_DEPTH} deep")));
+        }
+    }
+    parse_within(spec, spec)
+}
+
+/// Parses `part`, a slice of `spec`, and counts places from the start of the whole.
+fn parse_within<'a>(spec: &'a str, part: &'a str) -> Result<Vec<Vec<Word<'a>>>> {
+    let start = part.as_ptr().addr() - spec.as_ptr().addr();
+    let option = (opt(terminated(name, '=')), value.context(expected("a value")));
     let options =
         preceded('(', cut_err(terminated(separated(1.., option, ','), ')'.context(expected("',' or ')'")))));
     let word =
@@ -111,19 +156,52 @@ pub fn parse(spec: &str) -> Result<Vec<Vec<Word<'_>>>> {
             options: options.unwrap_or_default(),
             known_options: Vec::new(),
             spec,
-            at: span.end - spec[span].trim_start().len(),
+            at: start + span.end - part[span].trim_start().len(),
         });
     let stage = separated::<_, _, Vec<_>, _, _, _, _>(1.., cut_err(word.context(expected("a word"))), '/');
     let mut stages = terminated(separated(1.., stage, '>'), eof.context(expected("'/', '>' or the end")));
-    stages.parse(LocatingSlice::new(spec)).map_err(|error| {
+    stages.parse(LocatingSlice::new(part)).map_err(|error| {
         let inner: &ContextError = error.inner();
-        located(spec, error.offset(), inner.context().next().map(ToString::to_string).unwrap_or_default())
+        located(
+            spec,
+            start + error.offset(),
+            inner.context().next().map(ToString::to_string).unwrap_or_default(),
+        )
     })
 }
 
 fn name<'a>(input: &mut LocatingSlice<&'a str>) -> ModalResult<&'a str> {
-    let letters = take_while(1.., |letter: char| letter.is_ascii_alphanumeric() || "_.-".contains(letter));
-    delimited(multispace0, letters, multispace0).parse_next(input)
+    delimited(multispace0, take_while(1.., is_letter), multispace0).parse_next(input)
+}
+
+/// Words joined by `/` and `>`, with any brackets whole. Whoever takes the option reads it further.
+fn value<'a>(input: &mut LocatingSlice<&'a str>) -> ModalResult<&'a str> {
+    let word = (name, opt(terminated(brackets, multispace0)));
+    separated::<_, _, (), _, _, _, _>(1.., word, one_of(['/', '>'])).take().map(str::trim).parse_next(input)
+}
+
+fn brackets(input: &mut LocatingSlice<&str>) -> ModalResult<()> {
+    delimited('(', repeat(0.., alt((take_till(1.., ['(', ')']).void(), brackets))), ')').parse_next(input)
+}
+
+fn is_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "_.-".contains(letter)
+}
+
+/// Prints a word with those of its `options` that have a value.
+pub fn print(formatter: &mut Formatter, name: &str, options: &[(&str, Option<String>)]) -> fmt::Result {
+    let given: Vec<_> =
+        options.iter().filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?))).collect();
+    if given.is_empty() {
+        formatter.write_str(name)
+    } else {
+        write!(formatter, "{name}({})", given.join(","))
+    }
+}
+
+/// An option for [`print`].
+pub fn option(name: &str, value: Option<impl Display>) -> (&str, Option<String>) {
+    (name, value.map(|value| value.to_string()))
 }
 
 fn expected(what: &'static str) -> StrContext {

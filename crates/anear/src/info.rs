@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anear_vectors::store::Sections;
 use serde::Serialize;
 
 use crate::{Index, Metric};
@@ -30,7 +31,7 @@ pub struct Info {
     pub stored_error: f64,
     /// Its size in memory, which is also about that of its file.
     pub bytes: usize,
-    /// Those bytes per row: each stage's codes, and the structure.
+    /// Those bytes per row: each stage's codes, the structure, and any order that it keeps the rows in.
     pub bytes_per_row: BTreeMap<String, f64>,
     /// The instruction set that this process searches with.
     pub simd: &'static str,
@@ -53,22 +54,27 @@ impl Index {
         };
         let Some(segment) = &self.segment else { return info };
 
-        let bytes: usize = segment.cascade.save().iter().map(|(_, bytes)| bytes.len()).sum();
-        let (mut bytes_per_row, mut rest) = (BTreeMap::new(), bytes as f64 / rows as f64);
-        for (number, stage) in (1..).zip(segment.cascade.stages()) {
-            let trained: usize = stage.encoder().save().iter().map(|(_, bytes)| bytes.len()).sum();
-            let share = stage.encoder().code_bytes() as f64 + trained as f64 / rows as f64;
-            bytes_per_row.insert(format!("stage {number}: {}", stage.encoding()), share);
-            rest -= share;
+        let (sections, mut bytes_per_row) = (segment.cascade.save(), BTreeMap::new());
+        let size = |sections: &Sections| sections.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
+        let mut structure = size(&sections);
+        for (number, stage) in segment.cascade.stages().enumerate() {
+            // A structure may keep its edges in the first stage's records.
+            let codes = stage.codes();
+            let own = size(&stage.save()) - rows * codes.stride().saturating_sub(codes.get(0).len());
+            bytes_per_row
+                .insert(format!("stage {}: {}", number + 1, stage.encoding()), own as f64 / rows as f64);
+            structure -= own;
         }
-        bytes_per_row.insert("structure".into(), rest.max(0.0));
+        let order = sections.records("order", 1).map_or(0, |order| order.len());
+        bytes_per_row.extend(Some(("order".into(), order as f64 / rows as f64)).filter(|_| order > 0));
+        bytes_per_row.insert("structure".into(), (structure - order) as f64 / rows as f64);
         Info {
             reason: segment.reason.clone(),
             recall: segment.calibration.default.recall,
             calibration_queries: segment.calibration.queries,
             curve: segment.calibration.curve().collect(),
             stored_error: segment.calibration.stored_error,
-            bytes,
+            bytes: size(&sections),
             bytes_per_row,
             ..info
         }

@@ -28,6 +28,7 @@ mod evaluate;
 mod file;
 mod index;
 mod info;
+mod kmeans;
 mod options;
 mod persist;
 mod plan;
@@ -37,6 +38,7 @@ pub use anear_vectors::{Error, MAX_DIMENSION, MAX_ROWS, Metric, Progress, Result
 pub use evaluate::Measurement;
 pub use index::{Index, build};
 pub use info::Info;
-pub use options::{BuildOptions, LoadOptions, SearchOptions};
+pub use kmeans::{Clusters, kmeans};
+pub use options::{BuildOptions, KMeansOptions, LoadOptions, SearchOptions};
 pub use persist::load;
 pub use search::Hits;

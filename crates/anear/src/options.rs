@@ -55,11 +55,58 @@ impl<'a> BuildOptions<'a> {
 
     /// The spec, or `None` for `auto`.
     pub(crate) fn parsed_spec(&self) -> Result<Option<Spec>> {
-        self.spec.filter(|spec| spec.trim() != "auto").map(str::parse).transpose()
+        self.spec.map_or(Ok(None), parse_spec)
     }
 
     pub(crate) fn job(&self) -> Result<Job<'a>> {
         check_simd_level()?;
+        Ok(Job { seed: self.seed, ..job(self.threads, self.watcher, "checking rows")? })
+    }
+}
+
+/// `None` for `auto`.
+fn parse_spec(spec: &str) -> Result<Option<Spec>> {
+    (spec.trim() != "auto").then(|| spec.parse()).transpose()
+}
+
+/// How to cluster.
+#[derive(Clone, Default)]
+pub struct KMeansOptions<'a> {
+    pub(crate) spherical: bool,
+    pub(crate) rounds: Option<usize>,
+    pub(crate) sample: Option<usize>,
+    assign: Option<&'a str>,
+    seed: u64,
+    threads: Option<usize>,
+    watcher: Option<Watcher<'a>>,
+}
+
+impl<'a> KMeansOptions<'a> {
+    setters! {
+        /// Clusters the rows' directions, and gives centroids of length 1.
+        spherical: bool,
+        /// How often the centroids move. The default is 10.
+        rounds: impl Into<Option<usize>>,
+        /// Trains on at most this many rows for each cluster. The default is 256.
+        sample: impl Into<Option<usize>>,
+        /// The spec of an index over the centroids, in which rows look for theirs. By default they are compared with all.
+        assign: impl Into<Option<&'a str>>,
+        /// The same rows, options and seed give the same clusters at any thread count.
+        seed: u64,
+        /// At most this many threads. The default is one per core.
+        threads: impl Into<Option<usize>>,
+        /// Hears of progress, and may stop the work.
+        watcher: Watcher<'a>,
+    }
+
+    /// Nothing for a comparison with all centroids, and otherwise the spec, or `None` for `auto`.
+    pub(crate) fn parsed_spec(&self) -> Result<Option<Option<Spec>>> {
+        self.assign.map(parse_spec).transpose()
+    }
+
+    pub(crate) fn job(&self) -> Result<Job<'a>> {
+        check_simd_level()?;
+        ensure!(self.sample != Some(0), Invalid, "sample must be at least 1");
         Ok(Job { seed: self.seed, ..job(self.threads, self.watcher, "checking rows")? })
     }
 }
@@ -144,7 +191,7 @@ impl<'a> SearchOptions<'a> {
 
 fn job<'a>(threads: Option<usize>, watcher: Option<Watcher<'a>>, step: &'static str) -> Result<Job<'a>> {
     ensure!(threads != Some(0), Invalid, "threads must be at least 1");
-    Ok(Job { threads: threads.and_then(NonZero::new), seed: 0, watcher, step })
+    Ok(Job { threads: threads.and_then(NonZero::new), seed: 0, watcher, step, part: None })
 }
 
 /// A level that was asked for and cannot be had is an error, never a silent change of speed.

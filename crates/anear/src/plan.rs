@@ -18,30 +18,39 @@ const GRAPH_ADVANTAGE: u64 = 3;
 const STEERING_RECALL: f64 = 0.9;
 const STORED_RECALL: f64 = 0.995;
 
-/// Builds `spec` over at least one row, or chooses a spec if none is given.
-pub(crate) fn segment(
-    rows: &dyn Rows,
-    metric: Metric,
-    spec: Option<&Spec>,
-    sample_queries: Option<&dyn Rows>,
-    job: &Job,
-) -> Result<Segment> {
-    let mut planner = Planner { rows, metric, sample_queries, job, probes: None };
-    match spec {
-        Some(spec) => planner.build(spec, "the spec was given".into()),
-        None => planner.choose(),
-    }
-}
-
-struct Planner<'a> {
+/// Builds a segment over at least one row.
+pub(crate) struct Planner<'a> {
     rows: &'a dyn Rows,
     metric: Metric,
     sample_queries: Option<&'a dyn Rows>,
     job: &'a Job<'a>,
+    /// The segment whose stored copy the rows are.
+    previous: Option<&'a Segment>,
     probes: Option<Probes>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    pub fn new(
+        rows: &'a dyn Rows,
+        metric: Metric,
+        sample_queries: Option<&'a dyn Rows>,
+        job: &'a Job,
+    ) -> Self {
+        Self { rows, metric, sample_queries, job, previous: None, probes: None }
+    }
+
+    pub fn after(self, previous: &'a Segment) -> Self {
+        Self { previous: Some(previous), ..self }
+    }
+
+    /// Builds `spec`, or chooses one if none is given.
+    pub fn segment(mut self, spec: Option<&Spec>) -> Result<Segment> {
+        match spec {
+            Some(spec) => self.build(spec, "the spec was given".into()),
+            None => self.choose(),
+        }
+    }
+
     fn choose(&mut self) -> Result<Segment> {
         let count = self.rows.count();
         if count <= TINY_ROWS {
@@ -68,23 +77,27 @@ impl Planner<'_> {
 
     fn build(&mut self, spec: &Spec, reason: String) -> Result<Segment> {
         let (rows, job) = (self.rows, self.job.step("calibrating"));
-        let cascade = Cascade::build(spec, rows, self.metric, self.job)?;
+        let cascade =
+            Cascade::build(spec, rows, self.metric, self.previous.map(|old| &old.cascade), self.job)?;
+        let earlier_error = self.previous.map_or(0.0, |old| old.calibration.stored_error);
         let is_exact =
             cascade.dial().is_none() && cascade.stages().all(|stage| stage.encoder().is_lossless());
-        let calibration = if is_exact {
+        let mut calibration = if is_exact && earlier_error == 0.0 {
             Calibration::exact()
         } else {
             Calibration::measure(&cascade, rows, self.probes()?, &job)?
         };
+        calibration.stored_error = calibration.stored_error.hypot(earlier_error);
         Ok(Segment { cascade, calibration, reason })
     }
 
     fn probes(&mut self) -> Result<&Probes> {
         let job = self.job.step("finding exact answers");
-        let probes = self
+        let mut probes = self
             .probes
             .take()
             .map_or_else(|| Probes::new(self.rows, self.metric, self.sample_queries, &job), Ok)?;
+        probes.fidelity = self.previous.map_or(1.0, |old| old.calibration.ceiling());
         Ok(self.probes.insert(probes))
     }
 

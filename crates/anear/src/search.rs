@@ -1,7 +1,8 @@
 //! Searching an index.
 
-use anear_indexes::Settings;
-use anear_vectors::{Hit, Job, ensure, prepare_query, scan};
+use anear_indexes::{CANDIDATES, Settings};
+use anear_kernels::matrix::Matrix;
+use anear_vectors::{Hit, Job, Knobs, ensure, prepare_query};
 
 use crate::index::Segment;
 use crate::{Error, Index, Result, SearchOptions, Vectors};
@@ -25,7 +26,9 @@ impl Index {
         let Some(segment) = &self.segment else { return Ok(Hits::default()) };
         Ok(self.hits(&match segment.settings(k, options)? {
             Some(settings) => segment.cascade.search(&prepared, &settings, &job)?.hits,
-            None => scan::nearest_to(segment.cascade.most_precise(), &prepared, k, &job)?,
+            None => {
+                segment.cascade.exact(&Matrix { values: prepared, columns: query.len() }, k, &job)?.concat()
+            }
         }))
     }
 
@@ -45,10 +48,9 @@ impl Index {
                 .into_iter()
                 .map(|found| self.hits(&found.hits))
                 .collect(),
-            None => scan::nearest(segment.cascade.most_precise(), &checked, k, &job)?
-                .into_iter()
-                .map(|hits| self.hits(&hits))
-                .collect(),
+            None => {
+                segment.cascade.exact(&checked, k, &job)?.into_iter().map(|hits| self.hits(&hits)).collect()
+            }
         })
     }
 
@@ -73,39 +75,33 @@ impl Index {
 
 impl Segment {
     /// What `options` come to, or `None` for an exact search.
-    fn settings(&self, k: usize, options: &SearchOptions) -> Result<Option<Settings>> {
+    fn settings<'a>(&self, k: usize, options: &'a SearchOptions) -> Result<Option<Settings<'a>>> {
         let point = match options.recall {
             _ if options.exact => None,
             Some(recall) => self.calibration.at_recall(recall),
-            None => self.calibration.at_effort(options.effort.unwrap_or(1.0), self.cascade.scan_work()),
+            None => self.calibration.at_effort(options.effort.unwrap_or(1.0), self.cascade.exact_work()),
         };
         if options.settings.is_empty() {
             return Ok(point.map(|point| point.settings(k)));
         }
-        let mut settings =
-            point.map_or(Settings { k, reach: None, candidates: usize::MAX }, |point| point.settings(k));
-        let reach = self.cascade.dial().map(|dial| dial.name);
-        let candidates = Some("candidates").filter(|_| self.cascade.stages().count() > 1);
-        for &(ref name, value) in &options.settings {
-            if reach == Some(name) {
-                ensure!((value as f32).is_finite(), Invalid, "{name} must be a finite number");
-                settings.reach = Some(value as f32);
-            } else if candidates == Some(name) {
-                ensure!(
-                    value >= k as f64 && value.fract() == 0.0,
-                    Invalid,
-                    "{name} must be a whole number from k up"
-                );
-                settings.candidates = value as usize;
-            } else {
+        for (name, value) in &options.settings {
+            let unknown = || {
+                let known: Vec<_> = self.cascade.knobs().map(|knob| knob.name).collect();
                 let (spec, known) =
-                    (self.cascade.spec(), reach.into_iter().chain(candidates).collect::<Vec<_>>());
-                let known = if known.is_empty() { "none".into() } else { known.join(", ") };
-                return Err(Error::Invalid(format!(
-                    "unknown search option {name:?}; the settings of {spec} are: {known}"
-                )));
-            }
+                    (self.cascade.spec(), if known.is_empty() { "none".into() } else { known.join(", ") });
+                Error::Invalid(format!("unknown search option {name:?}; the settings of {spec} are: {known}"))
+            };
+            self.cascade.knobs().find(|knob| knob.name == name).ok_or_else(unknown)?.check(*value)?;
         }
-        Ok(Some(settings))
+        let (knobs, dial) = (Knobs(&options.settings), self.cascade.dial());
+        let usual = point
+            .map_or(Settings { k, reach: None, candidates: usize::MAX, knobs }, |point| point.settings(k));
+        let candidates = knobs.get(CANDIDATES).map_or(usual.candidates, |candidates| candidates as usize);
+        ensure!(candidates >= k, Invalid, "candidates must be a whole number from k up");
+        // A setting of the structure's own means that the structure is used, even where calibration would scan.
+        let is_used = self.cascade.structure_knobs().any(|knob| knobs.get(knob).is_some());
+        let given = dial.and_then(|dial| knobs.get(dial.knob)).map(|reach| reach as f32);
+        let reach = given.or(usual.reach).or(dial.filter(|_| is_used).map(|dial| dial.ample));
+        Ok(Some(Settings { k, reach, candidates, knobs }))
     }
 }

@@ -12,13 +12,14 @@ use anear_kernels::keys::SLOTS;
 use anear_kernels::{floats, prefetch, signs};
 use anear_vectors::centre::Centre;
 use anear_vectors::encode::Encoded;
-use anear_vectors::store::{Bytes, BytesMut};
+use anear_vectors::store::Bytes;
 use anear_vectors::{Job, Result, Rows};
 use half::f16;
 
 use super::projected::Projected;
 use super::projection::Projection;
 use super::record::{Header, Shape};
+use crate::graph::twins::Twins;
 use crate::graph::{Graph, records_of};
 
 /// Factors are floats, so that one edge to a far outlier does not take the precision of the others.
@@ -26,7 +27,7 @@ const LARGEST_FACTOR: f32 = 32_768.0;
 const NODES_PER_TASK: usize = 128;
 /// How much the node itself counts in `p`.
 const NODE_SHARE: f32 = 0.2;
-/// An edge counts in `p` up to this many times the node's spacing.
+/// An edge counts in `p` up to this many times the squared length that a quarter of the edges stay within.
 const LONGEST_IN_MEAN: f32 = 8.0;
 
 /// How edges are coded.
@@ -42,27 +43,17 @@ pub(super) struct EdgeCode<'a> {
 pub(super) fn encode(
     rows: &dyn Rows,
     stored: Encoded,
-    graph: &Graph,
+    (graph, twins): (&Graph, &Twins),
     code: EdgeCode,
     job: &Job,
 ) -> Result<(Encoded, f32)> {
     let EdgeCode { centre, projection, shape, .. } = code;
-    let (stride, size) = (shape.stride(), Job::rows_per_task(rows.dimension()));
-    let mut records = BytesMut::zeros(rows.count() * stride)?;
-    job.run(
-        records.chunks_mut(size * stride).enumerate(),
-        || (),
-        |(), (task, records)| {
-            for (row, record) in (task * size..).zip(records.chunks_mut(stride)) {
-                record[..shape.code_bytes].copy_from_slice(stored.codes().get(row));
-            }
-            Ok(())
-        },
-    )?;
+    let stride = shape.stride();
+    let mut records = stored.codes().records_of(0, stride, rows.count(), job)?;
     // Letting go of the packed codes before the projected rows are made lowers the peak of memory.
     let stored = stored.moved_to(shape.codes(Bytes::copy_of::<u8>(&[])));
     let projected = Projected::of(rows, centre, projection, job)?;
-    let start = || Coder::new(rows, code, &projected, &graph.spacings);
+    let start = || Coder::new(rows, code, &projected);
 
     job.run(
         records_of(&mut records, stride, &graph.nodes).chunks_mut(NODES_PER_TASK),
@@ -70,7 +61,7 @@ pub(super) fn encode(
         |coder, records| {
             for (node, record) in records {
                 coder.write(Some(*node), graph.edges.of(*node), shape, record);
-                shape.header_mut(record).has_twins = graph.twins.has(*node).into();
+                shape.header_mut(record).has_twins = twins.has(*node).into();
             }
             Ok(())
         },
@@ -83,9 +74,9 @@ pub(super) struct Coder<'a> {
     rows: &'a dyn Rows,
     centre: &'a Centre,
     projected: &'a Projected,
-    spacings: &'a [f32],
     neighbours: Vec<f32>,
     lengths: Vec<f32>,
+    shortest: Vec<f32>,
     values: Vec<f32>,
     node: Vec<f32>,
     mean: Vec<f32>,
@@ -97,19 +88,14 @@ pub(super) struct Coder<'a> {
 }
 
 impl<'a> Coder<'a> {
-    pub fn new(
-        rows: &'a dyn Rows,
-        code: EdgeCode<'a>,
-        projected: &'a Projected,
-        spacings: &'a [f32],
-    ) -> Self {
+    pub fn new(rows: &'a dyn Rows, code: EdgeCode<'a>, projected: &'a Projected) -> Self {
         Self {
             rows,
             centre: code.centre,
             projected,
-            spacings,
             neighbours: Vec::new(),
             lengths: Vec::new(),
+            shortest: Vec::new(),
             values: rows.buffer(),
             node: rows.buffer(),
             mean: rows.buffer(),
@@ -191,7 +177,11 @@ impl<'a> Coder<'a> {
 
         // An edge that leaves the node's cluster would drag the mean away from the queries that get here.
         // Entries have no node, and expect queries around the centre.
-        let Some(spacing) = node.map(|node| self.spacings[node as usize]) else { return };
+        if node.is_none() {
+            return;
+        }
+        self.shortest.clone_from(&self.lengths);
+        let spacing = *self.shortest.select_nth_unstable_by(targets.len() / 4, f32::total_cmp).1;
         let is_near = |length: &f32| *length <= LONGEST_IN_MEAN * spacing;
         let share =
             (1.0 - NODE_SHARE) / self.lengths.iter().filter(|length| is_near(length)).count().max(1) as f32;
@@ -220,13 +210,13 @@ impl<'a> Coder<'a> {
         header.weight_step = step(floats::largest_magnitude(&self.weights));
         *shape.header_mut(record) = header;
         for number in 0..shape.degree / SLOTS {
-            let tail = shape.block_mut(record, number).1;
-            (tail.offsets, tail.nodes) = ([f16::MAX; SLOTS], [filler; SLOTS]);
+            let (_, factors, ids) = shape.block_mut(record, number);
+            factors.offsets = [f16::MAX; SLOTS];
             for (slot, at) in (0..SLOTS).zip(number * SLOTS..targets.len()) {
-                tail.offsets[slot] = f16::from_f32((self.offsets[at] - header.base) / header.offset_step);
-                tail.weights[slot] = f16::from_f32(self.weights[at] / header.weight_step);
-                tail.nodes[slot] = targets[at];
+                factors.offsets[slot] = f16::from_f32((self.offsets[at] - header.base) / header.offset_step);
+                factors.weights[slot] = f16::from_f32(self.weights[at] / header.weight_step);
             }
+            (number * SLOTS..).zip(ids).for_each(|(at, id)| *id = targets.get(at).copied().unwrap_or(filler));
         }
     }
 }

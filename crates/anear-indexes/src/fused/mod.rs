@@ -5,91 +5,133 @@
 
 mod edges;
 mod entries;
+mod frontier;
 mod projected;
 mod projection;
 mod record;
 mod search;
+mod walk;
 
 use std::fmt;
 use std::sync::Arc;
 
 use anear_kernels::keys::SLOTS;
 use anear_vectors::centre::Centre;
-use anear_vectors::encode::{Codes, Encoded};
+use anear_vectors::encode::Encoded;
 use anear_vectors::store::{Bytes, Sections};
-use anear_vectors::words::Word;
-use anear_vectors::{Error, Job, Result, Rows};
+use anear_vectors::words::{self, Word, option};
+use anear_vectors::{Chosen, Error, Job, Knob, Result, Rows, ensure};
 
 use self::projection::{MAX_WIDTH, Projection, WIDTH_STEP};
 use self::record::Shape;
-use crate::graph::twins::Twins;
-use crate::{Dial, Searcher, Structure, StructureRecipe, graph};
+use crate::graph::beam::{DIAL, EF};
+use crate::graph::build::{self, Wiring};
+use crate::graph::levels::Levels;
+use crate::graph::links::{Layout, Links};
+use crate::graph::options::{GraphOptions, Method};
+use crate::graph::twins::{self, Twins};
+use crate::graph::{Edges, Graph};
+use crate::{Built, Dial, Searcher, Source, Structure, StructureRecipe};
 
 const MAX_DEGREE: usize = 4 * SLOTS;
-const LEAST_DEFAULT_SLACK: f32 = 0.0;
+/// An unused slot costs as much as an edge, so pruning goes on until all are filled.
+const TOLERANCES: [f32; 6] = [1.0, 1.05, 1.1, 1.25, 1.6, f32::INFINITY];
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct FusedRecipe {
     /// Bits in an edge's code. By default it is chosen from the data.
     width: Option<usize>,
-    degree: usize,
+    degree: Option<usize>,
+    graph: GraphOptions,
 }
 
 impl FusedRecipe {
     pub fn read(word: &mut Word) -> Result<Self> {
         Ok(Self {
             width: word.number("width", WIDTH_STEP..=MAX_WIDTH, WIDTH_STEP)?,
-            degree: word.number("degree", SLOTS..=MAX_DEGREE, SLOTS)?.unwrap_or(SLOTS),
+            degree: word.number("degree", SLOTS..=MAX_DEGREE, SLOTS)?,
+            graph: GraphOptions::read(word, Method::Products)?,
         })
     }
 
-    fn saved_shape(&self, code_bytes: usize) -> Result<Shape> {
-        let width = self.width.ok_or_else(|| Error::Format("the saved spec lacks fused's width".into()))?;
-        Ok(Shape { code_bytes, width, degree: self.degree })
+    /// The graph, either kept or new, with the options that describe it.
+    fn graph(&self, source: &Source, job: &Job) -> Result<(Graph, GraphOptions)> {
+        let fits = |old: &&Fused| {
+            self.graph.allow(&old.options) && self.degree.is_none_or(|degree| degree == old.shape.degree)
+        };
+        let kept =
+            source.previous.and_then(|previous| Some((previous.structure().filter(fits)?, previous.order)));
+        let options = self.graph.resolved(kept.map(|(old, _)| &old.options), Method::Products, Layout::Fixed);
+        let degree = self.degree.unwrap_or(SLOTS);
+        let wiring = Wiring { degree, per_node: degree, tolerances: &TOLERANCES, has_levels: false };
+        let graph = kept
+            .map_or_else(|| build::graph(source, &options, &wiring, job), |(old, order)| old.graph(order))?;
+        Ok((graph, options))
     }
 }
 
 impl fmt::Display for FusedRecipe {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let width = self.width.map(|width| format!("width={width},")).unwrap_or_default();
-        write!(formatter, "fused({width}degree={})", self.degree)
+        let own = vec![option("width", self.width), option("degree", self.degree)];
+        words::print(formatter, "fused", &[own, self.graph.printed()].concat())
     }
 }
 
 impl StructureRecipe for FusedRecipe {
-    fn build(&self, rows: &dyn Rows, stored: Encoded, job: &Job) -> Result<Arc<dyn Structure>> {
-        let graph = graph::build::by_products(rows, &stored, self.degree, job)?;
+    fn build(&self, source: &Source, job: &Job) -> Result<Built> {
+        let (graph, options) = self.graph(source, job)?;
+        let (mut graph, order) = graph.ordered(&options, job)?;
+        let ordered = order.as_deref().map(|rows| Chosen { source: source.rows, rows });
+        let rows = ordered.as_ref().map_or(source.rows, |ordered| ordered);
+        let (stored, degree) = (source.encode(order.as_deref(), job)?, graph.edges.degree);
+        let twins = Twins::new(std::mem::take(&mut graph.twins), &stored);
+
         let job = job.step("coding edges");
+        let apart = options.links.filter(|&layout| layout != Layout::Fixed);
+        let links = apart.map(|layout| Links::new(&graph.edges, layout, &job)).transpose()?;
+        if links.is_some() {
+            graph.edges.slots.chunks_mut(degree).for_each(<[u32]>::sort_unstable);
+        }
         let centre = Centre::of(rows, stored.metric(), &job);
         let (projection, stretch) = Projection::train(rows, &graph, self.width, &job)?;
-        let shape = Shape {
-            code_bytes: stored.encoder().code_bytes(),
-            width: projection.width(),
-            degree: self.degree,
-        };
+        let code_bytes = stored.encoder().code_bytes();
+        let shape = Shape { code_bytes, width: projection.width(), degree, has_ids: links.is_none() };
         let code = edges::EdgeCode { centre: &centre, projection: &projection, stretch, shape };
-        let (stored, query_length) = edges::encode(rows, stored, &graph, code, &job)?;
-        let (centre, projection, twins) = (centre.clone(), projection.clone(), graph.twins.clone());
-        let fused = Fused {
-            stored,
+        let (stored, query_length) = edges::encode(rows, stored, (&graph, &twins), code, &job)?;
+        let mut fused = Fused {
+            options,
+            stored: stored.clone(),
             shape,
+            links,
             entries: Bytes::copy_of::<u8>(&[]),
-            twins,
-            centre,
-            projection,
+            twins: twins.clone(),
+            centre: centre.clone(),
+            projection: projection.clone(),
             query_length,
         };
-        Ok(Arc::new(entries::add(fused, rows, &graph, code, &job)?))
-    }
-
-    fn codes(&self, sections: &Sections, count: usize, code_bytes: usize) -> Result<Codes> {
-        let shape = self.saved_shape(code_bytes)?;
-        Ok(shape.codes(sections.bytes("rows", count, shape.stride())?))
+        twins::add_entries(&twins, &stored, &mut graph.entries, &job, |nodes| {
+            fused.entries = entries::encode(rows, nodes, code, &job)?;
+            Ok(Arc::new(fused.clone()))
+        })?;
+        Ok(Built { structure: Arc::new(fused), order })
     }
 
     fn load(&self, sections: &Sections, stored: Encoded) -> Result<Arc<dyn Structure>> {
-        let shape = self.saved_shape(stored.encoder().code_bytes())?;
+        let (Some(width), Some(degree), Some(layout)) = (self.width, self.degree, self.graph.links) else {
+            return Err(Error::Format("the saved spec lacks fused's options".into()));
+        };
+        let (code_bytes, codes) = (stored.encoder().code_bytes(), stored.codes());
+        let shape = Shape { code_bytes, width, degree, has_ids: layout == Layout::Fixed };
+        ensure!(
+            codes.stride() == shape.stride() && codes.blocks().is_none(),
+            Format,
+            "the records do not fit the spec"
+        );
         Ok(Arc::new(Fused {
+            options: self.graph.clone(),
+            links: (!shape.has_ids)
+                .then(|| Links::load(&sections.folder("links"), layout, degree))
+                .transpose()?,
             entries: sections.records("entries", shape.of_entries().stride())?,
             twins: Twins::load(&sections.folder("twins"))?,
             centre: Centre::load(sections, stored.dimension(), stored.metric())?,
@@ -103,9 +145,12 @@ impl StructureRecipe for FusedRecipe {
 
 #[derive(Clone)]
 struct Fused {
+    options: GraphOptions,
     /// Its codes lie within the records.
     stored: Encoded,
     shape: Shape,
+    /// The ids, unless the records hold them.
+    links: Option<Links>,
     /// Records with edges alone, to the nodes where walks start.
     entries: Bytes,
     twins: Twins,
@@ -115,9 +160,38 @@ struct Fused {
     query_length: f32,
 }
 
+impl Fused {
+    fn graph(&self, order: &[u32]) -> Result<Graph> {
+        let ids = |shape: Shape, record| {
+            (0..shape.degree / SLOTS).flat_map(move |number| shape.block(record, number).2)
+        };
+        let edges = self.links.as_ref().map(|links| links.to_edges(&self.stored)).unwrap_or_else(|| {
+            let (mut edges, records) =
+                (Edges::none(order.len(), self.shape.degree), self.stored.codes().records());
+            for ((node, slots), record) in
+                (0..).zip(edges.slots.chunks_mut(self.shape.degree)).zip(records.chunks(self.shape.stride()))
+            {
+                let targets = ids(self.shape, record).filter(|&&target| target != node);
+                slots.iter_mut().zip(targets).for_each(|(slot, &target)| *slot = target);
+            }
+            edges
+        });
+        let shape = self.shape.of_entries();
+        let mut entries: Vec<u32> =
+            self.entries.chunks(shape.stride()).flat_map(|record| ids(shape, record)).copied().collect();
+        entries.sort_unstable();
+        entries.dedup();
+        Graph::restored(edges, entries, Levels::none(), self.twins.pairs(), order)
+    }
+}
+
 impl Structure for Fused {
     fn recipe(&self) -> Arc<dyn StructureRecipe> {
-        Arc::new(FusedRecipe { width: Some(self.shape.width), degree: self.shape.degree })
+        Arc::new(FusedRecipe {
+            width: Some(self.shape.width),
+            degree: Some(self.shape.degree),
+            graph: self.options.clone(),
+        })
     }
 
     fn stored(&self) -> &Encoded {
@@ -125,7 +199,11 @@ impl Structure for Fused {
     }
 
     fn dial(&self) -> Option<Dial> {
-        Some(Dial { name: "slack", least: -0.2, least_default: LEAST_DEFAULT_SLACK, step: 0.06 })
+        Some(DIAL)
+    }
+
+    fn knobs(&self) -> &[Knob] {
+        &[EF]
     }
 
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {
@@ -137,6 +215,7 @@ impl Structure for Fused {
             .save()
             .with("entries", self.entries.clone())
             .with_values("query_length", &[self.query_length])
+            .with_folder("links", self.links.as_ref().map(Links::save).unwrap_or_default())
             .with_folder("twins", self.twins.save())
             .with_folder("projection", self.projection.save())
     }

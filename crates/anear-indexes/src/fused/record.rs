@@ -1,6 +1,7 @@
 //! The bytes of a node: its code, a header, then one block for every 32 edges.
 //!
-//! A block is the sign codes (`4 × width` bytes) and then a [`Tail`].
+//! A block is the sign codes (`4 × width` bytes) and then [`Factors`]. With `links=fixed` the 32 ids follow.
+//! Other layouts keep those apart, and the slots are then in their order.
 
 use anear_kernels::keys::SLOTS;
 use anear_vectors::encode::Codes;
@@ -27,10 +28,9 @@ pub(super) struct Header {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Tail {
+pub(super) struct Factors {
     pub offsets: [f16; SLOTS],
     pub weights: [f16; SLOTS],
-    pub nodes: [u32; SLOTS],
 }
 
 #[derive(Clone, Copy)]
@@ -38,12 +38,13 @@ pub(super) struct Shape {
     pub code_bytes: usize,
     pub width: usize,
     pub degree: usize,
+    pub has_ids: bool,
 }
 
 impl Shape {
     /// The shape of the records that lead to the entries.
     pub fn of_entries(self) -> Self {
-        Self { code_bytes: 0, degree: SLOTS, ..self }
+        Self { code_bytes: 0, degree: SLOTS, has_ids: true, ..self }
     }
 
     #[inline]
@@ -52,7 +53,7 @@ impl Shape {
     }
 
     pub fn codes(self, records: Bytes) -> Codes {
-        Codes::inside(records, self.stride(), 0..self.code_bytes)
+        Codes::new(records, self.stride(), self.code_bytes)
     }
 
     #[inline]
@@ -64,18 +65,20 @@ impl Shape {
         bytemuck::from_bytes_mut(&mut record[self.code_bytes..][..size_of::<Header>()])
     }
 
-    /// The sign codes and the tail of the block with this `number`.
+    /// The sign codes, the factors and any ids of the block with this `number`.
     #[inline]
-    pub fn block(self, record: &[u8], number: usize) -> (&[u8], &Tail) {
+    pub fn block(self, record: &[u8], number: usize) -> (&[u8], &Factors, &[u32]) {
         let block = &record[self.blocks_start() + number * self.block_bytes()..][..self.block_bytes()];
-        let (signs, tail) = block.split_at(self.sign_bytes());
-        (signs, bytemuck::from_bytes(tail))
+        let (signs, rest) = block.split_at(self.sign_bytes());
+        let (factors, ids) = rest.split_at(size_of::<Factors>());
+        (signs, bytemuck::from_bytes(factors), bytemuck::cast_slice(ids))
     }
 
-    pub fn block_mut(self, record: &mut [u8], number: usize) -> (&mut [u8], &mut Tail) {
+    pub fn block_mut(self, record: &mut [u8], number: usize) -> (&mut [u8], &mut Factors, &mut [u32]) {
         let block = &mut record[self.blocks_start() + number * self.block_bytes()..][..self.block_bytes()];
-        let (signs, tail) = block.split_at_mut(self.sign_bytes());
-        (signs, bytemuck::from_bytes_mut(tail))
+        let (signs, rest) = block.split_at_mut(self.sign_bytes());
+        let (factors, ids) = rest.split_at_mut(size_of::<Factors>());
+        (signs, bytemuck::from_bytes_mut(factors), bytemuck::cast_slice_mut(ids))
     }
 
     #[inline]
@@ -85,7 +88,7 @@ impl Shape {
 
     #[inline]
     fn block_bytes(self) -> usize {
-        self.sign_bytes() + size_of::<Tail>()
+        self.sign_bytes() + size_of::<Factors>() + if self.has_ids { size_of::<[u32; SLOTS]>() } else { 0 }
     }
 
     #[inline]

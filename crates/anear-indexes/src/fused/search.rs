@@ -7,15 +7,16 @@ use anear_kernels::signs::{Factors, SignTable};
 use anear_kernels::{floats, prefetch};
 use anear_vectors::encode::Scorer;
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Error, Hit, Metric, Result, Rows, Top};
+use anear_vectors::{Hit, Metric, Result, Rows, Top};
 
 use super::Fused;
 use super::record::Shape;
-use crate::graph::walk::{Layout, Stop, Walk};
+use super::walk::Walk;
+use crate::graph::beam::Stop;
+use crate::graph::links::View;
+use crate::graph::walk::Neighbours;
 use crate::{Outcome, Request, Searcher, Work};
 
-/// Slack is calibrated for ten neighbours, and a walk for fewer would stop too early.
-const LEAST_BEAM: usize = 10;
 /// What a hop costs beyond its bytes, which come at half the rate of a scan's.
 const HOP_OVERHEAD: Work = 1024;
 
@@ -29,6 +30,7 @@ pub(super) struct FusedSearcher {
     rounded: Vec<i8>,
     projected: Vec<f32>,
     with_twins: Vec<Hit>,
+    ids: Vec<u32>,
 }
 
 impl FusedSearcher {
@@ -36,19 +38,15 @@ impl FusedSearcher {
         Self {
             scorer: fused.stored.encoder().clone().scorer(),
             twin_scorer: fused.stored.scorer(),
-            walk: Walk::default(),
+            walk: Walk::new(fused.stored.count()),
             table: SignTable::default(),
             shifted: fused.stored.buffer(),
             rounded: Vec::new(),
             projected: vec![0.0; fused.shape.width],
             with_twins: Vec::new(),
+            ids: Vec::new(),
             fused,
         }
-    }
-
-    /// Whether the last search scored `node`.
-    pub fn came_by(&mut self, node: u32) -> bool {
-        !self.walk.visit(node)
     }
 
     /// Builds the table for `query`, and returns the factor that undoes its scaling.
@@ -65,18 +63,17 @@ impl FusedSearcher {
 
     /// Scores the twins of the nodes that the walk met, and returns how many.
     fn offer_twins(&mut self, query: &[f32], length: f32, hidden: &[u32], top: &mut Top) -> usize {
-        let (stored, twins) = (&self.fused.stored, &self.fused.twins);
-        self.with_twins.extend(hidden.iter().map(|&node| Hit::new(node, f32::NEG_INFINITY)));
-        if self.with_twins.is_empty() {
+        if self.with_twins.is_empty() && hidden.is_empty() {
             return 0;
         }
-        self.with_twins.sort_unstable();
         self.twin_scorer.prepare(query);
-        let offer = |node: &Hit| {
-            let least_cost = |radius| stored.metric().least_cost_within(node.cost(), radius, length);
-            twins.offer(node.row(), least_cost, (stored, &mut *self.twin_scorer), hidden, top)
-        };
-        self.with_twins.iter().map(offer).sum()
+        self.fused.twins.offer(
+            &mut self.with_twins,
+            length,
+            (&self.fused.stored, &mut *self.twin_scorer),
+            hidden,
+            top,
+        )
     }
 }
 
@@ -86,20 +83,20 @@ impl Searcher for FusedSearcher {
         // The last term is for keeping the best in order.
         let hop_work = 2 * shape.stride() as Work + HOP_OVERHEAD + top.keep() as Work;
         let most_hops = (request.budget / hop_work) as usize;
-        let beam = request.k.max(LEAST_BEAM);
-        if 2 * beam > most_hops {
-            return Ok(Outcome { work: 0, answered: false });
+        let stop = Stop::of(request, top.keep());
+        if stop.width.min(self.fused.stored.count()) > most_hops / 2 {
+            return Ok(Outcome::DECLINED);
         }
         let length = floats::dot(query, query).sqrt();
         let scale = self.prepare_table(query, length);
         self.scorer.prepare(query);
         self.with_twins.clear();
-        self.walk.begin(Stop { beam, slack: request.reach, keep: beam.max(top.keep()), most_hops });
-        request.hidden.iter().for_each(|&node| _ = self.walk.visit(node));
+        self.walk.begin(stop, request.hidden)?;
 
         let fused = &*self.fused;
-        let mut hops = Hops {
+        let mut records = Records {
             records: fused.stored.codes().records(),
+            links: fused.links.as_ref().map(|links| links.view()),
             shape,
             stride: shape.stride(),
             scorer: &*self.scorer,
@@ -110,11 +107,16 @@ impl Searcher for FusedSearcher {
             with_twins: &mut self.with_twins,
         };
         for record in fused.entries.chunks_exact(shape.of_entries().stride()) {
-            hops.offer_edges(shape.of_entries(), record, 0.0, &mut self.walk);
+            records.offer_edges(shape.of_entries(), record, &[], 0.0, &mut self.walk);
         }
-        let hops = self.walk.run(&mut hops)?;
-
-        self.walk.best().iter().for_each(|hit| top.offer(hit.row(), hit.cost()));
+        let mut hops = 0;
+        while hops < most_hops
+            && let Some(node) = self.walk.next(hops, |node| records.prefetch(node))?
+        {
+            records.expand(node, &mut self.ids, &mut self.walk);
+            hops += 1;
+        }
+        self.walk.beam.best().iter().for_each(|hit| top.offer(hit.row(), hit.cost()));
 
         let setup = (2 * fused.entries.len() + shape.width * query.len() / 4) as Work;
         let twin_work = (2 * shape.code_bytes) as Work + HOP_OVERHEAD / 4;
@@ -124,8 +126,10 @@ impl Searcher for FusedSearcher {
     }
 }
 
-struct Hops<'a> {
+/// The graph as one query sees it.
+struct Records<'a> {
     records: &'a [u8],
+    links: Option<View<'a>>,
     shape: Shape,
     stride: usize,
     scorer: &'a dyn Scorer,
@@ -136,18 +140,46 @@ struct Hops<'a> {
     with_twins: &'a mut Vec<Hit>,
 }
 
-impl<'a> Hops<'a> {
+impl<'a> Records<'a> {
     #[inline]
-    fn record(&self, node: u32) -> Result<&'a [u8]> {
-        let record = self.records.get(node as usize * self.stride..(node as usize + 1) * self.stride);
-        record.ok_or_else(|| Error::Format(format!("an edge leads to row {node}, which does not exist")))
+    fn record(&self, node: u32) -> &'a [u8] {
+        &self.records[node as usize * self.stride..][..self.stride]
     }
 
     #[inline]
-    fn offer_edges(&self, shape: Shape, record: &[u8], node_cost: f32, walk: &mut Walk) {
+    fn prefetch(&self, node: u32) {
+        prefetch(self.record(node));
+        self.links.inspect(|links| links.prefetch(node));
+    }
+
+    /// Tells `walk` of the cost of `node`, and of its neighbours. `spare` is room to unpack their ids in.
+    #[inline]
+    fn expand(&mut self, node: u32, spare: &mut Vec<u32>, walk: &mut Walk) {
+        let record = self.record(node);
+        let (cost, header) = (self.scorer.cost(&record[..self.shape.code_bytes]), self.shape.header(record));
+        if header.has_twins != 0 {
+            self.with_twins.push(Hit::new(node, cost));
+        }
+        walk.beam.record(Hit::new(node, cost), self.floor_per_length * header.length);
+        let Some(links) = self.links else { return self.offer_edges(self.shape, record, &[], cost, walk) };
+        let mut ids = [node; super::MAX_DEGREE];
+        ids.iter_mut().zip(links.of(node, spare)).for_each(|(id, &target)| *id = target);
+        self.offer_edges(self.shape, record, ids.as_chunks().0, cost, walk);
+    }
+
+    /// `ids` serve for blocks that have none.
+    #[inline(always)]
+    fn offer_edges(
+        &self,
+        shape: Shape,
+        record: &[u8],
+        ids: &[[u32; SLOTS]],
+        node_cost: f32,
+        walk: &mut Walk,
+    ) {
         let header = shape.header(record);
         for number in 0..shape.degree / SLOTS {
-            let (signs, tail) = shape.block(record, number);
+            let (signs, tail, own_ids) = shape.block(record, number);
             let factors = Factors {
                 base: self.at_centre + header.carry * (node_cost - self.at_centre) + self.scale * header.base,
                 offset_step: self.scale * header.offset_step,
@@ -155,26 +187,8 @@ impl<'a> Hops<'a> {
                 offsets: &tail.offsets,
                 weights: &tail.weights,
             };
-            walk.offer(&tail.nodes, |limit, keys| self.table.estimate(signs, &factors, limit, keys));
+            let ids = own_ids.first_chunk().unwrap_or_else(|| &ids[number]);
+            walk.offer(ids, |limit, keys| self.table.estimate(signs, &factors, limit, keys));
         }
-    }
-}
-
-impl Layout for Hops<'_> {
-    #[inline]
-    fn prefetch(&self, node: u32) {
-        prefetch(self.record(node).unwrap_or_default());
-    }
-
-    #[inline]
-    fn expand(&mut self, node: u32, walk: &mut Walk) -> Result<()> {
-        let record = self.record(node)?;
-        let (cost, header) = (self.scorer.cost(&record[..self.shape.code_bytes]), self.shape.header(record));
-        if header.has_twins != 0 {
-            self.with_twins.push(Hit::new(node, cost));
-        }
-        walk.record(Hit::new(node, cost), self.floor_per_length * header.length);
-        self.offer_edges(self.shape, record, cost, walk);
-        Ok(())
     }
 }

@@ -2,32 +2,29 @@
 
 use anear_vectors::Hit;
 
-/// Distances between stored rows, in a geometry where they are squared Euclidean distances.
-pub(crate) trait Distances: Sync {
+/// One thread's way to compare stored rows, in a geometry where distances are squared Euclidean ones.
+pub(crate) trait Distances {
     /// A row, ready to be compared.
-    type Row<'a>: Copy
-    where
-        Self: 'a;
+    type Row: Copy + Send;
 
-    fn row(&self, row: u32) -> Self::Row<'_>;
+    fn row(&self, row: u32) -> Self::Row;
 
-    /// From `row` to each of four others. It is the same in both directions, to the last bit.
-    fn four(row: &Self::Row<'_>, others: &[Self::Row<'_>; 4]) -> [f32; 4];
+    /// From `row` to each of four others.
+    fn four(&mut self, row: &Self::Row, others: &[Self::Row; 4]) -> [f32; 4];
 
     /// Hints that `row` will soon be compared.
     fn will_compare(&self, row: u32);
 
-    /// Replaces the cost of each of `hits` with its distance from `node`.
-    fn measure(&self, node: u32, hits: &mut [Hit]) {
-        const AHEAD: usize = 4;
-        let node = self.row(node);
-        hits.iter().take(AHEAD).for_each(|hit| self.will_compare(hit.row()));
-        for start in (0..hits.len()).step_by(4) {
-            hits.iter().skip(start + AHEAD).take(4).for_each(|hit| self.will_compare(hit.row()));
-            let others = std::array::from_fn(|at| self.row(hits[(start + at).min(hits.len() - 1)].row()));
-            for (hit, distance) in hits[start..].iter_mut().zip(Self::four(&node, &others)) {
-                *hit = Hit::new(hit.row(), distance);
-            }
+    /// Fills `distances` with those from `node` to the first of `others`. Any more are a hint of what comes next.
+    #[inline]
+    fn measure(&mut self, node: u32, others: &[u32], distances: &mut [f32]) {
+        const AHEAD: usize = 8;
+        let (node, count) = (self.row(node), distances.len());
+        others.iter().take(AHEAD).for_each(|&other| self.will_compare(other));
+        for (start, distances) in (0..).step_by(4).zip(distances.chunks_mut(4)) {
+            others.iter().skip(start + AHEAD).take(4).for_each(|&other| self.will_compare(other));
+            let four = std::array::from_fn(|at| self.row(others[(start + at).min(count - 1)]));
+            distances.iter_mut().zip(self.four(&node, &four)).for_each(|(out, distance)| *out = distance);
         }
     }
 }
@@ -42,17 +39,17 @@ struct Standing {
 }
 
 /// Scratch for pruning one node after another.
-pub(crate) struct Pruner<'a, D: Distances> {
-    space: &'a D,
+pub(crate) struct Pruner<D: Distances> {
+    pub space: D,
     standings: Vec<Standing>,
     kept: Vec<Hit>,
     /// The kept edges' ends and lengths, and three fillers, so that they can always be taken in fours.
-    ends: Vec<D::Row<'a>>,
+    ends: Vec<D::Row>,
     lengths: Vec<f32>,
 }
 
-impl<'a, D: Distances> Pruner<'a, D> {
-    pub fn new(space: &'a D) -> Self {
+impl<D: Distances> Pruner<D> {
+    pub fn new(space: D) -> Self {
         Self { space, standings: Vec::new(), kept: Vec::new(), ends: Vec::new(), lengths: Vec::new() }
     }
 
@@ -91,7 +88,7 @@ impl<'a, D: Distances> Pruner<'a, D> {
                 .first_chunk()
                 .zip(self.lengths[standing.compared..].first_chunk::<4>())
         {
-            let between = D::four(&row, ends);
+            let between = self.space.four(&row, ends);
             let occlusions: [f32; 4] =
                 std::array::from_fn(
                     |slot| if lengths[slot] <= length { length / between[slot] } else { 0.0 },

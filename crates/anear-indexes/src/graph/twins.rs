@@ -3,12 +3,23 @@
 //! A crowd of duplicates would fill each other's edge lists and trap every walk that came near. So the
 //! graph holds one of them, and a search that finds it scores the others.
 
+use std::sync::Arc;
+
 use anear_kernels::floats;
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::RowScorer;
 use anear_vectors::store::{Bytes, Sections};
-use anear_vectors::{Result, Rows, Top};
+use anear_vectors::{Hit, Job, Knobs, Metric, Result, Rows, Top};
 use bytemuck::{Pod, Zeroable};
+
+use super::MOST_ENTRIES;
+use super::beam::DIAL;
+use crate::{Request, Structure, Work};
+
+const MOST_ROUNDS: usize = 3;
+const MOST_CHECKED: usize = 1 << 16;
+const FOUND_AMONG: usize = 64;
+const CHECK_BUDGET: Work = 1 << 22;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -60,9 +71,11 @@ impl Twins {
         Sections::default().with("groups", self.groups.clone()).with("rows", self.rows.clone())
     }
 
-    /// The nodes that stand for other rows.
-    pub fn nodes(&self) -> impl Iterator<Item = u32> {
-        bytemuck::cast_slice::<u8, Group>(&self.groups).iter().map(|group| group.node)
+    /// The pairs that it was made from.
+    pub fn pairs(&self) -> Vec<(u32, u32)> {
+        let pairs =
+            self.groups().iter().flat_map(|group| self.of(group).iter().map(|&twin| (group.node, twin)));
+        pairs.take(self.rows.len()).collect()
     }
 
     /// Whether `node` stands for other rows.
@@ -70,26 +83,39 @@ impl Twins {
         self.group(node).is_some()
     }
 
-    /// Offers `top` the twins of `node` that are not `hidden`, and returns how many it scored.
-    /// `least_cost` bounds the cost of any row within a radius of the node.
+    /// Offers `top` the twins of `nodes` and of the `hidden` rows, and returns how many it scored. The scorer
+    /// is prepared for a query of this `length`.
     pub fn offer(
         &self,
-        node: u32,
-        least_cost: impl FnOnce(f32) -> f32,
+        nodes: &mut Vec<Hit>,
+        length: f32,
+        (stored, scorer): (&Encoded, &mut dyn RowScorer),
+        hidden: &[u32],
+        top: &mut Top,
+    ) -> usize {
+        nodes.extend(hidden.iter().map(|&node| Hit::new(node, f32::NEG_INFINITY)));
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes.iter().map(|&node| self.offer_of(node, length, (stored, scorer), hidden, top)).sum()
+    }
+
+    fn offer_of(
+        &self,
+        node: Hit,
+        length: f32,
         (stored, scorer): (&Encoded, &mut dyn RowScorer),
         hidden: &[u32],
         top: &mut Top,
     ) -> usize {
         const AHEAD: usize = 4;
-        let Some(group) = self.group(node) else { return 0 };
-        let all: &[u32] = bytemuck::cast_slice(&self.rows);
-        let mut twins = all.get(group.start as usize..group.end as usize).unwrap_or_default();
+        let Some(group) = self.group(node.row()) else { return 0 };
+        let mut twins = self.of(group);
         if group.radius == 0.0 {
             // Exact copies tie, and ties go to the lowest rows.
             twins = &twins[..twins.len().min(top.keep() + hidden.len())];
         }
         top.tighten();
-        if least_cost(group.radius) > top.cutoff() {
+        if stored.metric().least_cost_within(node.cost(), group.radius, length) > top.cutoff() {
             return 0;
         }
         let exists = |row: &&u32| (**row as usize) < stored.count();
@@ -101,8 +127,57 @@ impl Twins {
         twins.len()
     }
 
-    fn group(&self, node: u32) -> Option<Group> {
-        let groups: &[Group] = bytemuck::cast_slice(&self.groups);
-        groups.binary_search_by_key(&node, |group| group.node).ok().map(|at| groups[at])
+    fn groups(&self) -> &[Group] {
+        bytemuck::cast_slice(&self.groups)
     }
+
+    fn group(&self, node: u32) -> Option<&Group> {
+        let groups = self.groups();
+        groups.binary_search_by_key(&node, |group| group.node).ok().map(|at| &groups[at])
+    }
+
+    fn of(&self, group: &Group) -> &[u32] {
+        bytemuck::cast_slice(&self.rows).get(group.start as usize..group.end as usize).unwrap_or_default()
+    }
+}
+
+/// Adds to `entries` each node with twins that a walk to it misses. Such a node may be a whole tight cluster,
+/// to which nothing nearby leads. `with_entries` makes the structure, and is last called with the final ones.
+pub(crate) fn add_entries(
+    twins: &Twins,
+    stored: &Encoded,
+    entries: &mut Vec<u32>,
+    job: &Job,
+    mut with_entries: impl FnMut(&[u32]) -> Result<Arc<dyn Structure>>,
+) -> Result<()> {
+    // Under `ip` a row need not be its own nearest.
+    let checked = twins.groups().iter().take(if stored.metric() == Metric::Ip { 0 } else { MOST_CHECKED });
+    let request = Request {
+        k: 1,
+        reach: DIAL.least_default,
+        knobs: Knobs::default(),
+        budget: CHECK_BUDGET,
+        hidden: &[],
+    };
+    for round in 0..=MOST_ROUNDS {
+        let (structure, known) = (with_entries(entries)?, entries.len());
+        if round == MOST_ROUNDS || known >= MOST_ENTRIES {
+            break;
+        }
+        let start = || (structure.clone().searcher(), stored.buffer(), Top::new(1));
+        let missed = job.map(checked.clone(), start, |(searcher, query, top), group| {
+            stored.read(group.node as usize, query);
+            top.reset(FOUND_AMONG);
+            searcher.search(query, &request, top)?;
+            let is_member =
+                |hit: &Hit| hit.row() == group.node || twins.of(group).binary_search(&hit.row()).is_ok();
+            Ok(Some(group.node)
+                .filter(|node| !top.unsorted().iter().any(is_member) && !entries.contains(node)))
+        })?;
+        entries.extend(missed.into_iter().flatten().take(MOST_ENTRIES - known));
+        if entries.len() == known {
+            break;
+        }
+    }
+    Ok(())
 }

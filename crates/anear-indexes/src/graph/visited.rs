@@ -1,56 +1,70 @@
 //! The nodes that a walk has seen. Its cost follows the walk, not the size of the graph.
 
-const EMPTY: u32 = u32::MAX;
-const FIRST_SLOTS: usize = 512;
+use anear_vectors::{Error, Result};
 
-/// An open-addressed set that starts within the first-level cache.
-#[derive(Default)]
-pub(super) struct Visited {
-    slots: Vec<u32>,
-    spare: Vec<u32>,
-    len: usize,
+/// A bit for each node, and a list of those that are set, by which to clear them.
+pub(crate) struct Visited {
+    words: Vec<u64>,
+    nodes: usize,
+    seen: Vec<u32>,
 }
 
 impl Visited {
+    pub fn new(nodes: usize) -> Self {
+        Self { words: vec![0; nodes.div_ceil(64)], nodes, seen: Vec::new() }
+    }
+
     pub fn clear(&mut self) {
-        self.slots.clear();
-        self.slots.resize(FIRST_SLOTS, EMPTY);
-        self.len = 0;
+        self.seen.drain(..).for_each(|node| self.words[node as usize / 64] = 0);
+    }
+
+    /// Every visited node, in the order of their visits.
+    #[inline]
+    pub fn seen(&self) -> &[u32] {
+        &self.seen
     }
 
     /// Returns whether `node` is new.
     #[inline]
-    pub fn insert(&mut self, node: u32) -> bool {
-        let slot = self.slot_for(node);
-        if self.slots[slot] == node {
-            return false;
+    pub fn insert(&mut self, node: u32) -> Result<bool> {
+        self.check(node)?;
+        let is_new = set(&mut self.words, node);
+        if is_new {
+            self.seen.push(node);
         }
-        self.slots[slot] = node;
-        self.len += 1;
-        if self.len * 3 > self.slots.len() {
-            self.grow();
+        Ok(is_new)
+    }
+
+    /// Inserts all `nodes`, with no branch on whether each is new.
+    #[inline]
+    pub fn extend(&mut self, nodes: &[u32]) -> Result<()> {
+        self.check(nodes.iter().copied().max().unwrap_or(0))?;
+        let (start, mut new) = (self.seen.len(), 0);
+        self.seen.extend_from_slice(nodes);
+        let (added, words) = (&mut self.seen[start..], &mut self.words[..]);
+        for &node in nodes {
+            added[new] = node;
+            new += usize::from(set(words, node));
         }
-        true
+        self.seen.truncate(start + new);
+        Ok(())
     }
 
     #[inline]
-    fn slot_for(&self, node: u32) -> usize {
-        let mask = self.slots.len() - 1;
-        let mut slot = (u64::from(node).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize & mask;
-        while self.slots[slot] != node && self.slots[slot] != EMPTY {
-            slot = (slot + 1) & mask;
-        }
-        slot
+    fn check(&self, node: u32) -> Result<()> {
+        if (node as usize) < self.nodes { Ok(()) } else { Err(no_such_row(node)) }
     }
+}
 
-    #[cold]
-    fn grow(&mut self) {
-        self.spare.clear();
-        self.spare.resize(self.slots.len() * 4, EMPTY);
-        std::mem::swap(&mut self.slots, &mut self.spare);
-        for &node in self.spare.iter().filter(|&&node| node != EMPTY) {
-            let slot = self.slot_for(node);
-            self.slots[slot] = node;
-        }
-    }
+#[inline(always)]
+fn set(words: &mut [u64], node: u32) -> bool {
+    let (word, bit) = (&mut words[node as usize / 64], 1 << (node % 64));
+    let is_new = *word & bit == 0;
+    *word |= bit;
+    is_new
+}
+
+#[cold]
+pub(crate) fn no_such_row(node: u32) -> Error {
+    Error::Format(format!("an edge leads to row {node}, which does not exist"))
 }

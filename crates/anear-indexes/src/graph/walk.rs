@@ -1,125 +1,153 @@
-//! Best-first search, and when it stops.
+//! Best-first search that scores a node's neighbours by their own codes.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
-use anear_kernels::keys::{Filled, KeyBlock, SLOTS, key_of};
 use anear_vectors::{Hit, Result};
 
-use super::frontier::Frontier;
+use super::beam::{Beam, Stop};
+use super::levels::Levels;
 use super::visited::Visited;
 
-/// At each of these hops one more node is kept in flight. The first hops each move far, so a node chosen
-/// before the previous one is expanded would be wasted.
-const WIDENING_HOPS: [usize; 3] = [0, 2, 10];
-/// Slack beyond this fades as a walk goes on, since a long walk finds ever less per hop. The firm part is
-/// what makes a query that is unlike the rows work harder.
-const FIRM_SLACK: f32 = 0.1;
-const HOPS_PER_FADING: usize = 16;
+/// From this hop on, the next node's neighbours load while this one's are scored. The first hops each move
+/// far, so a node chosen before the previous one's neighbours are known would be wasted.
+const OVERLAPPING_HOPS: usize = 3;
 
-/// How a graph is stored, as one query sees it.
-pub(crate) trait Layout {
-    /// Starts to load what [`expand`](Self::expand) will read.
+/// How edges are stored.
+pub(crate) trait Neighbours {
+    /// Starts to load the edges of `node`.
     fn prefetch(&self, node: u32);
 
-    /// Tells `walk` of the costs that `node` reveals, and of its neighbours.
-    fn expand(&mut self, node: u32, walk: &mut Walk) -> Result<()>;
+    /// Where the edges of `node` lead. `spare` is room to unpack them in.
+    fn of<'a>(&'a self, node: u32, spare: &'a mut Vec<u32>) -> &'a [u32];
 }
 
-/// A walk ends when no node is within `slack` of the `beam`-th best, as a share of that one's distance.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Stop {
-    pub beam: usize,
-    pub slack: f32,
-    /// How many of the best nodes to keep: at least `beam`.
-    pub keep: usize,
-    pub most_hops: usize,
-}
+/// Scores nodes as [`RowScorer::gather`](anear_vectors::scan::RowScorer::gather) does.
+pub(crate) trait Gather: FnMut(&[u32], f32, &mut [f32]) {}
+
+impl<F: FnMut(&[u32], f32, &mut [f32])> Gather for F {}
 
 /// The state of one walk. It keeps its memory from one to the next.
-#[derive(Default)]
 pub(crate) struct Walk {
-    frontier: Frontier,
+    beam: Beam,
     visited: Visited,
-    in_flight: VecDeque<u32>,
-    best: Vec<Hit>,
-    stop: Stop,
-    slack: f32,
-    /// The cost of a perfect match, from which distances are measured.
+    /// How many of the visited nodes were scored. The others are loading.
+    scored: usize,
+    frontier: BinaryHeap<Reverse<Hit>>,
+    expanded: Vec<Hit>,
+    costs: Vec<f32>,
+    hopeful: Vec<Hit>,
+    spare: Vec<u32>,
     floor: f32,
-    limit: i32,
 }
 
 impl Walk {
-    pub fn begin(&mut self, stop: Stop) {
-        self.frontier.clear();
+    pub fn new(nodes: usize) -> Self {
+        Self {
+            beam: Beam::default(),
+            visited: Visited::new(nodes),
+            scored: 0,
+            frontier: BinaryHeap::new(),
+            expanded: Vec::new(),
+            costs: Vec::new(),
+            hopeful: Vec::new(),
+            spare: Vec::new(),
+            floor: 0.0,
+        }
+    }
+
+    /// `floor` is the cost of a perfect match. The walk never comes to the `hidden` nodes.
+    pub fn begin(&mut self, stop: Stop, floor: f32, hidden: &[u32]) -> Result<()> {
+        self.beam.begin(stop);
         self.visited.clear();
-        self.in_flight.clear();
-        self.best.clear();
-        (self.stop, self.slack, self.floor, self.limit) = (stop, stop.slack, f32::INFINITY, KeyBlock::TAKEN);
-    }
-
-    /// Marks `node` as visited, and returns whether it was new.
-    #[inline]
-    pub fn visit(&mut self, node: u32) -> bool {
-        self.visited.insert(node)
-    }
-
-    /// Adds `nodes` to the frontier. `fill` writes their keys and compares them with a limit.
-    #[inline]
-    pub fn offer(&mut self, nodes: &[u32; SLOTS], fill: impl FnOnce(i32, &mut KeyBlock) -> Filled) {
-        self.frontier.add(nodes, self.limit, fill);
+        self.visited.extend(hidden)?;
+        self.frontier.clear();
+        self.expanded.clear();
+        (self.scored, self.floor) = (self.visited.seen().len(), floor);
+        Ok(())
     }
 
     /// The best nodes that were scored, best first.
     pub fn best(&self) -> &[Hit] {
-        &self.best
+        self.beam.best()
     }
 
-    /// Walks until the rule stops it, and returns the number of hops. That is `most_hops` if it gave up.
-    pub fn run(&mut self, layout: &mut impl Layout) -> Result<usize> {
-        for hops in 0..self.stop.most_hops {
-            if hops % HOPS_PER_FADING == 0 {
-                self.fade(hops);
+    /// The nodes whose edges were followed.
+    pub fn expanded(&self) -> &[Hit] {
+        &self.expanded
+    }
+
+    /// The nodes that were scored or hidden.
+    pub fn seen(&self) -> &[u32] {
+        self.visited.seen()
+    }
+
+    /// Scores those of `nodes` that are new.
+    pub fn enter(&mut self, nodes: &[u32], gather: &mut impl Gather) -> Result<()> {
+        self.visited.extend(nodes)?;
+        self.score(self.visited.seen().len(), gather, |_| {});
+        Ok(())
+    }
+
+    /// Goes down the `levels`, on each from the best node so far to its neighbours until none is better.
+    pub fn descend(&mut self, levels: &Levels, gather: &mut impl Gather) -> Result<()> {
+        let (mut ranks, mut nodes) = (levels.top(), std::mem::take(&mut self.spare));
+        let (mut best, mut remaining) = (None, levels.count());
+        while remaining > 0 {
+            levels.nodes_of(ranks, &mut nodes)?;
+            self.enter(&nodes, gather)?;
+            let leader = self.best().first().and_then(|hit| nodes.iter().position(|&node| node == hit.row()));
+            let leader = leader.map(|at| ranks[at]).filter(|&rank| Some(rank) != best);
+            remaining -= usize::from(leader.is_none());
+            best = leader.or(best);
+            ranks = best.zip(remaining.checked_sub(1)).map_or(&[], |(rank, level)| levels.edges(level, rank));
+        }
+        self.spare = nodes;
+        Ok(())
+    }
+
+    /// Walks until the rule stops it. Returns false if it gave up, having scored `most` nodes.
+    pub fn run(&mut self, edges: &impl Neighbours, gather: &mut impl Gather, most: usize) -> Result<bool> {
+        self.frontier.peek().inspect(|first| edges.prefetch(first.0.row()));
+        while self.scored < most {
+            let (hops, loading) = (self.expanded.len(), self.visited.seen().len());
+            self.beam.hop(hops);
+            let next =
+                self.frontier.peek().map(|next| next.0).filter(|next| next.cost() <= self.beam.limit());
+            if let Some(next) = next {
+                self.frontier.pop();
+                self.frontier.peek().inspect(|later| edges.prefetch(later.0.row()));
+                self.expanded.push(next);
+                self.visited.extend(edges.of(next.row(), &mut self.spare))?;
+            } else if self.scored == loading {
+                return Ok(true);
             }
-            // Memory is slow, so the next node loads while this one is scored.
-            while self.in_flight.len() < WIDENING_HOPS.iter().filter(|&&from| hops >= from).count() {
-                let Some(node) = self.next() else { break };
-                layout.prefetch(node);
-                self.in_flight.push_back(node);
+            let until = if hops < OVERLAPPING_HOPS { self.visited.seen().len() } else { loading };
+            self.score(until, gather, |node| edges.prefetch(node));
+        }
+        Ok(false)
+    }
+
+    /// Scores the visited nodes before `until`, and tells `leads` of each that is now first in line.
+    #[inline]
+    fn score(&mut self, until: usize, gather: &mut impl Gather, leads: impl Fn(u32)) {
+        let (nodes, cutoff) = (&self.visited.seen()[self.scored..], self.beam.cutoff());
+        self.costs.resize(until - self.scored, 0.0);
+        gather(nodes, cutoff, &mut self.costs);
+        self.scored = until;
+
+        let mut hopeful = 0;
+        self.hopeful.resize(self.hopeful.len().max(self.costs.len()), Hit::new(0, 0.0));
+        for (&node, &cost) in nodes.iter().zip(&self.costs) {
+            self.hopeful[hopeful] = Hit::new(node, cost);
+            hopeful += usize::from(cost <= cutoff);
+        }
+        for &hit in &self.hopeful[..hopeful] {
+            if hit.cost() < self.beam.limit() {
+                self.frontier.peek().is_none_or(|first| hit < first.0).then(|| leads(hit.row()));
+                self.frontier.push(Reverse(hit));
             }
-            let Some(node) = self.in_flight.pop_front() else { return Ok(hops) };
-            layout.expand(node, self)?;
+            self.beam.record(hit, self.floor);
         }
-        Ok(self.stop.most_hops)
-    }
-
-    /// Notes a node's cost. `floor` is the least that a vector of its length can cost.
-    #[inline]
-    pub fn record(&mut self, hit: Hit, floor: f32) {
-        if self.best.len() == self.stop.keep && self.best.pop_if(|worst| hit < *worst).is_none() {
-            return;
-        }
-        self.best.insert(self.best.partition_point(|better| *better < hit), hit);
-        self.floor = self.floor.min(floor);
-        self.update_limit();
-    }
-
-    fn fade(&mut self, hops: usize) {
-        let Stop { beam, slack, .. } = self.stop;
-        self.slack = slack.min(FIRM_SLACK)
-            + (slack - FIRM_SLACK).max(0.0) / (1.0 + hops as f32 / (2 * beam) as f32).sqrt();
-        self.update_limit();
-    }
-
-    #[inline]
-    fn update_limit(&mut self) {
-        if let Some(last) = self.best.get(self.stop.beam - 1) {
-            self.limit = key_of(last.cost() + self.slack * (last.cost() - self.floor));
-        }
-    }
-
-    #[inline]
-    fn next(&mut self) -> Option<u32> {
-        std::iter::from_fn(|| self.frontier.pop(self.limit)).find(|&node| self.visited.insert(node))
     }
 }

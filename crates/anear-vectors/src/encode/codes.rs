@@ -2,30 +2,112 @@
 
 use std::ops::Range;
 
+use anear_kernels::nibbles::{BLOCK_ROWS, byte_of};
 use anear_kernels::prefetch;
 
-use crate::store::Bytes;
+use crate::store::{Bytes, BytesMut, Sections};
+use crate::{Job, Result, ensure};
 
-/// How far ahead of a scan to prefetch. The hardware's own prefetcher restarts at every small page.
+/// How far ahead to prefetch. The hardware's own prefetcher restarts at every small page.
 const LOOKAHEAD_BYTES: usize = 2048;
+const CACHE_LINE: usize = 64;
 
-/// One code per row, at a fixed place in records of a fixed size.
+/// The start of a code, which scans read for 32 rows at once: so many bytes, then so many floats.
+#[derive(Clone, Copy, Debug)]
+pub struct Head {
+    /// A multiple of 4.
+    pub bytes: usize,
+    /// These stay whole.
+    pub floats: usize,
+}
+
+impl Head {
+    /// The size of a head.
+    pub fn size(self) -> usize {
+        self.bytes + self.floats * size_of::<f32>()
+    }
+
+    /// Where the floats of the row in `slot` lie in its block.
+    fn float_places(self, slot: usize) -> impl Iterator<Item = Range<usize>> {
+        let start = move |number| (self.bytes + 4 * number) * BLOCK_ROWS + 4 * slot;
+        (0..self.floats).map(move |number| start(number)..start(number) + 4)
+    }
+}
+
+/// One code per row, at the start of records of a fixed size. The heads may lie apart, in blocks.
 #[derive(Clone)]
 pub struct Codes {
     records: Bytes,
     stride: usize,
-    within: Range<usize>,
+    /// How much of a code its record holds.
+    len: usize,
+    blocks: Option<(Head, Bytes)>,
 }
 
 impl Codes {
-    /// Codes that lie back to back.
-    pub fn packed(records: Bytes, code_bytes: usize) -> Self {
-        Self::inside(records, code_bytes, 0..code_bytes)
+    /// Codes of `len` bytes in records of `stride`, beside what a structure keeps there.
+    pub fn new(records: Bytes, stride: usize, len: usize) -> Self {
+        Self { records, stride, len, blocks: None }
     }
 
-    /// Codes that lie `within` each record of `stride` bytes, beside what a structure keeps there.
-    pub fn inside(records: Bytes, stride: usize, within: Range<usize>) -> Self {
-        Self { records, stride, within }
+    pub(super) fn load(sections: &Sections, count: usize, len: usize, head: Option<Head>) -> Result<Self> {
+        let [stride, in_blocks] = sections.values::<[u32; 2]>("layout", 1)?[0].map(|value| value as usize);
+        let head = head.filter(|_| in_blocks != 0);
+        let len = len - head.map_or(0, Head::size);
+        ensure!(stride >= len && stride % 4 == 0, Format, "records of {stride} bytes cannot hold the codes");
+        let blocks = |head: Head| sections.bytes("blocks", count.next_multiple_of(BLOCK_ROWS), head.size());
+        let blocks = head.zip(head.map(blocks).transpose()?);
+        Ok(Self { records: sections.bytes("rows", count, stride)?, stride, len, blocks })
+    }
+
+    pub(super) fn save(&self) -> Sections {
+        let layout = [self.stride as u32, self.blocks.is_some().into()];
+        let sections = Sections::default().with("rows", self.records.clone()).with_values("layout", &layout);
+        self.blocks.iter().fold(sections, |sections, (_, blocks)| sections.with("blocks", blocks.clone()))
+    }
+
+    /// The same `count` codes, with each `head` moved to a block.
+    pub(super) fn in_blocks(&self, head: Head, count: usize, job: &Job) -> Result<Self> {
+        let (size, len) = (head.size() * BLOCK_ROWS, self.len - head.size());
+        let mut blocks = BytesMut::zeros(count.div_ceil(BLOCK_ROWS) * size)?;
+        for (block, rows) in blocks.chunks_mut(size).zip(Job::ranges(count, BLOCK_ROWS)) {
+            job.report_now_and_then(rows.start, count)?;
+            for (slot, row) in rows.enumerate() {
+                let (bytes, floats) = self.get(row).split_at(head.bytes);
+                block.chunks_mut(BLOCK_ROWS).zip(bytes).for_each(|(line, &byte)| line[byte_of(slot)] = byte);
+                head.float_places(slot)
+                    .zip(floats.chunks(4))
+                    .for_each(|(at, float)| block[at].copy_from_slice(float));
+            }
+        }
+        let records = self.records_of(head.size(), len, count, job)?.freeze();
+        Ok(Self { records, stride: len, len, blocks: Some((head, blocks.freeze())) })
+    }
+
+    /// The same `count` codes, spaced so that they cross fewer cache lines if that wastes little.
+    pub(super) fn aligned(self, count: usize, job: &Job) -> Result<Self> {
+        let stride = self.len.next_multiple_of(CACHE_LINE).min(self.len.next_power_of_two());
+        if stride == self.len || self.len > 2 * CACHE_LINE || 3 * stride > 4 * self.len {
+            return Ok(self);
+        }
+        Ok(Self::new(self.records_of(0, stride, count, job)?.freeze(), stride, self.len))
+    }
+
+    /// Records of `stride` bytes that start with the codes, less the first `skipped` bytes of each.
+    pub fn records_of(&self, skipped: usize, stride: usize, count: usize, job: &Job) -> Result<BytesMut> {
+        let (mut records, size) = (BytesMut::zeros(count * stride)?, Job::rows_per_task(stride));
+        let tasks = records.chunks_mut((size * stride).max(1)).enumerate();
+        job.run(
+            tasks,
+            || (),
+            |(), (task, records)| {
+                for (row, record) in (task * size..).zip(records.chunks_mut(stride)) {
+                    record[..self.len - skipped].copy_from_slice(&self.get(row)[skipped..]);
+                }
+                Ok(())
+            },
+        )?;
+        Ok(records)
     }
 
     /// All records.
@@ -33,21 +115,80 @@ impl Codes {
         &self.records
     }
 
-    /// One row's code.
-    #[inline]
-    pub fn get(&self, row: usize) -> &[u8] {
-        &self.records[row * self.stride..][self.within.clone()]
+    /// The size of a record.
+    pub fn stride(&self) -> usize {
+        self.stride
     }
 
-    /// Visits a run of codes.
+    /// The heads, if they lie in blocks.
+    pub fn blocks(&self) -> Option<&[u8]> {
+        self.blocks.as_ref().map(|(_, blocks)| &blocks[..])
+    }
+
+    /// What a row's record holds of its code: all of it, unless the heads lie in blocks.
+    #[inline]
+    pub fn get(&self, row: usize) -> &[u8] {
+        &self.records[row * self.stride..][..self.len]
+    }
+
+    /// A row's whole code, put together in `spare` if it lies in two places.
+    #[inline]
+    pub fn whole<'a>(&'a self, row: usize, spare: &'a mut Vec<u32>) -> &'a [u8] {
+        let Some((head, blocks)) = &self.blocks else { return self.get(row) };
+        spare.resize((head.size() + self.len) / 4, 0);
+        let (code, slot) = (bytemuck::cast_slice_mut::<u32, u8>(spare), row % BLOCK_ROWS);
+        let block = &blocks[(row - slot) * head.size()..][..head.size() * BLOCK_ROWS];
+        let (bytes, rest) = code.split_at_mut(head.bytes);
+        bytes
+            .iter_mut()
+            .zip(block.as_chunks::<BLOCK_ROWS>().0)
+            .for_each(|(byte, line)| *byte = line[byte_of(slot)]);
+        head.float_places(slot)
+            .zip(rest.chunks_mut(4))
+            .for_each(|(at, float)| float.copy_from_slice(&block[at]));
+        code[head.size()..].copy_from_slice(self.get(row));
+        code
+    }
+
+    /// Hints that a scan will soon start at `row`.
+    pub fn prefetch_run(&self, row: usize) {
+        let rest = match &self.blocks {
+            Some((head, blocks)) => blocks.get((row - row % BLOCK_ROWS) * head.size()..),
+            None => self.records.get(row * self.stride..),
+        };
+        prefetch(rest.map_or(&[][..], |rest| &rest[..rest.len().min(LOOKAHEAD_BYTES / 2)]));
+    }
+
+    /// Visits a run of whole codes.
     #[inline]
     pub fn for_each(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u8])) {
-        let (records, within) = (&self.records[..], &self.within);
-        let ahead = LOOKAHEAD_BYTES.div_ceil(within.len()) * self.stride;
+        let (records, mut spare) = (&self.records[..], Vec::new());
+        let ahead = LOOKAHEAD_BYTES.div_ceil(self.len.max(1)) * self.stride;
         for row in rows {
-            let code = row * self.stride + within.start..row * self.stride + within.end;
+            let code = row * self.stride..row * self.stride + self.len;
             prefetch(records.get(code.start + ahead..code.end + ahead).unwrap_or_default());
-            visit(row, &records[code]);
+            visit(row, if self.blocks.is_some() { self.whole(row, &mut spare) } else { &records[code] });
+        }
+    }
+
+    /// Visits the records of the first `count` of `rows`, while the `part` that it reads of later ones loads.
+    #[inline]
+    pub fn gather(
+        &self,
+        rows: &[u32],
+        count: usize,
+        part: Range<usize>,
+        mut visit: impl FnMut(usize, &[u8]),
+    ) {
+        let records = &self.records[..];
+        let code = |row: u32| &records[row as usize * self.stride..][..self.len];
+        let ahead = LOOKAHEAD_BYTES.div_ceil(part.len().max(CACHE_LINE));
+        rows.iter().take(ahead).for_each(|&row| prefetch(&code(row)[part.clone()]));
+        for (at, &row) in rows[..count].iter().enumerate() {
+            if let Some(&later) = rows.get(at + ahead) {
+                prefetch(&code(later)[part.clone()]);
+            }
+            visit(at, code(row));
         }
     }
 }

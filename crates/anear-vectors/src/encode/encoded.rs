@@ -1,14 +1,19 @@
 //! Rows held as codes.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use anear_kernels::prefetch;
 
-use super::{Codes, Encoder, Encoding, Scorer};
+use super::clustered::Clusters;
+use super::row_scorers::{ByCode, Sum};
+use super::{Codes, Encoder, Encoding};
 use crate::scan::{ByReading, RowScorer, Scored};
 use crate::store::{BytesMut, Sections};
-use crate::{Error, Job, Metric, Result, Rows, Top};
+use crate::{Error, Job, Metric, Result, Rows};
+
+/// What scanning a row costs beyond its bytes: alone, and in a block.
+const ROW_OVERHEAD: usize = 128;
+const SLOT_OVERHEAD: usize = 8;
 
 /// One stage's copy of all rows. Clones share the bytes.
 #[derive(Clone)]
@@ -16,11 +21,33 @@ pub struct Encoded {
     encoding: Encoding,
     encoder: Arc<dyn Encoder>,
     codes: Codes,
-    /// The stage that a residual one adds to.
-    beneath: Option<Arc<Self>>,
+    beneath: Beneath,
     count: usize,
     dimension: usize,
     metric: Metric,
+}
+
+/// What the codes add to.
+#[derive(Clone)]
+enum Beneath {
+    Nothing,
+    Stage(Arc<Encoded>),
+    Centroids(Arc<Clusters>),
+}
+
+impl Beneath {
+    fn add_decoded(&self, row: usize, sums: &mut [f32]) {
+        match self {
+            Self::Nothing => {}
+            Self::Stage(stage) => stage.add_decoded(row, sums),
+            Self::Centroids(clusters) => clusters.add_centroid(row, sums),
+        }
+    }
+
+    /// Codes around centroids give only products, to which the clusters add the rest of any metric.
+    fn encoder_metric(&self, metric: Metric) -> Metric {
+        if matches!(self, Self::Centroids(_)) { Metric::Ip } else { metric }
+    }
 }
 
 impl Encoded {
@@ -32,10 +59,43 @@ impl Encoded {
         previous: Option<&Self>,
         job: &Job,
     ) -> Result<Self> {
-        let beneath = beneath(encoding, previous)?;
-        let remainder = beneath.as_deref().map(|beneath| Remainder { rows, beneath });
-        let rows = remainder.as_ref().map_or(rows, |remainder| remainder);
-        let encoder = encoding.recipe.train(rows, metric, job)?;
+        let missing = || Error::Invalid(format!("{encoding} needs an earlier stage"));
+        let beneath = match encoding.residual {
+            true => Beneath::Stage(Arc::new(previous.ok_or_else(missing)?.clone())),
+            false => Beneath::Nothing,
+        };
+        Self::over(beneath, encoding, rows, metric, job)
+    }
+
+    /// Like [`build`](Self::build), for rows that lie in clusters: the `i`-th ends before row `ends[i]`.
+    /// A residual encoding stores what each cluster's mean leaves out.
+    pub fn in_clusters(
+        encoding: &Encoding,
+        rows: &dyn Rows,
+        metric: Metric,
+        ends: &[u32],
+        job: &Job,
+    ) -> Result<Self> {
+        if !encoding.residual {
+            return Self::over(Beneath::Nothing, encoding, rows, metric, job);
+        }
+        let clusters = Clusters::of(rows, ends, metric, job)?;
+        let encoded =
+            Self::over(Beneath::Centroids(Arc::new(clusters.clone())), encoding, rows, metric, job)?;
+        let clusters = clusters.with_offsets(rows, &*encoded.encoder, &encoded.codes, job)?;
+        Ok(Self { beneath: Beneath::Centroids(Arc::new(clusters)), ..encoded })
+    }
+
+    fn over(
+        beneath: Beneath,
+        encoding: &Encoding,
+        rows: &dyn Rows,
+        metric: Metric,
+        job: &Job,
+    ) -> Result<Self> {
+        let remainder = Remainder { rows, beneath: &beneath };
+        let rows = if encoding.residual { &remainder } else { rows };
+        let encoder = encoding.recipe.train(rows, beneath.encoder_metric(metric), job)?;
         let (count, dimension, code_bytes) = (rows.count(), rows.dimension(), encoder.code_bytes());
         let mut bytes = BytesMut::zeros(count * code_bytes)?;
         let size = Job::rows_per_task(dimension);
@@ -45,13 +105,14 @@ impl Encoded {
             || rows.buffer(),
             |values, (task, codes)| {
                 for (row, code) in (task * size..).zip(codes.chunks_mut(code_bytes)) {
+                    rows.prefetch((row + 1).min(count - 1));
                     rows.read(row, values);
                     encoder.encode(values, code);
                 }
                 Ok(())
             },
         )?;
-        let codes = Codes::packed(bytes.freeze(), code_bytes);
+        let codes = Codes::new(bytes.freeze(), code_bytes, code_bytes);
         let recipe = encoding.recipe.resolved(dimension).unwrap_or_else(|| encoding.recipe.clone());
         Ok(Self {
             encoding: Encoding { recipe, ..*encoding },
@@ -64,24 +125,47 @@ impl Encoded {
         })
     }
 
-    /// Reads what [`save`](Self::save) wrote. `codes` finds the codes, given their size.
+    /// Reads what [`save`](Self::save) wrote.
     pub fn load(
         encoding: &Encoding,
         sections: &Sections,
         (count, dimension, metric): (usize, usize, Metric),
         previous: Option<&Self>,
-        codes: impl FnOnce(usize) -> Result<Codes>,
     ) -> Result<Self> {
-        let encoder = encoding.recipe.load(&sections.folder("encoder"), dimension, metric)?;
-        let (codes, beneath) = (codes(encoder.code_bytes())?, beneath(encoding, previous)?);
+        let beneath = match previous {
+            _ if !encoding.residual => Beneath::Nothing,
+            Some(stage) => Beneath::Stage(Arc::new(stage.clone())),
+            None => Beneath::Centroids(Arc::new(Clusters::load(
+                &sections.folder("clusters"),
+                count,
+                dimension,
+                metric,
+            )?)),
+        };
+        let encoder =
+            encoding.recipe.load(&sections.folder("encoder"), dimension, beneath.encoder_metric(metric))?;
+        let codes = Codes::load(sections, count, encoder.code_bytes(), encoder.head())?;
         Ok(Self { encoding: encoding.clone(), encoder, codes, beneath, count, dimension, metric })
     }
 
     /// The encoder and the records that hold the codes.
     pub fn save(&self) -> Sections {
-        Sections::default()
-            .with("rows", self.codes.records().clone())
-            .with_folder("encoder", self.encoder.save())
+        let sections = self.codes.save().with_folder("encoder", self.encoder.save());
+        match &self.beneath {
+            Beneath::Centroids(clusters) => sections.with_folder("clusters", clusters.save()),
+            _ => sections,
+        }
+    }
+
+    /// The same rows, laid out to be scored in runs.
+    pub fn for_scans(self, job: &Job) -> Result<Self> {
+        let Some(head) = self.encoder.head() else { return Ok(self) };
+        Ok(Self { codes: self.codes.in_blocks(head, self.count, job)?, ..self })
+    }
+
+    /// The same rows, laid out to be scored here and there.
+    pub fn for_gathers(self, job: &Job) -> Result<Self> {
+        Ok(Self { codes: self.codes.aligned(self.count, job)?, ..self })
     }
 
     /// The same rows, whose codes a structure has moved to `codes`.
@@ -111,15 +195,23 @@ impl Encoded {
 
     /// The bytes that scoring one row reads.
     pub fn bytes_read(&self) -> usize {
-        self.encoder.code_bytes() + self.beneath.as_ref().map_or(0, |beneath| beneath.bytes_read())
+        self.encoder.code_bytes()
+            + if let Beneath::Stage(stage) = &self.beneath { stage.bytes_read() } else { 0 }
+    }
+
+    /// What scanning one row costs, as the bytes that could be read in that time.
+    pub fn scan_work(&self, hastened: bool) -> usize {
+        let head = self.encoder.head().filter(|_| hastened && self.codes.blocks().is_some());
+        head.map_or(self.bytes_read() + ROW_OVERHEAD, |head| head.size() + SLOT_OVERHEAD)
     }
 
     /// State for one query at a time.
     pub fn scorer(&self) -> Box<dyn RowScorer> {
         match &self.beneath {
-            None => Box::new(self.by_code()),
-            Some(beneath) if self.costs_add() => Box::new(Sum(self.by_code(), beneath.scorer())),
-            Some(_) => Box::new(ByReading::new(Box::new(self.clone()), self.metric)),
+            Beneath::Nothing => Box::new(self.by_code()),
+            Beneath::Centroids(clusters) => Box::new(clusters.clone().scorer(self.by_code())),
+            Beneath::Stage(stage) if self.costs_add() => Box::new(Sum(self.by_code(), stage.scorer())),
+            Beneath::Stage(_) => Box::new(ByReading::new(Box::new(self.clone()), self.metric)),
         }
     }
 
@@ -127,7 +219,7 @@ impl Encoded {
     fn costs_add(&self) -> bool {
         self.metric != Metric::L2
             && self.encoder.scores_as_decoded()
-            && self.beneath.as_ref().is_some_and(|beneath| beneath.scores_as_read())
+            && matches!(&self.beneath, Beneath::Stage(stage) if stage.scores_as_read())
     }
 
     /// Like [`scorer`](Self::scorer), for rows whose cost at the stage before is known. If the flag is
@@ -137,21 +229,19 @@ impl Encoded {
         (if adds { Box::new(self.by_code()) } else { self.scorer() }, adds)
     }
 
+    /// Hints that a row's own code will soon be read. Whoever rescores has just read the stage beneath.
+    pub fn prefetch_own(&self, row: usize) {
+        prefetch(self.codes.get(row));
+    }
+
     fn by_code(&self) -> ByCode {
-        ByCode { scorer: self.encoder.clone().scorer(), codes: self.codes.clone() }
+        ByCode::new(self.encoder.clone().scorer(), self.codes.clone())
     }
 
     fn add_decoded(&self, row: usize, sums: &mut [f32]) {
-        self.encoder.add_decoded(self.codes.get(row), sums);
-        if let Some(beneath) = &self.beneath {
-            beneath.add_decoded(row, sums);
-        }
+        self.encoder.add_decoded(self.codes.whole(row, &mut Vec::new()), sums);
+        self.beneath.add_decoded(row, sums);
     }
-}
-
-fn beneath(encoding: &Encoding, previous: Option<&Encoded>) -> Result<Option<Arc<Encoded>>> {
-    let missing = || Error::Invalid(format!("{encoding} needs an earlier stage"));
-    encoding.residual.then(|| previous.cloned().map(Arc::new).ok_or_else(missing)).transpose()
 }
 
 impl Rows for Encoded {
@@ -169,8 +259,10 @@ impl Rows for Encoded {
     }
 
     fn prefetch(&self, row: usize) {
-        // The stage beneath was just read by whoever rescores.
-        prefetch(self.codes.get(row));
+        self.prefetch_own(row);
+        if let Beneath::Stage(stage) = &self.beneath {
+            stage.prefetch(row);
+        }
     }
 }
 
@@ -180,7 +272,11 @@ impl Scored for Encoded {
     }
 
     fn scores_as_read(&self) -> bool {
-        self.beneath.is_some() || self.encoder.scores_as_decoded()
+        match self.beneath {
+            Beneath::Nothing => self.encoder.scores_as_decoded(),
+            Beneath::Stage(_) => true,
+            Beneath::Centroids(_) => false,
+        }
     }
 
     fn scorer(&self) -> Box<dyn RowScorer + '_> {
@@ -188,43 +284,10 @@ impl Scored for Encoded {
     }
 }
 
-struct ByCode {
-    scorer: Box<dyn Scorer>,
-    codes: Codes,
-}
-
-impl RowScorer for ByCode {
-    fn prepare(&mut self, query: &[f32]) {
-        self.scorer.prepare(query);
-    }
-
-    fn cost(&mut self, row: usize) -> f32 {
-        self.scorer.cost(self.codes.get(row))
-    }
-
-    fn scan(&mut self, rows: Range<usize>, top: &mut Top) {
-        self.scorer.scan(&self.codes, rows, top);
-    }
-}
-
-/// A residual stage under a metric whose costs add.
-struct Sum(ByCode, Box<dyn RowScorer>);
-
-impl RowScorer for Sum {
-    fn prepare(&mut self, query: &[f32]) {
-        self.0.prepare(query);
-        self.1.prepare(query);
-    }
-
-    fn cost(&mut self, row: usize) -> f32 {
-        self.0.cost(row) + self.1.cost(row)
-    }
-}
-
 /// What `beneath` leaves out of `rows`.
 struct Remainder<'a> {
     rows: &'a dyn Rows,
-    beneath: &'a Encoded,
+    beneath: &'a Beneath,
 }
 
 impl Rows for Remainder<'_> {
@@ -242,5 +305,9 @@ impl Rows for Remainder<'_> {
         negate(out);
         self.beneath.add_decoded(row, out);
         negate(out);
+    }
+
+    fn prefetch(&self, row: usize) {
+        self.rows.prefetch(row);
     }
 }

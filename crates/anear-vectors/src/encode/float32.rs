@@ -41,6 +41,10 @@ impl Encoder for Float32 {
         true
     }
 
+    fn scores_as_decoded(&self) -> bool {
+        true
+    }
+
     fn encode(&self, row: &mut [f32], code: &mut [u8]) {
         code.copy_from_slice(bytemuck::cast_slice(row));
     }

@@ -1,13 +1,15 @@
 //! Encoders: the ways to store a vector.
 //!
 //! To add one, write a file beside this one with a [`Recipe`], an [`Encoder`] and a [`Scorer`], and add
-//! its word to the table here. Every structure and every stage of a cascade can then use it.
+//! its word to the table here; from another crate, call [`register`]. Every structure and every stage of a cascade can then use it.
 
+mod clustered;
 mod codes;
 mod encoded;
 mod float32;
 mod grid;
 mod pq;
+mod row_scorers;
 mod scaled;
 
 use std::fmt;
@@ -15,24 +17,34 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
-pub use codes::Codes;
+pub use codes::{Codes, Head};
 pub use encoded::Encoded;
 
 use self::scaled::ScaledRecipe;
 use crate::store::Sections;
-use crate::words::{self, Table, Word};
-use crate::{Error, Job, Metric, Result, Rows, Top, ensure};
+use crate::words::{self, Reader, Vocabulary, Word};
+use crate::{Error, Job, Knob, Knobs, Metric, Result, Rows, Top};
 
-const ENCODERS: &Table<Arc<dyn Recipe>> = &[
-    ("f32", |_| Ok(Arc::new(float32::Float32Recipe))),
-    ("f16", |_| Ok(ScaledRecipe::<half::f16>::per_row("f16"))),
-    ("bf16", |_| Ok(ScaledRecipe::<half::bf16>::per_row("bf16"))),
-    ("fixed", scaled::fixed),
-    ("i8", |_| Ok(ScaledRecipe::<i8>::per_row("i8"))),
-    ("i4", |_| Ok(Arc::new(grid::GridRecipe::I4))),
-    ("rabitq", |word| Ok(Arc::new(grid::GridRecipe::rabitq(word)?))),
-    ("pq", |word| Ok(Arc::new(pq::PqRecipe::read(word)?))),
-];
+static ENCODERS: Vocabulary<Arc<dyn Recipe>> = Vocabulary::new(
+    "an encoder",
+    &[
+        ("f32", |_| Ok(Arc::new(float32::Float32Recipe))),
+        ("f16", |_| Ok(ScaledRecipe::<half::f16>::per_row("f16"))),
+        ("bf16", |_| Ok(ScaledRecipe::<half::bf16>::per_row("bf16"))),
+        ("fixed", scaled::fixed),
+        ("i8", |_| Ok(ScaledRecipe::<i8>::per_row("i8"))),
+        ("i4", |_| Ok(Arc::new(grid::GridRecipe::I4))),
+        ("rabitq", |word| Ok(Arc::new(grid::GridRecipe::rabitq(word)?))),
+        ("pq", pq::read),
+    ],
+);
+
+static TRANSFORMS: Vocabulary<()> = Vocabulary::new("a transform", &[("residual", |_| Ok(()))]);
+
+/// Makes `name` a word of every spec that this process reads, those in files included.
+pub fn register(name: &'static str, read: Reader<Arc<dyn Recipe>>) -> Result<()> {
+    ENCODERS.add(name, read)
+}
 
 /// An encoder's word with its options: what to train. It prints as that word.
 pub trait Recipe: fmt::Display + Send + Sync {
@@ -63,7 +75,17 @@ pub trait Encoder: Send + Sync {
     /// Whether a scorer's costs are those of the decoded vectors, to about 14 bits. Batches can then be
     /// scanned by products, and a residual stage can add to the costs.
     fn scores_as_decoded(&self) -> bool {
-        true
+        false
+    }
+
+    /// The start of a code, if its scorer can [`scan`](Scorer::scan) that in [blocks](Codes::blocks).
+    fn head(&self) -> Option<Head> {
+        None
+    }
+
+    /// The settings that [`Scorer::hasten`] reads.
+    fn knobs(&self) -> &[Knob] {
+        &[]
     }
 
     /// Writes the code of `row` over zeros. It may use `row` as scratch.
@@ -81,40 +103,71 @@ pub trait Encoder: Send + Sync {
 
 /// Scores codes for one query.
 pub trait Scorer: Send {
+    /// Allows shortcuts that make the costs of later queries a little rougher. A first stage takes them.
+    fn hasten(&mut self, _knobs: Knobs) {}
+
     /// Turns to a new query.
     fn prepare(&mut self, query: &[f32]);
 
     /// The cost of the vector that `code` stands for.
     fn cost(&self, code: &[u8]) -> f32;
 
+    /// See [`RowScorer::gather`](crate::scan::RowScorer::gather). The codes are whole.
+    fn gather(&mut self, codes: &Codes, rows: &[u32], _cutoff: f32, costs: &mut [f32]) {
+        codes.gather(rows, costs.len(), 0..codes.get(0).len(), |at, code| costs[at] = self.cost(code));
+    }
+
     /// Offers a run of rows to `top`, for one dynamic call.
-    fn scan(&self, codes: &Codes, rows: Range<usize>, top: &mut Top) {
-        codes.for_each(rows, |row, code| top.offer(row as u32, self.cost(code)));
+    fn scan(&mut self, codes: &Codes, rows: Range<usize>, offsets: Offsets, top: &mut Top) {
+        codes.for_each(rows, |row, code| top.offer(row as u32, offsets.add_to(row, self.cost(code))));
+    }
+}
+
+/// What a cluster adds to the costs of its rows' codes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Offsets<'a> {
+    /// For all of them.
+    pub base: f32,
+    /// For each row of the index, if there are any.
+    pub per_row: &'a [f32],
+}
+
+impl Offsets<'_> {
+    /// The whole cost of `row`.
+    #[inline]
+    pub fn add_to(&self, row: usize, cost: f32) -> f32 {
+        self.base + self.per_row.get(row).map_or(cost, |offset| offset + cost)
     }
 }
 
 /// One stage of a spec, such as `residual/i8`.
 #[derive(Clone)]
 pub struct Encoding {
-    /// Whether it stores only what the stage before it leaves out.
+    /// Whether it stores only what the stage before it, or a centroid, leaves out.
     pub residual: bool,
     /// The encoder.
     pub recipe: Arc<dyn Recipe>,
 }
 
 impl Encoding {
+    /// Reads parsed `stages`, of which there must be one.
+    pub fn from_stages(stages: &[Vec<Word>]) -> Result<Self> {
+        if let Some(second) = stages.get(1) {
+            return Err(second[0].error("an encoding has one stage"));
+        }
+        let (transforms, encoder) = stages[0].split_at(stages[0].len() - 1);
+        Self::from_words(transforms, &encoder[0])
+    }
+
     /// Reads the words of a stage: any `transforms`, then the `encoder`.
     pub fn from_words(transforms: &[Word], encoder: &Word) -> Result<Self> {
         for transform in transforms {
-            transform.clone().resolve("a transform", &[("residual", |_| Ok(()))])?;
+            TRANSFORMS.resolve(transform)?;
         }
         if let Some(repeated) = transforms.get(1) {
             return Err(repeated.error("residual is given twice"));
         }
-        Ok(Self {
-            residual: !transforms.is_empty(),
-            recipe: encoder.clone().resolve("an encoder", ENCODERS)?,
-        })
+        Ok(Self { residual: !transforms.is_empty(), recipe: ENCODERS.resolve(encoder)? })
     }
 }
 
@@ -122,10 +175,7 @@ impl FromStr for Encoding {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let stages = words::parse(text)?;
-        ensure!(stages.len() == 1, Invalid, "{text:?} has several stages, but an encoding is one");
-        let (transforms, encoder) = stages[0].split_at(stages[0].len() - 1);
-        Self::from_words(transforms, &encoder[0])
+        Self::from_stages(&words::parse(text)?)
     }
 }
 

@@ -159,7 +159,7 @@ struct Scaled<V> {
 
 /// The padded values, the step and the bias.
 #[inline]
-pub(super) fn split<V: bytemuck::Pod>(code: &[u8]) -> (&[V], f32, f32) {
+fn split<V: bytemuck::Pod>(code: &[u8]) -> (&[V], f32, f32) {
     let (values, trailer) = code.split_at(code.len() - TRAILER_BYTES);
     let [step, bias] = bytemuck::pod_read_unaligned::<[f32; 2]>(trailer);
     (bytemuck::cast_slice(values), step, bias)
@@ -168,6 +168,10 @@ pub(super) fn split<V: bytemuck::Pod>(code: &[u8]) -> (&[V], f32, f32) {
 impl<V: Value> Encoder for Scaled<V> {
     fn code_bytes(&self) -> usize {
         (self.centre.point().len() * size_of::<V>()).next_multiple_of(4) + TRAILER_BYTES
+    }
+
+    fn scores_as_decoded(&self) -> bool {
+        true
     }
 
     fn encode(&self, row: &mut [f32], code: &mut [u8]) {

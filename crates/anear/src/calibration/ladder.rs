@@ -1,7 +1,7 @@
 //! Climbing from the cheapest search to one that misses almost nothing, whatever the structure.
 
 use anear_indexes::{Cascade, Dial};
-use anear_vectors::{Job, Rows};
+use anear_vectors::{Hit, Job, Rows};
 
 use super::{DEFAULT_RECALL, K, Point, Probes};
 use crate::Result;
@@ -10,18 +10,19 @@ use crate::Result;
 const SHARE_OF_BEST: f64 = 0.97;
 /// How often to halve the gap between the rungs around the default recall.
 const DEFAULT_HALVINGS: usize = 3;
-/// The probes cannot tell higher recalls apart.
-const TOP_RECALL: f64 = 0.997;
-/// The ladder ends at this many times the work of its first good rung, once recall is this high.
+/// The probes cannot tell smaller shares of missed neighbours apart.
+const LEAST_MISSED: f64 = 0.003;
+/// The ladder ends at this many times the work of its first good rung, which is sure to miss at most so much.
 const MOST_EFFORT: f64 = 12.0;
-const GOOD_RECALL: f64 = 0.96;
+const GOOD_MISSED: f64 = 0.04;
 /// Each rung should add between these factors of work.
 const LEAST_RISE: f64 = 1.15;
 const MOST_RISE: f64 = 1.8;
 const MOST_TRIES: usize = 60;
-/// More candidates are worth rescoring if they find this share of what is still missed.
-const WORTHWHILE: f64 = 0.08;
-const MOST_BLIND_SURPLUS: f32 = 4096.0;
+const WIDENING: f32 = 1.6;
+/// More candidates are rescored if that pays at least this well beside reaching farther.
+const WORTHWHILE: f64 = 0.8;
+const MOST_SCAN_SURPLUS: f32 = 8192.0;
 
 /// Measures points of rising work, and returns them with the one for a default search.
 pub(super) fn climb(
@@ -30,14 +31,13 @@ pub(super) fn climb(
     probes: &Probes,
     job: &Job,
 ) -> Result<(Vec<Point>, Point)> {
-    let ladder = Ladder { cascade, rows, probes, job };
+    let ladder = Ladder { cascade, rows, probes, stored_near: probes.near_as_stored(cascade, job)?, job };
     let dial = cascade.dial().filter(|_| !probes.crowded);
     let mut points = dial.map_or(Ok(Vec::new()), |dial| ladder.walks(dial))?;
-    if points.last().is_none_or(|last| last.assured < GOOD_RECALL) {
-        let surplus = points.last().map_or(K as f32, |last| last.surplus.max(K as f32));
-        let scan = ladder.with_enough_candidates(ladder.measure(None, surplus)?)?;
-        points.retain(|point| point.work < scan.work);
-        points.push(scan);
+    if !points.last().is_some_and(is_good) {
+        let scans = ladder.scans(points.last().map_or(K as f32, |last| last.surplus.max(K as f32)))?;
+        points.retain(|point| point.work < scans[0].work);
+        points.extend(scans);
     }
     let last = points.len() - 1;
     let target = DEFAULT_RECALL.min(SHARE_OF_BEST * points[last].recall);
@@ -58,10 +58,25 @@ pub(super) fn climb(
     Ok((points, default))
 }
 
+/// The share of neighbours that more work could still find.
+fn missed(point: &Point) -> f64 {
+    (point.ceiling - point.recall).max(0.0)
+}
+
+fn is_good(point: &Point) -> bool {
+    point.ceiling - point.assured <= GOOD_MISSED
+}
+
+/// By what factor the misses fall for each unit of work, from one point to another.
+fn payoff(from: &Point, to: &Point) -> f64 {
+    ((missed(from) + LEAST_MISSED) / (missed(to) + LEAST_MISSED)).ln() / (to.work - from.work).max(1.0)
+}
+
 struct Ladder<'a> {
     cascade: &'a Cascade,
     rows: &'a dyn Rows,
     probes: &'a Probes,
+    stored_near: Vec<Vec<Hit>>,
     job: &'a Job<'a>,
 }
 
@@ -70,8 +85,8 @@ impl Ladder<'_> {
         let mut last = self.measure(Some(dial.least), 1.0)?;
         let (mut points, mut reach, mut step, mut halvings) = (vec![last], dial.least, dial.step, 0u32);
         for _ in 0..MOST_TRIES {
-            let first_good = points.iter().find(|point| point.assured >= GOOD_RECALL);
-            let high_enough = last.recall >= TOP_RECALL
+            let first_good = points.iter().find(|point| is_good(point));
+            let high_enough = missed(&last) <= LEAST_MISSED
                 || first_good.is_some_and(|good| last.work > MOST_EFFORT * good.work);
             let dearer_than_scan = points.len() > 1 && last.work > self.cascade.scan_work() as f64;
             if (high_enough || dearer_than_scan) && reach >= dial.least_default {
@@ -86,41 +101,55 @@ impl Ladder<'_> {
                 continue;
             }
             step *= if point.work < LEAST_RISE * last.work { 1.5 } else { 1.0 };
-            (last, reach, halvings) = (self.with_enough_candidates(point)?, next, halvings.saturating_sub(2));
+            (last, reach, halvings) =
+                (self.widened(point, payoff(&last, &point))?, next, halvings.saturating_sub(2));
             points.push(last);
         }
         Ok(points)
     }
 
-    fn with_enough_candidates(&self, mut point: Point) -> Result<Point> {
-        let mut surplus = point.surplus;
-        while self.cascade.stages().count() > 1
-            && point.recall < 1.0
-            && (surplus as usize) < self.rows.count()
-        {
-            surplus = 2.0 * surplus + 1.0;
-            let wider = self.measure(point.reach, surplus)?;
-            // A scan is the last resort, so it does not give up at the first step that gains little.
-            let may_yet_gain =
-                point.reach.is_none() && point.assured < GOOD_RECALL && surplus < MOST_BLIND_SURPLUS;
-            if wider.recall - point.recall >= WORTHWHILE * (1.0 - point.recall) {
-                point = wider;
-            } else if !may_yet_gain {
+    /// Rescores more candidates for as long as that pays like the last step of reach did.
+    fn widened(&self, mut point: Point, payoff_of_reach: f64) -> Result<Point> {
+        while self.can_widen(&point) {
+            let wider = self.measure(point.reach, (WIDENING * point.surplus + 1.0).ceil())?;
+            if wider.recall <= point.recall || payoff(&point, &wider) < WORTHWHILE * payoff_of_reach {
                 break;
             }
+            point = wider;
         }
         Ok(point)
     }
 
+    /// Scans that rescore ever more. A scan is the last resort, so it goes on past steps that gain little.
+    fn scans(&self, surplus: f32) -> Result<Vec<Point>> {
+        let mut points = vec![self.measure(None, surplus)?];
+        while let Some(last) = points.last()
+            && self.can_widen(last)
+            && missed(last) > LEAST_MISSED
+            && last.surplus < MOST_SCAN_SURPLUS
+        {
+            points.push(self.measure(None, 2.0 * last.surplus)?);
+        }
+        Ok(points)
+    }
+
+    fn can_widen(&self, point: &Point) -> bool {
+        self.cascade.stages().count() > 1
+            && missed(point) > 0.0
+            && (point.surplus as usize) < self.rows.count()
+    }
+
     fn measure(&self, reach: Option<f32>, surplus: f32) -> Result<Point> {
-        let point = Point { reach, surplus, work: 0.0, recall: 0.0, assured: 0.0 };
+        let point = Point { reach, surplus, ..Point::default() };
         let found = self.probes.search(self.cascade, &point.settings(K), self.job)?;
-        let recalls = self.probes.recalls(self.rows, &found, self.job)?;
+        let recalls = self.probes.recalls(self.rows, &found, &self.stored_near, self.job)?;
         let count = recalls.len().max(1) as f64;
-        let recall = recalls.iter().sum::<f64>() / count;
+        let [recall, ceiling] =
+            [0, 1].map(|which| recalls.iter().map(|each| each[which]).sum::<f64>() / count);
         // The added quarter keeps a few lucky queries from looking certain.
-        let spread = (recalls.iter().map(|each| (each - recall).powi(2)).sum::<f64>() + 0.25).sqrt() / count;
+        let spread =
+            (recalls.iter().map(|each| (each[0] - recall).powi(2)).sum::<f64>() + 0.25).sqrt() / count;
         let work = found.iter().map(|found| found.work as f64).sum::<f64>() / count;
-        Ok(Point { work, recall, assured: recall - 1.645 * spread, ..point })
+        Ok(Point { work, recall, assured: recall - 1.645 * spread, ceiling, ..point })
     }
 }

@@ -5,7 +5,7 @@ mod probes;
 
 use anear_indexes::{Cascade, Settings, Work};
 use anear_kernels::floats;
-use anear_vectors::{Job, Rows};
+use anear_vectors::{Job, Knobs, Rows};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::probes::Probes;
@@ -17,7 +17,7 @@ const DEFAULT_RECALL: f64 = 0.95;
 const ERROR_SAMPLE: usize = 256;
 
 /// One measured way to search.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Point {
     /// The structure's reach, or `None` for a scan of the first stage.
     reach: Option<f32>,
@@ -27,20 +27,29 @@ pub(crate) struct Point {
     pub recall: f64,
     /// The lower end of the recall's confidence interval.
     assured: f64,
+    /// The recall if the search missed nothing that the last stage ranks best.
+    ceiling: f64,
 }
 
 impl Point {
-    pub fn settings(&self, k: usize) -> Settings {
+    pub fn settings(&self, k: usize) -> Settings<'static> {
         let surplus = self.surplus * (k as f32 / K as f32).max(1.0);
-        Settings { k, reach: self.reach, candidates: k.saturating_add(surplus.ceil() as usize) }
+        Settings {
+            k,
+            reach: self.reach,
+            candidates: k.saturating_add(surplus.ceil() as usize),
+            knobs: Knobs::default(),
+        }
     }
 
     /// The settings that lie `share` of the way to `next`, or beyond it. Nothing lies between a walk and a scan.
     fn towards(&self, next: &Self, share: f64) -> Self {
-        let Some((from, to)) = self.reach.zip(next.reach) else { return *next };
+        if self.reach.is_some() != next.reach.is_some() {
+            return *next;
+        }
         let linear = |from: f64, to: f64| from + share * (to - from);
         Self {
-            reach: Some(linear(from.into(), to.into()) as f32),
+            reach: self.reach.zip(next.reach).map(|(from, to)| linear(from.into(), to.into()) as f32),
             surplus: linear(self.surplus.into(), next.surplus.into()) as f32,
             work: linear(self.work, next.work),
             ..*next
@@ -73,14 +82,19 @@ pub(crate) struct Calibration {
 impl Calibration {
     /// For a scan of the original values, which needs no measuring.
     pub fn exact() -> Self {
-        let default = Point { reach: None, surplus: 0.0, work: 0.0, recall: 1.0, assured: 1.0 };
+        let default = Point { recall: 1.0, assured: 1.0, ceiling: 1.0, ..Point::default() };
         Self { points: vec![default], default, queries: 0, stored_error: 0.0 }
     }
 
     pub fn measure(cascade: &Cascade, rows: &dyn Rows, probes: &Probes, job: &Job) -> Result<Self> {
         let (points, default) = ladder::climb(cascade, rows, probes, job)?;
-        let stored_error = relative_error(rows, cascade.most_precise(), job);
+        let stored_error = relative_error(rows, &cascade.most_precise()?, job);
         Ok(Self { points, default, queries: probes.count(), stored_error })
+    }
+
+    /// The best recall that the stored rows allow.
+    pub fn ceiling(&self) -> f64 {
+        self.points.last().map_or(1.0, |last| last.ceiling.max(last.recall))
     }
 
     pub fn default_work(&self) -> Work {
@@ -97,9 +111,9 @@ impl Calibration {
     }
 
     /// The search that does `effort` times the default's work, or `None` if an exact one is no dearer.
-    pub fn at_effort(&self, effort: f64, scan_work: Work) -> Option<Point> {
+    pub fn at_effort(&self, effort: f64, exact_work: Work) -> Option<Point> {
         let work = effort * self.default.work;
-        if effort == 1.0 || (effort > 1.0 && work >= scan_work as f64) {
+        if effort == 1.0 || (effort > 1.0 && work >= exact_work as f64) {
             return Some(self.default).filter(|_| effort == 1.0);
         }
         let above = self

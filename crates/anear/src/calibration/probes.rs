@@ -26,6 +26,8 @@ pub(crate) struct Probes {
     near: Vec<Vec<Hit>>,
     /// Nearly every query is among its own copies, so they say nothing of how hard a walk must work.
     pub crowded: bool,
+    /// The share of true neighbours that the rows themselves give, if they are a stored copy.
+    pub fidelity: f64,
 }
 
 impl Probes {
@@ -38,8 +40,8 @@ impl Probes {
         let source = sample_queries.unwrap_or(rows);
         let drawn = source.sample(QUERIES, &mut job.random("probes"));
         let queries = Chosen { source, rows: &drawn }.to_matrix();
-        let near = scan::nearest(&Unencoded(rows, metric), &queries, DEPTH, job)?;
-        let probes = Self { metric, queries, hidden: Vec::new(), near, crowded: false };
+        let near = scan::nearest(&Unencoded(rows, metric), &queries, DEPTH, None, job)?;
+        let probes = Self { metric, queries, hidden: Vec::new(), near, crowded: false, fidelity: 1.0 };
         Ok(if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) })
     }
 
@@ -93,14 +95,34 @@ impl Probes {
         cascade.search_batch(&self.queries, settings, &self.hidden, job)
     }
 
-    /// Each query's recall, judged by the original `rows`.
-    pub fn recalls(&self, rows: &dyn Rows, found: &[Found], job: &Job) -> Result<Vec<f64>> {
-        let tasks = self.queries.rows().zip(&self.near).zip(found);
+    /// Each query's near rows, at the costs that the last stage of `cascade` gives them.
+    pub fn near_as_stored(&self, cascade: &Cascade, job: &Job) -> Result<Vec<Vec<Hit>>> {
+        let stored = cascade.most_precise()?;
+        job.map(
+            self.queries.rows().zip(&self.near),
+            || stored.stage().scorer(),
+            |scorer, (query, near)| {
+                scorer.prepare(query);
+                Ok(near.iter().map(|hit| Hit::new(hit.row(), scorer.cost(stored.place(hit.row())))).collect())
+            },
+        )
+    }
+
+    /// Each query's recall, judged by the original `rows`, and what it would be had the search also found
+    /// the [`near_as_stored`](Self::near_as_stored).
+    pub fn recalls(
+        &self,
+        rows: &dyn Rows,
+        found: &[Found],
+        stored_near: &[Vec<Hit>],
+        job: &Job,
+    ) -> Result<Vec<[f64; 2]>> {
+        let tasks = self.queries.rows().zip(&self.near).zip(found).zip(stored_near);
         job.map(
             tasks,
             || rows.buffer(),
-            |values, ((query, near), found)| {
-                let true_cost = |hit: &Hit| {
+            |values, (((query, near), found), stored_near)| {
+                let mut true_cost = |hit: &Hit| {
                     near.iter()
                         .find(|known| known.row() == hit.row())
                         .map(|known| known.cost())
@@ -109,7 +131,12 @@ impl Probes {
                             self.metric.cost(query, values)
                         })
                 };
-                Ok(recall(near, found.hits.iter().map(true_cost)))
+                let unfound =
+                    stored_near.iter().filter(|near| found.hits.iter().all(|hit| hit.row() != near.row()));
+                let mut all: Vec<Hit> = unfound.chain(&found.hits).copied().collect();
+                all.sort_unstable();
+                Ok([&found.hits, &all]
+                    .map(|hits| self.fidelity * recall(near, hits.iter().map(&mut true_cost))))
             },
         )
     }

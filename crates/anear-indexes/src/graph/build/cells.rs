@@ -55,7 +55,7 @@ pub(super) fn partition(sketch: &Sketch, members: &[u32], size: usize, job: &Job
             })?;
         Ok(labels.concat())
     };
-    let k_means = KMeans { clusters, rounds: 3, sample_per_cluster: 64, least_share: 0.3 };
+    let k_means = KMeans { clusters, rounds: 3, sample_per_cluster: 64, least_share: 0.3, spherical: false };
     let centroids = k_means.train(sketch, members, &assign, job)?;
     let groups = grouped(members, &assign(&centroids, members)?, clusters);
     let pieces = (0..)

@@ -7,8 +7,7 @@ use crate::graph::{Graph, NO_NODE};
 /// Gives each node that the entries do not reach an edge from a near one that they do, or else makes
 /// it an entry.
 pub(super) fn every_node(graph: &mut Graph, job: &Job) -> Result<()> {
-    let mut tree =
-        Tree { parents: vec![NO_NODE; graph.edges.slots.len() / graph.edges.degree], queue: Vec::new() };
+    let mut tree = Tree { parents: vec![NO_NODE; graph.edges.rows()], queue: Vec::new() };
     for &entry in &graph.entries {
         tree.grow(graph, entry, entry, job)?;
     }

@@ -3,16 +3,30 @@
 use anear_kernels::floats;
 use anear_kernels::products::{Rounded, four_dots};
 use anear_vectors::centre::Centre;
+use anear_vectors::encode::Encoded;
+use anear_vectors::scan::{RowScorer, Scored, Unencoded};
 use anear_vectors::sketch::Sketch;
 use anear_vectors::{Job, Metric, Result, Rows};
 
+use crate::graph::options::Compared;
 use crate::graph::prune::Distances;
 
-/// Sketches of `rows` whose distances rank neighbours as `metric` does.
-pub(super) fn sketch(rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Sketch> {
+/// Sketches of `rows` whose distances rank neighbours as `metric` does. If codes are to be `compared`, it also
+/// makes those, and the sketches are of what they decode to.
+pub(super) fn of(
+    rows: &dyn Rows,
+    metric: Metric,
+    compared: Option<&Compared>,
+    job: &Job,
+) -> Result<(Sketch, Option<Encoded>)> {
     let lifted = if metric == Metric::L2 { None } else { Lifted::of(rows, job)? };
     let rows = lifted.as_ref().map_or(rows, |lifted| lifted);
-    Sketch::of(rows, &Centre::of(rows, Metric::L2, job), job)
+    let codes = match compared {
+        Some(Compared::Codes(encoding)) => Some(Encoded::build(encoding, rows, Metric::L2, None, job)?),
+        _ => None,
+    };
+    let rows = codes.as_ref().map_or(rows, |codes| codes);
+    Ok((Sketch::of(rows, &Centre::of(rows, Metric::L2, job), job)?, codes))
 }
 
 /// Rows with one more value that makes them equally long, so that large products mean small distances.
@@ -59,17 +73,18 @@ impl Rows for Lifted<'_> {
     }
 }
 
-impl Distances for Sketch {
+impl<'a> Distances for &'a Sketch {
     /// With its squared length.
-    type Row<'a> = (Rounded<'a>, f32);
+    type Row = (Rounded<'a>, f32);
 
     #[inline]
-    fn row(&self, row: u32) -> Self::Row<'_> {
+    fn row(&self, row: u32) -> Self::Row {
         (self.get(row as usize), self.squared_length(row as usize))
     }
 
+    /// It is the same in both directions, to the last bit.
     #[inline]
-    fn four(&(row, own): &Self::Row<'_>, others: &[Self::Row<'_>; 4]) -> [f32; 4] {
+    fn four(&mut self, &(row, own): &Self::Row, others: &[Self::Row; 4]) -> [f32; 4] {
         let dots = four_dots(row, &others.map(|other| other.0));
         std::array::from_fn(|at| (own + others[at].1 - 2.0 * dots[at]).abs())
     }
@@ -77,5 +92,53 @@ impl Distances for Sketch {
     #[inline]
     fn will_compare(&self, row: u32) {
         self.prefetch(row as usize);
+    }
+}
+
+/// Distances from a row as it decodes to the codes of others.
+pub(super) struct ByCodes<'a> {
+    codes: &'a Encoded,
+    /// For a search's many distances from one row, and for pruning's few from each of many.
+    scorers: [(Box<dyn RowScorer + 'a>, Option<u32>); 2],
+    values: Vec<f32>,
+}
+
+impl<'a> ByCodes<'a> {
+    /// `decoded` reads the `codes`. A coarse code's scorer takes longer to prepare than a few rows to decode.
+    pub fn new(codes: &'a Encoded, decoded: &'a Unencoded) -> Self {
+        let few = if codes.scores_as_read() { codes.scorer() } else { decoded.scorer() };
+        Self { codes, scorers: [(codes.scorer(), None), (few, None)], values: codes.buffer() }
+    }
+
+    fn gather(&mut self, scorer: usize, node: u32, others: &[u32], distances: &mut [f32]) {
+        let (scorer, prepared) = &mut self.scorers[scorer];
+        if prepared.replace(node) != Some(node) {
+            self.codes.read(node as usize, &mut self.values);
+            scorer.prepare(&self.values);
+        }
+        scorer.gather(others, f32::INFINITY, distances);
+        distances.iter_mut().for_each(|distance| *distance = distance.abs());
+    }
+}
+
+impl Distances for ByCodes<'_> {
+    type Row = u32;
+
+    fn row(&self, row: u32) -> u32 {
+        row
+    }
+
+    fn four(&mut self, &row: &u32, others: &[u32; 4]) -> [f32; 4] {
+        let mut distances = [0.0; 4];
+        self.gather(1, row, others, &mut distances);
+        distances
+    }
+
+    fn will_compare(&self, row: u32) {
+        self.codes.prefetch(row as usize);
+    }
+
+    fn measure(&mut self, node: u32, others: &[u32], distances: &mut [f32]) {
+        self.gather(0, node, others, distances);
     }
 }

@@ -7,21 +7,48 @@ use super::nearest::{Finder, Scratch};
 use crate::graph::prune::Pruner;
 use crate::graph::{Edges, NO_NODE, records_of};
 
-/// The passes of pruning. Later ones fill the slots that earlier ones left, with ever less distinct edges.
-const TOLERANCES: [f32; 6] = [1.0, 1.05, 1.1, 1.25, 1.6, f32::INFINITY];
 const CANDIDATES_PER_EDGE: usize = 2;
 /// A hub prunes only the nearest of the nodes that point at it.
 const MOST_CANDIDATES_PER_EDGE: usize = 8;
 const NODES_PER_TASK: usize = 256;
 
+/// What kind of graph a structure wants.
+#[derive(Clone, Copy)]
+pub(crate) struct Wiring {
+    /// The most edges that a node may have.
+    pub degree: usize,
+    /// How many of them an inserted node chooses itself. Each level has this many times the nodes of the next.
+    pub per_node: usize,
+    /// The passes of pruning. Later ones fill the slots that earlier ones left, with ever less distinct edges.
+    pub tolerances: &'static [f32],
+    pub has_levels: bool,
+}
+
+/// The squared distance to the tenth of a node's `near` rows, which come nearest first.
+pub(super) fn spacing(near: &[Hit]) -> f32 {
+    near.get(9).or(near.last()).map_or(f32::INFINITY, |hit| hit.cost())
+}
+
 /// Each row's edges to its near neighbours, with their lengths.
 pub(super) struct Forward {
-    edges: Vec<Hit>,
+    pub edges: Vec<Hit>,
     degree: usize,
     pub spacings: Vec<f32>,
 }
 
 impl Forward {
+    pub fn none(rows: usize, degree: usize) -> Self {
+        Self {
+            edges: vec![Hit::new(NO_NODE, 0.0); rows * degree],
+            degree,
+            spacings: vec![f32::INFINITY; rows],
+        }
+    }
+
+    pub fn prefetch(&self, node: u32) {
+        anear_kernels::prefetch(&self.edges[node as usize * self.degree..][..self.degree]);
+    }
+
     pub fn rows(&self) -> usize {
         self.spacings.len()
     }
@@ -43,34 +70,38 @@ pub(super) fn to_nearest(
     sketch: &Sketch,
     finder: Finder,
     nodes: &[u32],
-    degree: usize,
+    &Wiring { degree, tolerances, .. }: &Wiring,
     job: &Job,
 ) -> Result<Forward> {
     let candidates = CANDIDATES_PER_EDGE * degree;
-    let (mut edges, block) =
-        (vec![Hit::new(NO_NODE, 0.0); sketch.count() * degree], finder.block_rows(nodes.len()));
-    let mut lists = records_of(&mut edges, degree, nodes);
+    let (mut forward, block) = (Forward::none(sketch.count(), degree), finder.block_rows(nodes.len()));
+    let mut lists = records_of(&mut forward.edges, degree, nodes);
     let start = || (Scratch::default(), Pruner::new(sketch));
     let tasks = nodes.chunks(block).zip(lists.chunks_mut(block));
     let found = job.map(tasks, start, |(scratch, pruner), (nodes, lists)| {
         let mut spacings = Vec::with_capacity(nodes.len());
         finder.for_each(nodes, candidates, scratch, |at, near| {
-            let kept = pruner.prune(near, degree, &TOLERANCES);
+            let kept = pruner.prune(near, degree, tolerances);
             lists[at].1[..kept.len()].copy_from_slice(kept);
-            spacings.push(near.get(9).or(near.last()).map_or(0.0, |hit| hit.cost()));
+            spacings.push(spacing(near));
         });
         Ok(spacings)
     })?;
-    let mut spacings = vec![0.0; sketch.count()];
     nodes
         .iter()
         .zip(found.into_iter().flatten())
-        .for_each(|(&node, spacing)| spacings[node as usize] = spacing);
-    Ok(Forward { edges, degree, spacings })
+        .for_each(|(&node, spacing)| forward.spacings[node as usize] = spacing);
+    Ok(forward)
 }
 
 /// Prunes each node's forward edges together with those that point at it.
-pub(super) fn both_ways(sketch: &Sketch, forward: &Forward, nodes: &[u32], job: &Job) -> Result<Edges> {
+pub(super) fn both_ways(
+    sketch: &Sketch,
+    forward: &Forward,
+    nodes: &[u32],
+    tolerances: &[f32],
+    job: &Job,
+) -> Result<Edges> {
     let (backward, degree) = (Backward::of(forward, job)?, forward.degree);
     let mut edges = Edges::none(sketch.count(), degree);
     let mut lists = records_of(&mut edges.slots, degree, nodes);
@@ -86,7 +117,7 @@ pub(super) fn both_ways(sketch: &Sketch, forward: &Forward, nodes: &[u32], job: 
                 near.dedup();
                 near.truncate(MOST_CANDIDATES_PER_EDGE * degree);
                 list.iter_mut()
-                    .zip(pruner.prune(near, degree, &TOLERANCES))
+                    .zip(pruner.prune(near, degree, tolerances))
                     .for_each(|(slot, hit)| *slot = hit.row());
             }
             Ok(())

@@ -1,40 +1,91 @@
-//! Construction by products: each row is compared with the cells nearest to it.
+//! Finding a graph's edges, by products or by insertion.
 //!
-//! There are no locks, so the result is the same at any thread count. And unlike a search of the graph
-//! so far, a comparison with whole cells finds the neighbours that no short path leads to yet.
+//! By products, each row is compared with the cells nearest to it. Unlike a search of the graph so far, that
+//! finds the neighbours that no short path leads to yet. Neither way takes locks, so each gives the same
+//! graph at any thread count. Both set copies aside first, and make sure afterwards that every node is reached.
 
 mod cells;
 mod collapse;
 mod connect;
 mod geometry;
+mod insertion;
 mod islands;
 mod link;
 mod nearest;
 
-use anear_vectors::encode::Encoded;
-use anear_vectors::{Job, Result, Rows};
+use anear_vectors::scan::Unencoded;
+use anear_vectors::{Job, Metric, Result};
 
+use self::cells::Cells;
+use self::geometry::ByCodes;
+use self::insertion::Growing;
+use self::link::Forward;
+pub(crate) use self::link::Wiring;
 use self::nearest::Finder;
-use super::Graph;
-use super::twins::Twins;
+use super::levels::Levels;
+use super::options::GraphOptions;
+use super::prune::Distances;
+use super::{Edges, Graph};
+use crate::Source;
 
-/// More entries shorten a walk by less than it costs to score them.
+/// Without levels, more entries shorten a walk by less than it costs to score them.
 const ENTRIES: usize = 128;
+/// The beam that finds the levels' edges, where the ground's come from products.
+const LEVEL_BEAM: usize = 48;
 
-/// Links `rows`, which are also `stored`, with at most `degree` edges each.
-pub(crate) fn by_products(rows: &dyn Rows, stored: &Encoded, degree: usize, job: &Job) -> Result<Graph> {
-    let clustering = job.step("clustering");
-    let sketch = geometry::sketch(rows, stored.metric(), &clustering)?;
+/// Links the rows as the resolved `options` say.
+pub(crate) fn graph(source: &Source, options: &GraphOptions, wiring: &Wiring, job: &Job) -> Result<Graph> {
+    let (clustering, linking, rows) = (job.step("clustering"), job.step("linking"), source.rows.count());
+    let (sketch, codes) = geometry::of(source.rows, source.metric, options.build.as_ref(), &clustering)?;
     let (partition, twins) = collapse::into_cells(&sketch, &clustering)?;
-    let finder = Finder::new(&sketch, partition, &clustering)?;
-    let (nodes, mut entries) = (finder.cells().members(), finder.cells().representatives(&sketch, ENTRIES));
-    let forward = link::to_nearest(&sketch, finder, &nodes, degree, &job.step("linking"))?;
+    let start = |cells: &Cells| {
+        (cells.members(), cells.representatives(&sketch, if wiring.has_levels { 0 } else { ENTRIES }))
+    };
+    let (nodes, mut entries);
+    let (forward, edges, mut levels, first) = if let Some(beam) = options.ef_construction {
+        (nodes, entries) = start(&Cells::new(partition, &sketch, &clustering)?);
+        let beam = Some(beam.max(wiring.per_node));
+        match &codes {
+            None => insert(|| &sketch, (&nodes, rows), wiring, beam, &linking)?,
+            Some(codes) => {
+                let decoded = Unencoded(codes, Metric::L2);
+                insert(|| ByCodes::new(codes, &decoded), (&nodes, rows), wiring, beam, &linking)?
+            }
+        }
+    } else {
+        let finder = Finder::new(&sketch, partition, &clustering)?;
+        (nodes, entries) = start(finder.cells());
+        let forward = link::to_nearest(&sketch, finder, &nodes, wiring, &linking)?;
+        let edges = link::both_ways(&sketch, &forward, &nodes, wiring.tolerances, &job.step("pruning"))?;
+        let upper = wiring
+            .has_levels
+            .then(|| insert(|| &sketch, (&nodes, rows), wiring, None, &job.step("adding levels")));
+        let (levels, first) =
+            upper.transpose()?.map_or((Levels::none(), 0), |(_, _, levels, first)| (levels, first));
+        (forward, edges, levels, first)
+    };
+    if wiring.has_levels {
+        entries.push(first);
+    } else {
+        levels = Levels::none();
+    }
     islands::add_entries(&forward, &nodes, &mut entries, &job.step("connecting"))?;
-    let edges = link::both_ways(&sketch, &forward, &nodes, &job.step("pruning"))?;
-    let mut graph =
-        Graph { edges, entries, nodes, spacings: forward.spacings, twins: Twins::new(twins, stored) };
+    let mut graph = Graph { edges, entries, levels, nodes, twins };
     connect::every_node(&mut graph, &job.step("connecting"))?;
     Ok(graph)
+}
+
+/// The edges with and without their lengths, the levels, and the first node. With no `beam`, only levels are made.
+fn insert<D: Distances + Send>(
+    distances: impl Fn() -> D + Sync,
+    nodes: (&[u32], usize),
+    wiring: &Wiring,
+    beam: Option<usize>,
+    job: &Job,
+) -> Result<(Forward, Edges, Levels, u32)> {
+    let graph = Growing::grow(distances, nodes, wiring, beam.unwrap_or(LEVEL_BEAM), beam.is_some(), job)?;
+    let first = graph.first();
+    Ok((graph.forward, graph.edges, graph.levels, first))
 }
 
 #[cfg(test)]
@@ -42,10 +93,11 @@ mod tests {
     use std::collections::BTreeSet;
 
     use anear_kernels::matrix::Matrix;
-    use anear_vectors::Metric;
+    use anear_vectors::words;
     use rand::RngExt;
 
     use super::*;
+    use crate::graph::options::Method;
 
     #[test]
     fn every_node_is_reached_from_the_entries() {
@@ -56,17 +108,25 @@ mod tests {
         let near =
             |row: usize, column| centres.values[row / size * 24 + column] + random.random_range(-0.1..0.1);
         let rows = Matrix::from_fn(clusters * size, 24, near);
-        let stored = Encoded::build(&"f32".parse().unwrap(), &rows, Metric::L2, None, &job).unwrap();
-        let graph = by_products(&rows, &stored, 3, &job).unwrap();
+        let source =
+            Source { rows: &rows, metric: Metric::L2, encoding: &"f32".parse().unwrap(), previous: None };
+        for (word, has_levels) in
+            [("any(edges=products)", false), ("any(edges=insertion,ef_construction=9)", true)]
+        {
+            let options =
+                GraphOptions::read(&mut words::parse(word).unwrap()[0][0], Method::Products).unwrap();
+            let wiring = Wiring { degree: 4, per_node: 2, tolerances: &[1.0, 1.2], has_levels };
+            let graph = graph(&source, &options, &wiring, &job).unwrap();
 
-        let (mut reached, mut waiting) = (BTreeSet::new(), graph.entries.clone());
-        while let Some(node) = waiting.pop() {
-            if reached.insert(node) {
-                assert!(!graph.edges.of(node).contains(&node));
-                waiting.extend(graph.edges.of(node));
+            let (mut reached, mut waiting) = (BTreeSet::new(), graph.entries.clone());
+            while let Some(node) = waiting.pop() {
+                if reached.insert(node) {
+                    assert!(!graph.edges.of(node).contains(&node));
+                    waiting.extend(graph.edges.of(node));
+                }
             }
+            assert_eq!(reached.len(), clusters * size);
+            assert!(graph.entries.len() <= 2 * clusters);
         }
-        assert_eq!(reached.len(), clusters * size);
-        assert!(graph.entries.len() <= 2 * clusters);
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct Scratch {
     tile: Tile,
     tops: Vec<Top>,
     near: Vec<Hit>,
+    others: Vec<u32>,
+    distances: Vec<f32>,
 }
 
 impl<'a> Finder<'a> {
@@ -58,16 +60,19 @@ impl<'a> Finder<'a> {
         scratch: &mut Scratch,
         mut found: impl FnMut(usize, &[Hit]),
     ) {
-        let Scratch { tile, tops, near } = scratch;
+        let Scratch { tile, tops, near, others, distances } = scratch;
         // The row finds itself too, and short sketches rank only roughly.
         let keep = 1 + if self.short.is_some() { count * 3 / 2 } else { count };
         tops.resize(nodes.len(), Top::new(1));
         tops.iter_mut().for_each(|top| top.reset(keep));
         self.cells.search((self.whole, self.compared()), nodes, self.budget, tops, tile);
         for (at, (&node, top)) in nodes.iter().zip(tops).enumerate() {
+            others.clear();
+            others.extend(top.unsorted().iter().map(|hit| hit.row()).filter(|&other| other != node));
+            distances.resize(others.len(), 0.0);
+            { self.whole }.measure(node, others, distances);
             near.clear();
-            near.extend(top.unsorted().iter().filter(|hit| hit.row() != node));
-            self.whole.measure(node, near);
+            near.extend(others.iter().zip(&*distances).map(|(&other, &distance)| Hit::new(other, distance)));
             near.sort_unstable();
             found(at, &near[..count.min(near.len())]);
         }

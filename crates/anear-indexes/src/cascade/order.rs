@@ -1,0 +1,118 @@
+//! Between users' rows and the places at which a structure keeps them.
+
+use anear_vectors::encode::Encoded;
+use anear_vectors::store::{Bytes, Sections};
+use anear_vectors::{Error, Hit, Result, Rows, ensure};
+
+/// The row at each place, or nothing if the two are the same.
+pub(super) struct Order(Bytes);
+
+impl Order {
+    pub fn new(rows: Option<&[u32]>) -> Self {
+        Self(Bytes::copy_of(rows.unwrap_or_default()))
+    }
+
+    pub fn load(sections: &Sections, count: usize) -> Result<Self> {
+        let rows = sections.records("order", size_of::<u32>())?;
+        ensure!(
+            rows.is_empty() || rows.len() / 4 == count,
+            Format,
+            "the order of the rows has a wrong length"
+        );
+        Ok(Self(rows))
+    }
+
+    pub fn save(&self) -> Sections {
+        Sections::default().with("order", self.0.clone())
+    }
+
+    /// Turns sorted hits on places into sorted hits on rows.
+    #[inline]
+    pub fn to_rows(&self, hits: &mut [Hit]) -> Result<()> {
+        let rows = self.as_slice();
+        if !rows.is_empty() {
+            for hit in &mut *hits {
+                let row = rows.get(hit.row() as usize).filter(|&&row| (row as usize) < rows.len());
+                *hit = Hit::new(*row.ok_or_else(damaged)?, hit.cost());
+            }
+            hits.sort_unstable();
+        }
+        Ok(())
+    }
+
+    /// The row at each of `count` places.
+    pub fn rows(&self, count: usize) -> Result<Vec<u32>> {
+        Ok(if self.places()?.is_empty() { (0..count as u32).collect() } else { self.as_slice().to_vec() })
+    }
+
+    pub fn places(&self) -> Result<Places> {
+        let mut places = vec![u32::MAX; self.as_slice().len()];
+        for (place, &row) in (0..).zip(self.as_slice()) {
+            *places.get_mut(row as usize).filter(|place| **place == u32::MAX).ok_or_else(damaged)? = place;
+        }
+        Ok(Places(places))
+    }
+
+    #[inline]
+    fn as_slice(&self) -> &[u32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+fn damaged() -> Error {
+    Error::Format("the order of the rows does not name each of them once".into())
+}
+
+/// The inverse of an [`Order`].
+#[derive(Default)]
+pub(super) struct Places(Vec<u32>);
+
+impl Places {
+    pub fn of(&self, row: u32) -> u32 {
+        self.0.get(row as usize).copied().unwrap_or(row)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// A stage's rows, under the numbers that users know.
+pub struct InRowOrder<'a> {
+    stage: &'a Encoded,
+    places: Places,
+}
+
+impl<'a> InRowOrder<'a> {
+    pub(super) fn new(stage: &'a Encoded, order: &Order) -> Result<Self> {
+        Ok(Self { stage, places: order.places()? })
+    }
+
+    /// The stage itself.
+    pub fn stage(&self) -> &'a Encoded {
+        self.stage
+    }
+
+    /// Where the stage keeps `row`.
+    pub fn place(&self, row: u32) -> usize {
+        self.places.of(row) as usize
+    }
+}
+
+impl Rows for InRowOrder<'_> {
+    fn count(&self) -> usize {
+        self.stage.count()
+    }
+
+    fn dimension(&self) -> usize {
+        self.stage.dimension()
+    }
+
+    fn read(&self, row: usize, out: &mut [f32]) {
+        self.stage.read(self.place(row as u32), out);
+    }
+
+    fn prefetch(&self, row: usize) {
+        self.stage.prefetch(self.place(row as u32));
+    }
+}

@@ -1,0 +1,105 @@
+//! The best nodes that a walk has scored, and the rule by which it stops.
+
+use anear_kernels::keys::key_of;
+use anear_vectors::{Hit, Knob, Values};
+
+use crate::{Dial, Request};
+
+const SLACK: Knob = Knob { name: "slack", values: Values::From(-1.0) };
+pub(crate) const EF: Knob = Knob { name: "ef", values: Values::Count };
+pub(crate) const DIAL: Dial = Dial { knob: SLACK, least: -0.2, least_default: 0.0, step: 0.06, ample: 0.1 };
+
+/// Slack is calibrated for ten neighbours, and a walk for fewer would stop too early.
+const LEAST_WIDTH: usize = 10;
+/// Slack beyond this fades as a walk goes on, since a long walk finds ever less per hop. The firm part is
+/// what makes a query that is unlike the rows work harder.
+const FIRM_SLACK: f32 = 0.1;
+const HOPS_PER_FADING: usize = 16;
+
+/// A walk ends when no node is within `slack` of the `width`-th best, as a share of that one's distance.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stop {
+    pub width: usize,
+    pub slack: f32,
+    /// How many of the best nodes to keep: at least `width`.
+    pub keep: usize,
+}
+
+impl Stop {
+    /// For a search that keeps `keep` hits. An `ef` without a `slack` is a plain beam search.
+    pub fn of(request: &Request, keep: usize) -> Self {
+        let ef = request.knobs.get(EF).map(|ef| ef as usize);
+        let slack = if ef.is_some() && request.knobs.get(SLACK).is_none() { 0.0 } else { request.reach };
+        let width = request.k.max(ef.unwrap_or(LEAST_WIDTH));
+        Self { width, slack, keep: width.max(keep) }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Beam {
+    best: Vec<Hit>,
+    stop: Stop,
+    slack: f32,
+    /// The cost of a perfect match, from which distances are measured.
+    floor: f32,
+    limit: f32,
+}
+
+impl Beam {
+    pub fn begin(&mut self, stop: Stop) {
+        self.best.clear();
+        (self.stop, self.slack, self.floor, self.limit) = (stop, stop.slack, f32::INFINITY, f32::INFINITY);
+    }
+
+    /// Best first.
+    pub fn best(&self) -> &[Hit] {
+        &self.best
+    }
+
+    /// Only nodes that cost less than this are worth expanding.
+    #[inline]
+    pub fn limit(&self) -> f32 {
+        self.limit
+    }
+
+    /// The [`limit`](Self::limit) as a key.
+    #[inline]
+    pub fn key_limit(&self) -> i32 {
+        key_of(self.limit)
+    }
+
+    /// A node that costs more than this is worth neither expanding nor keeping.
+    #[inline]
+    pub fn cutoff(&self) -> f32 {
+        self.best.get(self.stop.keep - 1).map_or(f32::INFINITY, |worst| worst.cost().max(self.limit))
+    }
+
+    /// Notes a node's cost. `floor` is the least that a vector of its length can cost.
+    #[inline]
+    pub fn record(&mut self, hit: Hit, floor: f32) {
+        if self.best.len() == self.stop.keep && self.best.pop_if(|worst| hit < *worst).is_none() {
+            return;
+        }
+        self.best.insert(self.best.partition_point(|better| *better < hit), hit);
+        self.floor = self.floor.min(floor);
+        self.update_limit();
+    }
+
+    /// To be called before each hop, with the number of those before it.
+    #[inline]
+    pub fn hop(&mut self, hops: usize) {
+        if hops.is_multiple_of(HOPS_PER_FADING) {
+            let Stop { width, slack, .. } = self.stop;
+            let fading = (1.0 + hops as f32 / (2.0 * width as f32)).sqrt();
+            self.slack = slack.min(FIRM_SLACK) + (slack - FIRM_SLACK).max(0.0) / fading;
+            self.update_limit();
+        }
+    }
+
+    #[inline]
+    fn update_limit(&mut self) {
+        if let Some(last) = self.best.get(self.stop.width - 1) {
+            self.limit = last.cost() + self.slack * (last.cost() - self.floor).abs();
+        }
+    }
+}

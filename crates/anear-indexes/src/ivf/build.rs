@@ -1,0 +1,108 @@
+//! Clustering the rows, and indexing the centroids.
+
+use std::sync::Arc;
+
+use anear_kernels::matrix::Matrix;
+use anear_vectors::encode::Encoded;
+use anear_vectors::kmeans::{self, Clustering, KMeans};
+use anear_vectors::scan::{self, Unencoded};
+use anear_vectors::{Chosen, Job, Metric, Result, Rows, Runs};
+
+use super::search::routing;
+use super::{Ivf, IvfRecipe};
+use crate::spec::Route;
+use crate::{Built, Cascade, Previous, Source, Spec};
+
+/// By default there are this many lists for each square root of the rows.
+const LISTS_PER_ROOT: f64 = 4.0;
+const SAMPLE_PER_LIST: usize = 64;
+/// Up to this many centroids are scanned by default.
+const MOST_SCANNED: usize = 512;
+/// Beyond this many, rows find their centroid through the router and not by products with all.
+const MOST_COMPARED: usize = 16_384;
+/// Centroids are stored in bytes if that finds the nearest for this share of some rows.
+const BYTES_SUFFICE: f64 = 0.9;
+const TRIAL_ROWS: usize = 256;
+
+pub(super) fn build(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Built> {
+    let (rows, metric) = (source.rows, source.metric);
+    let kept = source.previous.and_then(|previous| keep(recipe, previous, source, job));
+    let (groups, router) = kept.unwrap_or_else(|| cluster(recipe, source, &job.step("clustering")))?;
+    let ends: Vec<u32> = groups
+        .iter()
+        .scan(0, |end, group| {
+            *end += group.len() as u32;
+            Some(*end)
+        })
+        .collect();
+    let order = groups.concat();
+    let stored =
+        Encoded::in_clusters(source.encoding, &Chosen { source: rows, rows: &order }, metric, &ends, job)?;
+    let ivf = Ivf { stored: stored.for_scans(job)?, lists: Runs::new(&ends), router };
+    Ok(Built { structure: Arc::new(ivf), order: Some(order) })
+}
+
+type Partition = (Vec<Vec<u32>>, Arc<Cascade>);
+
+/// The clusters of an earlier `ivf`, unless the recipe asks for another number of them.
+fn keep(recipe: &IvfRecipe, previous: Previous, source: &Source, job: &Job) -> Option<Result<Partition>> {
+    let ivf = previous.structure::<Ivf>()?;
+    let fits = recipe.lists.is_none_or(|lists| lists.min(source.rows.count()) == ivf.lists.count());
+    fits.then(|| {
+        let router = match &recipe.route {
+            None => ivf.router.clone(),
+            Some(route) => Arc::new(router(route, &ivf.router.most_precise()?, source, job)?),
+        };
+        Ok((ivf.lists.iter().map(|run| previous.order[run].to_vec()).collect(), router))
+    })
+}
+
+fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> {
+    let rows = source.rows;
+    let usual =
+        (LISTS_PER_ROOT * (rows.count() as f64).sqrt()).min(rows.count() as f64 / 64.0).ceil() as usize;
+    let lists = recipe.lists.unwrap_or(usual).min(rows.count());
+    let route = recipe
+        .route
+        .clone()
+        .map_or_else(|| if lists > MOST_SCANNED { "fused" } else { "flat" }.parse(), Ok)?;
+    // The longest centroid would take every row by inner product, so rows always go by distance.
+    let (by_distance, by_scan) =
+        (Source { metric: Metric::L2, ..*source }, kmeans::by_scan(rows, Metric::L2, job));
+    let assign = |centroids: &Matrix, members: &[u32]| {
+        if lists <= MOST_COMPARED {
+            return by_scan(centroids, members);
+        }
+        let router = router(&route, centroids, &by_distance, job)?;
+        let found =
+            router.search_batch(&Chosen { source: rows, rows: members }, &routing(&router, 1), &[], job)?;
+        Ok(found.iter().map(|found| found.hits.first().map_or(0, |hit| hit.row())).collect())
+    };
+    let spherical = source.metric == Metric::Cosine;
+    let k_means =
+        KMeans { sample_per_cluster: SAMPLE_PER_LIST, least_share: 0.1, spherical, ..KMeans::new(lists) };
+    let Clustering { centroids, groups } = k_means.cluster(rows, &assign, job)?;
+    Ok((groups, Arc::new(router(&route, &centroids, source, job)?)))
+}
+
+fn router(route: &Route, centroids: &dyn Rows, source: &Source, job: &Job) -> Result<Cascade> {
+    let spec = match route {
+        Route::Whole(spec) => spec.clone(),
+        Route::Structure(structure) => {
+            let first = if bytes_suffice(centroids, source, job)? { "i8" } else { "f32" }.parse()?;
+            Spec { structure: structure.clone(), first, rescoring: Vec::new() }
+        }
+    };
+    Cascade::build(&spec, centroids, source.metric, None, job)
+}
+
+fn bytes_suffice(centroids: &dyn Rows, source: &Source, job: &Job) -> Result<bool> {
+    let drawn = source.rows.sample(TRIAL_ROWS, &mut job.random("router"));
+    let (queries, metric) = (Chosen { source: source.rows, rows: &drawn }, source.metric);
+    let bytes = Encoded::build(&"i8".parse()?, centroids, metric, None, job)?;
+    let rough = scan::nearest(&bytes, &queries, 1, None, job)?;
+    let exact = scan::nearest(&Unencoded(centroids, metric), &queries, 1, None, job)?;
+    let same =
+        rough.concat().into_iter().zip(exact.concat()).filter(|(rough, exact)| rough.row() == exact.row());
+    Ok(same.count() as f64 >= BYTES_SUFFICE * drawn.len() as f64)
+}

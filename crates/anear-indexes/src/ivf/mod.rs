@@ -1,0 +1,91 @@
+//! `ivf`: rows in clusters, of which a search scans those whose centroids are nearest.
+//!
+//! The centroids are the rows of a cascade of their own, so any structure routes, `ivf` included.
+
+mod build;
+mod search;
+
+use std::fmt;
+use std::sync::Arc;
+
+use anear_vectors::encode::Encoded;
+use anear_vectors::store::Sections;
+use anear_vectors::words::{self, Word, option};
+use anear_vectors::{Error, Job, Knob, MAX_ROWS, Result, Rows, Runs, Values};
+
+use crate::spec::Route;
+use crate::{Built, Cascade, Dial, Searcher, Source, Structure, StructureRecipe};
+
+const NPROBE: Knob = Knob { name: "nprobe", values: Values::Count };
+
+#[derive(Clone)]
+pub(crate) struct IvfRecipe {
+    lists: Option<usize>,
+    route: Option<Route>,
+}
+
+impl IvfRecipe {
+    pub fn read(word: &mut Word) -> Result<Self> {
+        let lists = word.number("lists", 1..=MAX_ROWS, 1)?;
+        Ok(Self { lists, route: word.nested("route")?.as_deref().map(Route::from_stages).transpose()? })
+    }
+}
+
+impl fmt::Display for IvfRecipe {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        words::print(formatter, "ivf", &[option("lists", self.lists), option("route", self.route.as_ref())])
+    }
+}
+
+impl StructureRecipe for IvfRecipe {
+    fn build(&self, source: &Source, job: &Job) -> Result<Built> {
+        build::build(self, source, job)
+    }
+
+    fn load(&self, sections: &Sections, stored: Encoded) -> Result<Arc<dyn Structure>> {
+        let Some(Route::Whole(route)) = &self.route else {
+            return Err(Error::Format("the saved spec lacks ivf's route".into()));
+        };
+        let lists = Runs::load(sections, stored.count())?;
+        let router = Cascade::load(
+            route,
+            &sections.folder("router"),
+            (lists.count(), stored.dimension(), stored.metric()),
+        )?;
+        Ok(Arc::new(Ivf { stored, lists, router: Arc::new(router) }))
+    }
+
+    fn has_centroids(&self) -> bool {
+        true
+    }
+}
+
+struct Ivf {
+    stored: Encoded,
+    lists: Runs,
+    router: Arc<Cascade>,
+}
+
+impl Structure for Ivf {
+    fn recipe(&self) -> Arc<dyn StructureRecipe> {
+        Arc::new(IvfRecipe { lists: Some(self.lists.count()), route: Some(Route::Whole(self.router.spec())) })
+    }
+
+    fn stored(&self) -> &Encoded {
+        &self.stored
+    }
+
+    fn dial(&self) -> Option<Dial> {
+        let ample = 2.0 * (self.lists.count() as f32).sqrt();
+        // A row near a border may have been put in the list that its router ranks second.
+        Some(Dial { knob: NPROBE, least: 1.0, least_default: 2.0, step: 1.0, ample })
+    }
+
+    fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {
+        Box::new(search::IvfSearcher::new(self))
+    }
+
+    fn save(&self) -> Sections {
+        self.lists.save_in(Sections::default()).with_folder("router", self.router.save())
+    }
+}

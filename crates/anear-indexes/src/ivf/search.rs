@@ -1,0 +1,69 @@
+//! One query's scan of the nearest lists.
+
+use std::sync::Arc;
+
+use anear_vectors::scan::RowScorer;
+use anear_vectors::{Job, Knobs, Result, Top};
+
+use super::{Ivf, NPROBE};
+use crate::{Cascade, Outcome, Request, Searcher, Settings, Work};
+
+/// Probes are calibrated for this many neighbours. More lie in more lists.
+const USUAL_K: f32 = 10.0;
+/// What turning to another list costs.
+const LIST_OVERHEAD: Work = 2048;
+
+/// Settings that find nearly all of the `lists` nearest centroids.
+pub(super) fn routing(router: &Cascade, lists: usize) -> Settings<'static> {
+    let reach = router.dial().map(|dial| dial.ample);
+    Settings { k: lists, reach, candidates: 4 * lists.max(8), knobs: Knobs::default() }
+}
+
+pub(super) struct IvfSearcher {
+    ivf: Arc<Ivf>,
+    scorer: Box<dyn RowScorer>,
+    with_hidden: Top,
+}
+
+impl IvfSearcher {
+    pub fn new(ivf: Arc<Ivf>) -> Self {
+        Self { scorer: ivf.stored.scorer(), ivf, with_hidden: Top::new(1) }
+    }
+}
+
+impl Searcher for IvfSearcher {
+    fn search(&mut self, query: &[f32], request: &Request, top: &mut Top) -> Result<Outcome> {
+        let (Ivf { stored, lists, router }, hidden) = (&*self.ivf, request.hidden);
+        let more = if request.knobs.get(NPROBE).is_some() {
+            1.0
+        } else {
+            (request.k as f32 / USUAL_K).sqrt().max(1.0)
+        };
+        let (mut probes, mut work) = (((more * request.reach).round() as usize).clamp(1, lists.count()), 0);
+        let (nearest, rows) = loop {
+            let found = router.search(query, &routing(router, probes), &Job::default().alone())?;
+            let rows: usize = found.hits.iter().map(|hit| lists.get(hit.row() as usize).len()).sum();
+            work += found.work;
+            if rows >= request.k + hidden.len() || probes == lists.count() {
+                break (found.hits, rows);
+            }
+            probes = lists.count().min(2 * probes);
+        };
+
+        let mut runs = nearest.iter().map(|hit| lists.get(hit.row() as usize)).peekable();
+        runs.peek().inspect(|first| self.scorer.will_scan(first.start));
+        self.scorer.hasten(request.knobs);
+        self.scorer.prepare(query);
+        self.with_hidden.reset(top.keep() + hidden.len());
+        let gathered = if hidden.is_empty() { &mut *top } else { &mut self.with_hidden };
+        while let Some(run) = runs.next() {
+            runs.peek().inspect(|next| self.scorer.will_scan(next.start));
+            self.scorer.scan(run, gathered);
+        }
+        for hit in self.with_hidden.unsorted().iter().filter(|hit| !hidden.contains(&hit.row())) {
+            top.offer(hit.row(), hit.cost());
+        }
+        work += (rows * stored.scan_work(true)) as Work + nearest.len() as Work * LIST_OVERHEAD;
+        Ok(Outcome { work, answered: true })
+    }
+}

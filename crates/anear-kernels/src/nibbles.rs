@@ -1,0 +1,167 @@
+//! FastScan: sums of lookups in tables of 16 entries, for 32 rows at once.
+//!
+//! A block holds the first byte of each of its rows' codes, then the second, and so on. Two floats for each
+//! row may follow: all the steps, then all the biases.
+
+use std::ops::Range;
+
+use fearless_simd::{f32x8, prelude::*, u8x32, u16x16};
+
+use crate::integers::nearest;
+use crate::isa::Isa;
+use crate::prefetch;
+
+/// How many rows a block holds.
+pub const BLOCK_ROWS: usize = 32;
+
+/// Entries take 7 bits, so that a byte's two lookups add within a byte, and 256 such sums within 16 bits.
+const LARGEST_ENTRY: f32 = 127.0;
+const LINES_PER_SUM: usize = 256;
+const LOOKAHEAD_BYTES: usize = 1536;
+
+/// Where a row's byte lies in a line. Even bytes hold the first 16 rows, so that splitting 16-bit lanes puts
+/// the sums in order.
+#[inline(always)]
+pub fn byte_of(slot: usize) -> usize {
+    slot % 16 * 2 + slot / 16
+}
+
+/// What a row's cost has besides its lookups.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Terms<'a> {
+    /// Shared by all rows.
+    pub base: f32,
+    /// One for each row, in whole blocks; or none.
+    pub offsets: &'a [f32],
+    /// If blocks end in steps and biases, the cost gains `pull * bias`, and the step multiplies the lookups.
+    pub pull: Option<f32>,
+    /// Added to the lookups.
+    pub shift: f32,
+}
+
+/// A query's tables: one for the low half of each byte of a code, and one for the high half.
+#[derive(Debug, Default)]
+pub struct Tables {
+    pairs: Vec<[[u8; 16]; 2]>,
+    step: f32,
+    least: f32,
+}
+
+impl Tables {
+    /// Takes an even number of `tables`, each entry to within 1/254 of the widest table's range.
+    pub fn round(&mut self, tables: &[[f32; 16]]) {
+        self.pairs.resize(tables.len() / 2, [[0; 16]; 2]);
+        dispatch!(isa => {
+            let (mut widest, mut total) = (f32x8::splat(isa, 0.0), 0.0);
+            for table in tables {
+                let (low, high, least) = from_least(isa, table);
+                (widest, total) = (widest.max(low.max(high)), total + least);
+            }
+            (self.step, self.least) = ((widest.reduce_max() / LARGEST_ENTRY).max(f32::MIN_POSITIVE), total);
+            let scale = self.step.recip();
+            for (pair, tables) in self.pairs.iter_mut().zip(tables.as_chunks::<2>().0) {
+                let (first, second) = (rounded(isa, &tables[0], scale), rounded(isa, &tables[1], scale));
+                isa.saturating_narrow_u16x16(first, second).store_slice(pair.as_flattened_mut());
+            }
+        })
+    }
+
+    /// Calls `offer` with each of `rows` whose cost is within `cutoff`. It returns the new cutoff.
+    #[inline]
+    pub fn scan(
+        &self,
+        blocks: &[u8],
+        rows: Range<usize>,
+        terms: &Terms,
+        mut cutoff: f32,
+        mut offer: impl FnMut(usize, f32) -> f32,
+    ) {
+        let lines = self.pairs.len();
+        let size = (lines + if terms.pull.is_some() { 2 * size_of::<f32>() } else { 0 }) * BLOCK_ROWS;
+        let numbers = rows.start / BLOCK_ROWS..rows.end.div_ceil(BLOCK_ROWS);
+        let blocks = &blocks[..numbers.end * size];
+        dispatch!(isa => for number in numbers {
+            let (first, rest) = (number * BLOCK_ROWS, &blocks[number * size..]);
+            let sums = self.sums(isa, rest);
+            let factors = &rest[lines * BLOCK_ROWS..size];
+            prefetch(rest.get(LOOKAHEAD_BYTES + lines * BLOCK_ROWS..LOOKAHEAD_BYTES + size).unwrap_or_default());
+            let (mut costs, mut within) = ([0.0; BLOCK_ROWS], 0u64);
+            for (at, sums) in sums.into_iter().enumerate() {
+                let mut cost = sums.mul_add(self.step, self.least + terms.shift);
+                if let Some(pull) = terms.pull {
+                    let factors: &[[f32; 8]] = bytemuck::cast_slice(factors);
+                    cost = cost.mul_add(f32x8::load_array_ref(isa, &factors[at]), f32x8::load_array_ref(isa, &factors[4 + at]) * pull);
+                }
+                if let Some(offsets) = terms.offsets.get(first + at * 8..first + at * 8 + 8) {
+                    cost += f32x8::from_slice(isa, offsets);
+                }
+                cost += terms.base;
+                cost.store_slice(&mut costs[at * 8..][..8]);
+                within |= cost.simd_le(cutoff).to_bitmask() << (at * 8);
+            }
+            within &= (u64::MAX << rows.start.saturating_sub(first)) & !(u64::MAX << (rows.end - first).min(BLOCK_ROWS));
+            while within != 0 {
+                let slot = within.trailing_zeros() as usize % BLOCK_ROWS;
+                if costs[slot] <= cutoff {
+                    cutoff = offer(first + slot, costs[slot]);
+                }
+                within &= within - 1;
+            }
+        })
+    }
+
+    /// The sums of the block at the start of `blocks`.
+    #[inline(always)]
+    fn sums<S: Isa>(&self, isa: S, blocks: &[u8]) -> [f32x8<S>; 4] {
+        let mut totals = [f32x8::splat(isa, 0.0); 4];
+        for (part, pairs) in self.pairs.chunks(LINES_PER_SUM).enumerate() {
+            let rest = &blocks[part * LINES_PER_SUM * BLOCK_ROWS..];
+            let lines = rest.as_chunks::<BLOCK_ROWS>().0.as_chunks::<2>().0;
+            let (mut both, mut odd) = (u16x16::splat(isa, 0), u16x16::splat(isa, 0));
+            for (lines, pairs) in lines.iter().zip(pairs.as_chunks::<2>().0) {
+                crate::prefetch::past(lines, LOOKAHEAD_BYTES);
+                for i in 0..2 {
+                    let sums: u16x16<S> = look_up(isa, &lines[i], &pairs[i]).bitcast();
+                    both += sums;
+                    odd += sums >> 8;
+                }
+            }
+            for (total, sums) in totals.iter_mut().zip(in_order(isa, both, odd)) {
+                *total += sums;
+            }
+        }
+        totals
+    }
+}
+
+#[inline(always)]
+fn from_least<S: Isa>(isa: S, table: &[f32; 16]) -> (f32x8<S>, f32x8<S>, f32) {
+    let (low, high) = (f32x8::from_slice(isa, &table[..8]), f32x8::from_slice(isa, &table[8..]));
+    let least = low.min(high).reduce_min();
+    (low - least, high - least, least)
+}
+
+#[inline(always)]
+fn rounded<S: Isa>(isa: S, table: &[f32; 16], scale: f32) -> u16x16<S> {
+    let (low, high, _) = from_least(isa, table);
+    isa.saturating_narrow_i32x8(nearest(low * scale), nearest(high * scale)).bitcast()
+}
+
+/// Each byte's two lookups, added.
+#[inline(always)]
+pub(crate) fn look_up<S: Isa>(isa: S, line: &[u8; BLOCK_ROWS], [low, high]: &[[u8; 16]; 2]) -> u8x32<S> {
+    let codes = u8x32::load_array_ref(isa, line);
+    let shifted: u8x32<S> = (codes.bitcast::<u16x16<S>>() >> 4).bitcast();
+    isa.look_up(low, codes & 15) + isa.look_up(high, shifted & 15)
+}
+
+/// Each row's sum, from wrapping sums of whole 16-bit lanes and sums of their `odd` bytes.
+#[inline(always)]
+pub(crate) fn in_order<S: Isa>(isa: S, both: u16x16<S>, odd: u16x16<S>) -> [f32x8<S>; 4] {
+    let ((a, b), (c, d)) = (isa.widen_u16x16(both - (odd << 8)), isa.widen_u16x16(odd));
+    let mut out = [f32x8::splat(isa, 0.0); 4];
+    for (out, part) in out.iter_mut().zip([a, b, c, d]) {
+        *out = isa.cvt_f32_i32x8(part.bitcast());
+    }
+    out
+}

@@ -1,0 +1,191 @@
+//! `pq`: each of `m` runs of dimensions is stored as the nearest of 256 or 16 centroids.
+//!
+//! A code is a byte for each run, or half of one with the low half first, padded to 4 bytes. Runs differ in
+//! length by at most one.
+
+mod scorer;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use anear_kernels::matrix::Matrix;
+use anear_kernels::{codebook, floats};
+
+use self::scorer::PqScorer;
+use super::{Encoder, Head, Recipe, Scorer};
+use crate::centre::Centre;
+use crate::kmeans::KMeans;
+use crate::store::Sections;
+use crate::words::Word;
+use crate::{Chosen, Job, MAX_DIMENSION, Metric, Result, Rows};
+
+const SAMPLE_PER_CENTROID: usize = 128;
+const LEAST_SAMPLE: usize = 8192;
+const SAMPLE_VALUES: usize = 1 << 25;
+const ROUNDS: usize = 20;
+/// By default a code has this many bits for each dimension.
+const DEFAULT_BITS: usize = 2;
+
+pub(super) fn read(word: &mut Word) -> Result<Arc<dyn Recipe>> {
+    let runs = word.number("m", 1..=MAX_DIMENSION, 1)?;
+    Ok(match word.one_of("bits", &[4, 8])? {
+        Some(4) => Arc::new(PqRecipe::<16> { runs }),
+        _ => Arc::new(PqRecipe::<256> { runs }),
+    })
+}
+
+/// With `N` centroids for each run.
+#[derive(Clone, Copy)]
+struct PqRecipe<const N: usize> {
+    runs: Option<usize>,
+}
+
+impl<const N: usize> PqRecipe<N> {
+    fn count(self, dimension: usize) -> usize {
+        self.runs.unwrap_or(dimension.div_ceil(Pq::<N>::BITS / DEFAULT_BITS)).min(dimension)
+    }
+
+    fn runs(self, dimension: usize) -> Vec<Range<usize>> {
+        let count = self.count(dimension);
+        (0..count).map(|run| run * dimension / count..(run + 1) * dimension / count).collect()
+    }
+}
+
+impl<const N: usize> fmt::Display for PqRecipe<N> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let runs = self.runs.map(|runs| format!("m={runs},")).unwrap_or_default();
+        write!(formatter, "pq({runs}bits={})", Pq::<N>::BITS)
+    }
+}
+
+impl<const N: usize> Recipe for PqRecipe<N> {
+    fn resolved(&self, dimension: usize) -> Option<Arc<dyn Recipe>> {
+        Some(Arc::new(Self { runs: Some(self.count(dimension)) }))
+    }
+
+    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
+        let (centre, runs) = (Centre::of(rows, metric, job), self.runs(rows.dimension()));
+        let wanted = (SAMPLE_PER_CENTROID * N).max(LEAST_SAMPLE).min(SAMPLE_VALUES / rows.dimension());
+        let drawn = rows.sample(wanted, &mut job.random("pq"));
+        let mut sample = Chosen { source: rows, rows: &drawn }.to_matrix();
+        sample.rows_mut().for_each(|row| floats::add_scaled(row, -1.0, centre.point()));
+        // The runs are shared among the threads, so each is clustered on one.
+        let alone = job.alone();
+        let books = job.step("training").map(
+            runs.iter(),
+            || (),
+            |(), run| {
+                let values = sample.rows().flat_map(|row| &row[run.clone()]).copied().collect();
+                train_run::<N>(&Matrix { values, columns: run.len() }, &alone)
+            },
+        )?;
+        Ok(Arc::new(Pq::new(centre, runs, books.concat())))
+    }
+
+    fn load(&self, sections: &Sections, dimension: usize, metric: Metric) -> Result<Arc<dyn Encoder>> {
+        let coordinates = sections.values::<[f32; N]>("centroids", dimension)?;
+        Ok(Arc::new(Pq::new(Centre::load(sections, dimension, metric)?, self.runs(dimension), coordinates)))
+    }
+}
+
+fn train_run<const N: usize>(sample: &Matrix, job: &Job) -> Result<Vec<[f32; N]>> {
+    let members: Vec<u32> = (0..sample.count() as u32).collect();
+    if members.is_empty() {
+        return Ok(vec![[0.0; N]; sample.columns]);
+    }
+    let assign = |centroids: &Matrix, rows: &[u32]| {
+        let coordinates = by_coordinate::<N>(centroids);
+        let (squares, mut costs, last) =
+            (squared_lengths(&coordinates), [0.0; N], centroids.count() as u32 - 1);
+        let mut label = |row: u32| {
+            nearest(&sample.values[row as usize * sample.columns..], &coordinates, &squares, &mut costs)
+        };
+        Ok(rows.iter().map(|&row| u32::from(label(row)).min(last)).collect())
+    };
+    let k_means =
+        KMeans { rounds: ROUNDS, sample_per_cluster: usize::MAX, ..KMeans::new(members.len().min(N)) };
+    Ok(by_coordinate(&k_means.train(sample, &members, &assign, job)?))
+}
+
+/// Too few centroids are repeated, so that every code has a meaning.
+fn by_coordinate<const N: usize>(centroids: &Matrix) -> Vec<[f32; N]> {
+    let value =
+        |centroid: usize, column| centroids.values[centroid % centroids.count() * centroids.columns + column];
+    (0..centroids.columns).map(|column| std::array::from_fn(|centroid| value(centroid, column))).collect()
+}
+
+fn squared_lengths<const N: usize>(coordinates: &[[f32; N]]) -> [f32; N] {
+    std::array::from_fn(|centroid| coordinates.iter().map(|values| values[centroid].powi(2)).sum())
+}
+
+fn nearest<const N: usize>(
+    vector: &[f32],
+    coordinates: &[[f32; N]],
+    squares: &[f32; N],
+    costs: &mut [f32; N],
+) -> u8 {
+    let least = codebook::costs((vector, -2.0), coordinates, (squares, 1.0), costs);
+    codebook::find(costs, least)
+}
+
+struct Pq<const N: usize> {
+    centre: Centre,
+    runs: Vec<Range<usize>>,
+    /// For each dimension, the value that each centroid of its run has there.
+    coordinates: Vec<[f32; N]>,
+    /// For each run, its centroids' squared lengths and their shares of a row's bias.
+    squares: Vec<[f32; N]>,
+    biases: Vec<[f32; N]>,
+}
+
+impl<const N: usize> Pq<N> {
+    const BITS: usize = N.ilog2() as usize;
+
+    fn new(centre: Centre, runs: Vec<Range<usize>>, coordinates: Vec<[f32; N]>) -> Self {
+        let squares: Vec<_> = runs.iter().map(|run| squared_lengths(&coordinates[run.clone()])).collect();
+        let mut biases = squares.clone();
+        if centre.metric() != Metric::L2 {
+            for (run, biases) in runs.iter().zip(&mut biases) {
+                let point = (&centre.point()[run.clone()], -1.0);
+                codebook::costs(point, &coordinates[run.clone()], (&[0.0; N], 0.0), biases);
+            }
+        }
+        Self { centre, runs, coordinates, squares, biases }
+    }
+}
+
+impl<const N: usize> Encoder for Pq<N> {
+    fn code_bytes(&self) -> usize {
+        (self.runs.len() * Self::BITS).next_multiple_of(32) / 8
+    }
+
+    fn head(&self) -> Option<Head> {
+        (N == 16).then(|| Head { bytes: self.code_bytes(), floats: 0 })
+    }
+
+    fn encode(&self, row: &mut [f32], code: &mut [u8]) {
+        floats::add_scaled(row, -1.0, self.centre.point());
+        let mut costs = [0.0; N];
+        for (at, (run, squares)) in self.runs.iter().zip(&self.squares).enumerate() {
+            let centroid = nearest(&row[run.clone()], &self.coordinates[run.clone()], squares, &mut costs);
+            code[at * Self::BITS / 8] |= centroid << (at * Self::BITS % 8);
+        }
+    }
+
+    fn add_decoded(&self, code: &[u8], sums: &mut [f32]) {
+        for (at, run) in self.runs.iter().enumerate() {
+            let centroid = usize::from(code[at * Self::BITS / 8] >> (at * Self::BITS % 8)) % N;
+            run.clone().for_each(|at| sums[at] += self.coordinates[at][centroid]);
+        }
+        floats::add_scaled(sums, 1.0, self.centre.point());
+    }
+
+    fn scorer(self: Arc<Self>) -> Box<dyn Scorer> {
+        Box::new(PqScorer::new(self))
+    }
+
+    fn save(&self) -> Sections {
+        self.centre.save().with_values("centroids", &self.coordinates)
+    }
+}
