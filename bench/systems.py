@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 import anear
+from collection import Floats
 
-Floats = NDArray[np.float32]
 Search = Callable[[Floats], Any]
 
 

@@ -41,6 +41,12 @@ def test_it_builds_the_same_file_as_python(folder, index):
     assert (folder / "index").read_bytes() == (folder / "python").read_bytes()
 
 
+def test_rebuild(folder, index):
+    assert lines(folder, "rebuild index -o rebuilt --spec ivf/residual/pq>f16") == []
+    index.rebuild("ivf/residual/pq > f16").save(folder / "python")
+    assert (folder / "rebuilt").read_bytes() == (folder / "python").read_bytes()
+
+
 def test_search_formats(folder, index, queries):
     hits = index.search(queries, 3, effort=2)
     found = [json.loads(line) for line in lines(folder, "search index queries.npy -k 3 --effort 2")]

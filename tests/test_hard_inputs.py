@@ -7,7 +7,7 @@ import anear
 from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall, true_scores
 
 ROWS, QUERIES = 12_000, 300
-SPECS = ["auto", "fused/f32", "fused/i8 > f32"]
+SPECS = ["auto", "fused/f32", "fused/i8 > f32", "hnsw(ef_construction=60,order=bisect)/f32", "ivf/residual/f32"]
 
 
 def everyday(random):
@@ -161,7 +161,7 @@ def test_cosine_ignores_any_scale():
     assert recall(hits, true_scores(rows, rows, "cosine")) == 1
 
 
-@pytest.mark.parametrize("spec", [*SPECS, "flat/f16", "flat/pq(5) > f32", "fused/rabitq > residual/f16"])
+@pytest.mark.parametrize("spec", [*SPECS, "flat/f16", "flat/pq(5) > f32", "fused/rabitq > residual/f16", "ivf(50)/residual/pq(5,bits=4) > f32"])
 @pytest.mark.parametrize("dimension", [1, 2, 7, 33, 1100])
 @pytest.mark.parametrize("count", [1, 2, 11, 300])
 def test_few_rows_of_any_dimension(count, dimension, spec):

@@ -178,7 +178,7 @@ impl Searcher for HnswSearcher {
         let Self { hnsw, scorer, walk, with_twins } = self;
         let (stored, stop) = (&hnsw.stored, Stop::of(request, top.keep()));
         let read = stored.encoder().head().map_or(stored.bytes_read(), |head| head.size());
-        let node_work = (read + stop.keep.min(stored.count()) / 8) as Work + NODE_OVERHEAD;
+        let node_work = (read + stop.width.min(stored.count()) / 8) as Work + NODE_OVERHEAD;
         let most = (request.budget / node_work) as usize;
         if stop.keep.min(stored.count()) > most / 4 {
             return Ok(Outcome::DECLINED);
@@ -195,7 +195,7 @@ impl Searcher for HnswSearcher {
         walk.descend(&hnsw.levels, &mut gather)?;
         walk.enter(bytemuck::cast_slice(&hnsw.entries), &mut gather)?;
         let answered = walk.run(&hnsw.links.view(), &mut gather, most)?;
-        walk.best().iter().for_each(|hit| top.offer(hit.row(), hit.cost()));
+        walk.kept().iter().for_each(|hit| top.offer(hit.row(), hit.cost()));
 
         with_twins.clear();
         with_twins.extend(

@@ -6,11 +6,19 @@ use anear_indexes::Spec;
 fn specs_print_in_one_form() {
     for (typed, canonical) in [
         ("flat/f32", "flat/f32"),
-        (" fused / i8>residual/ i8 ", "fused(degree=32)/i8 > residual/i8"),
+        (" fused / i8>residual/ i8 ", "fused/i8 > residual/i8"),
         ("fused( 128, degree = 64 )/f16 > f32", "fused(width=128,degree=64)/f16 > f32"),
         (
             "flat/pq(16) > rabitq > residual/fixed(16)",
             "flat/pq(m=16,bits=8) > rabitq(bits=1) > residual/fixed(bits=16)",
+        ),
+        (
+            "hnsw(8, order=bisect, build = pq( 4, bits=4 ))/f16",
+            "hnsw(m=8,build=pq(m=4,bits=4),order=bisect)/f16",
+        ),
+        (
+            "ivf(route=ivf(9,route=hnsw)/i8>f32,lists=99)/residual/pq",
+            "ivf(lists=99,route=ivf(lists=9,route=hnsw)/i8 > f32)/residual/pq(bits=8)",
         ),
         ("fused(degree=64,width=96)/i8", "fused(width=96,degree=64)/i8"),
     ] {
@@ -32,9 +40,19 @@ fn mistakes_are_named_where_they_stand() {
         ("flat/i8 > f32/i8", "character 11: f32 is not a transform"),
         ("flat/residual/i8", "character 6: residual needs an earlier stage"),
         ("flat/i8 > residual/residual/i8", "residual is given twice"),
-        ("flat/rabitq(3)", "bits must be one of 1, 2, 4, 8, not 3"),
+        ("flat/rabitq(9)", "bits must be a whole number from 1 to 8, not 9"),
+        ("flat/pq(8,bits=5)", "bits must be one of 4, 8, not 5"),
+        ("hnsw/residual/pq", "character 6: residual needs an earlier stage or centroids"),
+        ("hnsw(links=disc)/f16", "links must be one of plain, fixed, packed, not disc"),
+        ("hnsw(build=f17)/f16", "character 12: f17 is not an encoder"),
+        ("hnsw(build=residual/i8)/f16", "character 12: build takes one encoder"),
+        ("hnsw(build=i8>f16)/f16", "character 15: an encoding has one stage"),
+        ("fused(ef_construction=9)/i8", "ef_construction needs edges=insertion"),
+        ("ivf(route=hnsw(m=1))/i8", "character 11: m must be a whole number from 2 to 256, not 1"),
+        ("ivf(route=hnsw(m=))/i8", "character 18: expected a value"),
+        (&"ivf(route=".repeat(400), "character 64: brackets may nest at most 6 deep"),
         ("flat(3)/f32", "flat takes no options"),
-        ("fused(128/i8", "character 10: expected ',' or ')'"),
+        ("fused(128/i8", "character 13: expected ',' or ')'"),
         ("fused(width=)/i8", "character 13: expected a value"),
         ("fused(100)/i8", "width must be a multiple of 32 from 32 to 1024, not 100"),
         ("fused(128,64)/i8", "the option 64 needs a name; fused takes: width, degree"),

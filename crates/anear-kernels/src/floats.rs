@@ -49,11 +49,13 @@ fn floats_of_high_halves<S: Isa>(isa: S, values: &[bf16; 8]) -> f32x8<S> {
 }
 
 /// The inner product of `a` and `b`.
+#[inline(always)]
 pub fn dot<E: Element>(a: &[f32], b: &[E]) -> f32 {
     dispatch!(isa => sum_of_products::<_, _, false>(isa, a, b))
 }
 
 /// The squared Euclidean distance, taken from differences so that a shared offset costs no precision.
+#[inline(always)]
 pub fn squared_distance<E: Element>(a: &[f32], b: &[E]) -> f32 {
     dispatch!(isa => sum_of_products::<_, _, true>(isa, a, b))
 }

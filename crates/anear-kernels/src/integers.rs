@@ -62,16 +62,26 @@ fn round_chunk<S: Isa, I: Integer>(isa: S, values: &[f32; 32], scale: f32, out: 
 }
 
 /// The inner product of equally long `a` and `b`, which wraps around unless it fits in 32 bits.
+#[inline(always)]
 pub fn dot(a: &[i16], b: &[i8]) -> i32 {
     dispatch!(isa => {
         let ((a, a_tail), (b, b_tail)) = (a.as_chunks::<16>(), b[..a.len()].as_chunks::<16>());
+        let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
         let mut sums = i32x8::splat(isa, 0);
         for (a, b) in a.iter().zip(b) {
-            sums += isa.pairwise_dot_product_i16x16(i16x16::load_array_ref(isa, a), isa.shorts_of_bytes(b));
+            sums += (products(isa, &a[0], &b[0]) + products(isa, &a[1], &b[1])) + (products(isa, &a[2], &b[2]) + products(isa, &a[3], &b[3]));
+        }
+        for (a, b) in a_rest.iter().zip(b_rest) {
+            sums += products(isa, a, b);
         }
         let products = a_tail.iter().zip(b_tail).map(|(&a, &b)| i32::from(a) * i32::from(b));
         products.fold(sums.reduce_sum(), i32::wrapping_add)
     })
+}
+
+#[inline(always)]
+fn products<S: Isa>(isa: S, a: &[i16; 16], b: &[i8; 16]) -> i32x8<S> {
+    isa.pairwise_dot_product_i16x16(i16x16::load_array_ref(isa, a), isa.shorts_of_bytes(b))
 }
 
 /// The sum of at most 131,072 `values`, and the sum of their squares.

@@ -17,6 +17,12 @@ pub trait Isa: Simd {
         u8x32::from_fn(self, |i| table[usize::from(indices[i] & 15)])
     }
 
+    /// Looks each byte up in `table`.
+    #[inline(always)]
+    fn look_up_bytes(self, table: &[u8; 256], indices: u8x32<Self>) -> u8x32<Self> {
+        u8x32::from_fn(self, |i| table[usize::from(indices[i])])
+    }
+
     #[inline(always)]
     fn floats_of_halves(self, values: &[f16; 8]) -> f32x8<Self> {
         f32x8::from_fn(self, |i| values[i].to_f32_const())
@@ -65,6 +71,30 @@ mod avx2 {
                 }
             );
             run(self, cast(*table), indices.into()).simd_into(self)
+        }
+
+        /// Sixteen shuffles. Each gives zero where an index has its top bit, and bits 4 to 6 choose among the rest.
+        #[inline(always)]
+        fn look_up_bytes(self, table: &[u8; 256], indices: u8x32<Self>) -> u8x32<Self> {
+            kernel!(
+                #[inline(always)]
+                fn choose(_isa: Avx2, clear: __m256i, set: __m256i, top_bits: __m256i) -> __m256i {
+                    _mm256_blendv_epi8(clear, set, top_bits)
+                }
+            );
+            let (parts, flipped) = (table.as_chunks::<16>().0, indices ^ 128);
+            let mut found = [indices; 8];
+            for (at, found) in found.iter_mut().enumerate() {
+                *found = self.look_up(&parts[at], indices) | self.look_up(&parts[at + 8], flipped);
+            }
+            for (shift, left) in [(3, 4), (2, 2), (1, 1)] {
+                let bit: u8x32<Self> = (indices.bitcast::<i16x16<Self>>() << shift).bitcast();
+                for at in 0..left {
+                    found[at] = choose(self, found[2 * at].into(), found[2 * at + 1].into(), bit.into())
+                        .simd_into(self);
+                }
+            }
+            found[0]
         }
 
         #[inline(always)]

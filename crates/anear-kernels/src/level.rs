@@ -84,3 +84,10 @@ macro_rules! dispatch {
 pub(crate) fn out_of_line<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
+
+/// Runs `body` with the current level's instructions. Small kernels that it calls in a loop can then be inlined
+/// into that loop, which spares each a call. Mark `body` and what leads to those kernels `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    dispatch!(_isa => body())
+}

@@ -9,12 +9,12 @@ mod isa;
 mod prefetch;
 
 pub mod codebook;
+pub mod fast_scan;
 pub mod floats;
 pub mod hadamard;
 pub mod integers;
 pub mod keys;
 pub mod matrix;
-pub mod nibbles;
 pub mod packed;
 pub mod products;
 pub mod projection;
@@ -23,5 +23,5 @@ pub mod signs;
 #[cfg(test)]
 mod tests;
 
-pub use level::Level;
+pub use level::{Level, vectorized};
 pub use prefetch::prefetch;

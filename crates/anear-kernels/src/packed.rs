@@ -56,7 +56,7 @@ pub fn sign_tables(query: &[i8], scale: f32, tables: &mut [[f32; 16]]) {
 }
 
 /// The inner product of `query` with whole groups of values of `bits`, which is 1, 2 or 4.
-#[inline]
+#[inline(always)]
 pub fn dot(query: &[i8], groups: &[u8], bits: usize) -> i32 {
     dispatch!(isa => match bits {
         1 => dot_in_steps::<_, 4>(isa, query, groups),
@@ -86,6 +86,45 @@ fn dot_in_steps<S: Isa, const STEPS: usize>(isa: S, query: &[i8], groups: &[u8])
         sums += isa.pairwise_widening_add_i16x16(shorts);
     }
     sums.reduce_sum()
+}
+
+/// The product of `query` with numbers whose bits lie in planes of 1, 4, 2 and 1 bits, the highest first. Any
+/// but the first may be empty. The values are a multiple of 128, and the product wraps around in 32 bits.
+#[inline(always)]
+pub fn dot_planes(query: &[i16], planes: [&[u8]; 4]) -> i32 {
+    dispatch!(isa => {
+        let mut sums = i32x8::splat(isa, 0);
+        for (at, query) in query.as_chunks::<16>().0.as_chunks::<8>().0.iter().enumerate() {
+            let mut numbers = [u32x8::splat(isa, 0); 4];
+            append::<_, 1>(isa, planes[0], at, &mut numbers);
+            append::<_, 4>(isa, planes[1], at, &mut numbers);
+            append::<_, 2>(isa, planes[2], at, &mut numbers);
+            append::<_, 1>(isa, planes[3], at, &mut numbers);
+            for (numbers, query) in numbers.into_iter().zip(query.as_chunks::<2>().0) {
+                let (low, high) = isa.widen_u8x32(numbers.bitcast());
+                sums += isa.pairwise_dot_product_i16x16(low.bitcast(), i16x16::load_array_ref(isa, &query[0]))
+                    + isa.pairwise_dot_product_i16x16(high.bitcast(), i16x16::load_array_ref(isa, &query[1]));
+            }
+        }
+        sums.reduce_sum()
+    })
+}
+
+/// Shifts a plane's `at`-th 128 values, if it has them, into the low bits of the bytes of `numbers`.
+#[inline(always)]
+fn append<S: Isa, const BITS: usize>(isa: S, plane: &[u8], at: usize, numbers: &mut [u32x8<S>; 4]) {
+    let Some(groups) = plane.as_chunks::<GROUP_BYTES>().0.as_chunks::<BITS>().0.get(at) else { return };
+    let bits = BITS as u32;
+    for (step, numbers) in numbers.iter_mut().enumerate() {
+        let (group, first) = (step * BITS / 4, (step * 2 * BITS % 8) as u32);
+        let shifts = u32x8::load_array(
+            isa,
+            [first, first, first, first, first + bits, first + bits, first + bits, first + bits],
+        );
+        let runs =
+            u8x32::block_splat(u8x16::load_array_ref(isa, &groups[group])).bitcast::<u32x8<S>>() >> shifts;
+        *numbers = (*numbers << bits) | (runs & (0x0101_0101 * ((1 << bits) - 1)));
+    }
 }
 
 /// What [`dot`] gives for values of one bit, by popcounts. The query's values are `2n + 1 − 2^bits`, where

@@ -5,11 +5,11 @@
 use fearless_simd::{f32x8, prelude::*, u16x16};
 use half::f16;
 
+use crate::fast_scan::{byte_of, in_order, look_up};
 use crate::floats::Element;
 use crate::integers::nearest;
 use crate::isa::Isa;
 use crate::keys::{Filled, KeyBlock, SLOTS};
-use crate::nibbles::{byte_of, in_order, look_up};
 
 /// The most dimensions whose lookups sum within 16 bits.
 pub const MAX_WIDTH: usize = 4096;

@@ -12,7 +12,7 @@ use crate::keys::{Filled, KeyBlock, cost_of, key_of};
 use crate::matrix::Matrix;
 use crate::products::{Panel, Rounded, TILE_ROWS, Tile};
 use crate::signs::{Factors, SignTable};
-use crate::{Level, codebook, floats, hadamard, integers, packed, products, projection, signs};
+use crate::{Level, codebook, fast_scan, floats, hadamard, integers, packed, products, projection, signs};
 
 thread_local! {
     pub(crate) static FORCED: Cell<Option<Level>> = const { Cell::new(None) };
@@ -68,6 +68,46 @@ fn longest_allowed(random: &mut Random, len: usize) -> Vec<i8> {
 
 fn rounded(values: &[i8]) -> Rounded<'_> {
     Rounded { values, sum: values.iter().map(|&v| i32::from(v)).sum(), step: 0.5 }
+}
+
+fn check_fast_scan<const N: usize>(
+    random: &mut Random,
+    words: usize,
+    rows: std::ops::Range<usize>,
+    has_factors: bool,
+) {
+    let (per_byte, largest) = if N == 16 { (2, 127) } else { (1, 255) };
+    // Whole entries that span the largest are rounded exactly.
+    let mut entry = |at| {
+        if at < 2 { at as f32 * largest as f32 } else { random.random_range(largest - 27..=largest) as f32 }
+    };
+    let tables: Vec<[f32; N]> = (0..per_byte * 4 * words).map(|_| std::array::from_fn(&mut entry)).collect();
+    let size = 4 * words + if has_factors { 8 } else { 0 };
+    let (mut blocks, offsets, mut wanted) = (vec![0u32; 24 * size], uniform(random, 96), Vec::new());
+    for row in 0..96 {
+        let block = &mut bytemuck::cast_slice_mut::<u32, u8>(&mut blocks)[row / 32 * 32 * size..];
+        let code: Vec<u8> = (0..4 * words).map(|_| random.random()).collect();
+        code.iter().enumerate().for_each(|(at, &byte)| block[32 * at + fast_scan::byte_of(row % 32)] = byte);
+        let factors: [f32; 2] = if has_factors { random.random() } else { [1.0, 0.0] };
+        for (at, factor) in factors.iter().enumerate().filter(|_| has_factors) {
+            block[128 * (words + at) + 4 * (row % 32)..][..4].copy_from_slice(&factor.to_le_bytes());
+        }
+        let sum: f32 = (0..per_byte * 4 * words)
+            .map(|at| tables[at][usize::from(code[at / per_byte] >> (at % per_byte * 4)) % N])
+            .sum();
+        assert_eq!(codebook::sum(&tables, &code), sum);
+        wanted.push(7.0 + offsets[row] + 3.0 * factors[1] + factors[0] * (sum + 2.0));
+    }
+    let (mut rounded, mut found, cutoff) = (fast_scan::Tables::default(), Vec::new(), wanted[49] * 1.000_01);
+    rounded.round(&tables);
+    let terms =
+        fast_scan::Terms { base: 7.0, offsets: &offsets, pull: has_factors.then_some(3.0), shift: 2.0 };
+    rounded.scan(bytemuck::cast_slice(&blocks), rows.clone(), &terms, cutoff, |row, cost| {
+        assert_close(cost, wanted[row].into(), 1e-6);
+        found.push(row);
+        cutoff
+    });
+    assert_eq!(found, rows.filter(|&row| wanted[row] <= cutoff).collect::<Vec<_>>());
 }
 
 proptest! {
@@ -190,11 +230,69 @@ proptest! {
             let (bits, mut bytes) = (1 << log_bits, vec![0u8; groups * packed::GROUP_BYTES]);
             let values: Vec<u8> = (0..bytes.len() * 8 / bits).map(|_| random.random_range(0..1 << bits)).collect();
             let query: Vec<i8> = values.iter().map(|_| random.random()).collect();
-            for (at, value) in values.iter().enumerate() {
-                let (byte, shift) = packed::position(at, bits);
-                bytes[byte] |= value << shift;
-            }
+            packed::pack(values.iter().copied(), bits, &mut bytes);
             assert_eq!(f64::from(packed::dot(&query, &bytes, bits)), plain_dot(&query, &values));
+            let mut sums = vec![1.0; values.len()];
+            packed::add_unpacked(&bytes, bits, 2.0, &mut sums);
+            assert!(sums.iter().zip(&values).all(|(&sum, &value)| sum == 1.0 + 2.0 * f32::from(value)));
+        });
+    }
+
+    #[test]
+    fn planes_join_to_their_numbers(seed: u64, groups in 1..4usize, bits in 1..=8usize) {
+        at_each_level(seed, |random| {
+            let numbers: Vec<u8> = (0..128 * groups).map(|_| random.random::<u8>() >> (8 - bits)).collect();
+            let query: Vec<i16> = numbers.iter().map(|_| random.random::<i16>() / 4).collect();
+            let mut shift = bits;
+            let planes = [1, (bits - 1) & 4, (bits - 1) & 2, (bits - 1) & 1].map(|width| {
+                let mut plane = vec![0; numbers.len() * width / 8];
+                shift -= width;
+                packed::pack(numbers.iter().map(|number| number >> shift), width.max(1), &mut plane);
+                plane
+            });
+            assert_eq!(f64::from(packed::dot_planes(&query, planes.each_ref().map(Vec::as_slice))), plain_dot(&query, &numbers));
+        });
+    }
+
+    #[test]
+    fn signs_by_counts_and_by_tables(seed: u64, groups in 1..4usize, log_bits in 0..3u32) {
+        at_each_level(seed, |random| {
+            let (bits, len) = (1usize << log_bits, 128 * groups);
+            let (signs, numbers): (Vec<u8>, Vec<u8>) = (0..len).map(|_| (random.random_range(0..2), random.random_range(0..1 << bits))).unzip();
+            let query: Vec<i8> = numbers.iter().map(|&number| 2 * number as i8 + 1 - (1 << bits)).collect();
+            let words = |values: &[u8], shift: usize| {
+                let mut words = vec![0u64; len / 64];
+                packed::pack(values.iter().map(|value| value >> shift), 1, bytemuck::cast_slice_mut(&mut words));
+                words
+            };
+            let planes: Vec<u64> = (0..len / 64 * bits).map(|at| words(&numbers, at % bits)[at / bits]).collect();
+            let code: Vec<u8> = bytemuck::cast_slice(&words(&signs, 0)).to_vec();
+            assert_eq!(f64::from(packed::dot_by_counts(&planes, bits, &code)), plain_dot(&query, &signs));
+
+            let mut tables = vec![[0.0; 16]; len / 4];
+            packed::sign_tables(&query, 0.5, &mut tables);
+            let centred: Vec<f32> = signs.iter().map(|&sign| f32::from(sign) - 0.5).collect();
+            assert_close(codebook::sum(&tables, &code), plain_dot(&query, &centred), 1e-6);
+        });
+    }
+
+    #[test]
+    fn a_fit_rounds_magnitudes_to_half_steps(seed: u64, chunks in 1..9usize) {
+        at_each_level(seed, |random| {
+            let values = uniform(random, 8 * chunks);
+            let magnitudes: Vec<f32> = values.iter().map(|value| value.abs()).collect();
+            let numbers: Vec<f32> = magnitudes.iter().map(|magnitude| (magnitude * 8.0).floor().min(5.0) + 0.5).collect();
+            let (along, squares) = packed::fit(&values, 0.125, 5.0);
+            assert_close(along, plain_dot(&numbers, &magnitudes), 1e-5);
+            assert_close(squares, plain_dot(&numbers, &numbers), 1e-5);
+        });
+    }
+
+    #[test]
+    fn fast_scans_report_the_rows_within_the_cutoff(seed: u64, words in 1..80usize, start in 0..50usize, end in 50..=96usize, has_factors: bool) {
+        at_each_level(seed, |random| {
+            check_fast_scan::<16>(random, words, start..end, has_factors);
+            check_fast_scan::<256>(random, words, start..end, has_factors);
         });
     }
 
@@ -215,10 +313,11 @@ proptest! {
     }
 
     #[test]
-    fn codebook_kernels(seed: u64, len in 1..11usize) {
+    fn codebook_kernels(seed: u64, words in 1..6usize) {
         at_each_level(seed, |random| {
-            let (vector, mut costs) = (uniform(random, len), [0.0; codebook::CENTROIDS]);
-            let tables: Vec<codebook::PerCentroid> = (0..len).map(|_| std::array::from_fn(|_| random.random())).collect();
+            let len = 4 * words;
+            let (vector, mut costs) = (uniform(random, len), [0.0; 256]);
+            let tables: Vec<[f32; 256]> = (0..len).map(|_| std::array::from_fn(|_| random.random())).collect();
             let least = codebook::costs((&vector, -2.0), &tables, (&tables[0], 3.0), &mut costs);
             for (at, &cost) in costs.iter().enumerate() {
                 let centroid: Vec<f32> = tables.iter().map(|table| table[at]).collect();

@@ -38,7 +38,7 @@ impl Metric {
     }
 
     /// The cost of `row` for `query`. Under cosine both already have length 1.
-    #[inline]
+    #[inline(always)]
     pub fn cost<E: Element>(self, query: &[f32], row: &[E]) -> f32 {
         match self {
             Self::L2 => floats::squared_distance(query, row),

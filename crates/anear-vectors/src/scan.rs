@@ -60,7 +60,7 @@ pub trait RowScorer: Send {
     }
 
     /// Hints that a scan will soon start at `row`.
-    fn will_scan(&self, _row: usize) {}
+    fn will_scan(&mut self, _row: usize) {}
 }
 
 /// Rows scored as they read, at full precision.

@@ -86,7 +86,7 @@ impl Top {
 
     /// Drops all but the best, which makes the cutoff exact.
     pub fn tighten(&mut self) {
-        if self.hits.len() >= self.keep {
+        if self.hits.len() > self.keep || (self.hits.len() == self.keep && self.cutoff == f32::INFINITY) {
             self.cutoff = self.hits.select_nth_unstable(self.keep - 1).1.cost();
             self.hits.truncate(self.keep);
         }

@@ -16,6 +16,7 @@ const STAGES: &[(&[&str], f64)] = &[
     (&["fixed(8)"], 3e-2),
     (&["i8"], 1e-2),
     (&["pq(7)"], 1e-3),
+    (&["pq(7,bits=4)", "residual/f16"], 1e-3),
     (&["i4", "residual/rabitq(4)", "residual/i8"], 5e-4),
     (&["rabitq(1)", "residual/f16"], 1e-3),
     (&["i8", "residual/i8"], 1e-4),
@@ -73,7 +74,7 @@ proptest! {
     #[test]
     fn grid_estimates_are_as_good_as_their_bits_allow(
         seed: u64,
-        (stage, error) in select(&[("rabitq(1)", 0.76), ("rabitq(2)", 0.37), ("rabitq(4)", 0.11), ("rabitq(8)", 0.01), ("i4", 0.09)][..]),
+        (stage, error) in select(&[("rabitq(1)", 0.76), ("rabitq(2)", 0.37), ("rabitq(3)", 0.2), ("rabitq(4)", 0.11), ("rabitq(6)", 0.035), ("rabitq(7)", 0.018), ("rabitq(8)", 0.01), ("i4", 0.09)][..]),
         metric in select(&Metric::ALL[..]),
         dimension in 50..400usize,
     ) {
@@ -104,7 +105,7 @@ proptest! {
         let encoded = encode(stages, &Vectors::new(&rows, dimension)?.checked(metric, "row", &job)?, metric);
         let queries = Vectors::new(&queries, dimension)?.checked(metric, "query", &job)?;
         let mut scorer = encoded.scorer();
-        for (query, found) in scan::nearest(&encoded, &queries, keep, &job)?.into_iter().enumerate() {
+        for (query, found) in scan::nearest(&encoded, &queries, keep, None, &job)?.into_iter().enumerate() {
             scorer.prepare(&read(&queries, query));
             let mut all: Vec<Hit> = (0..1500).map(|row| Hit::new(row, scorer.cost(row as usize))).collect();
             all.sort();

@@ -87,13 +87,25 @@ fn nonsense_under_valid_checksums_never_panics() {
         ("fused(32)/f32", Metric::L2),
         ("flat/i8 > f32", Metric::Cosine),
         ("fused(32)/rabitq(2) > residual/pq(3) > i4", Metric::Ip),
+        ("fused(32,links=packed,order=bisect)/i8", Metric::L2),
+        ("hnsw(4,order=bisect,links=packed)/rabitq(7) > f16", Metric::L2),
+        ("hnsw(4,links=fixed)/pq(3,bits=4)", Metric::Cosine),
+        ("hnsw(4)/i8", Metric::Ip),
+        ("ivf(9,route=hnsw)/residual/pq(3,bits=4) > residual/i8", Metric::L2),
+        ("ivf(9)/residual/rabitq(3)", Metric::Cosine),
+        ("ivf(9)/pq(3)", Metric::Ip),
     ] {
         let (values, whole) = saved(spec, metric, 600);
         let queries = Vectors::new(&values[..16 * DIMENSION], DIMENSION).unwrap();
         let mut answered = 0;
-        for _ in 0..300 {
+        for round in 0..300 {
             let Ok(index) = Index::from_bytes(&forged(&whole, &mut random)) else { continue };
             assert!(index.info().bytes > 0);
+            if round % 10 == 0
+                && let Ok(rebuilt) = index.rebuild(&BuildOptions::new().spec(spec))
+            {
+                assert_eq!(rebuilt.len(), 600);
+            }
             for options in
                 [SearchOptions::new(), SearchOptions::new().effort(0.5), SearchOptions::new().exact(true)]
             {

@@ -35,8 +35,8 @@ pub(super) struct Rescorer {
 
 impl Rescorer {
     pub fn new(first: &Encoded, later: &[Encoded]) -> Self {
-        // With no later stage, a first one that takes shortcuts scores its own hits again without them.
-        let own = Some(first).filter(|first| later.is_empty() && first.encoder().head().is_some());
+        // With no later stage, a first one that is scanned in blocks scores its own hits again, precisely.
+        let own = Some(first).filter(|first| later.is_empty() && first.codes().blocks().is_some());
         let stage = |stored: &Encoded| {
             let (scorer, adds) = stored.rescorer();
             Stage { stored: stored.clone(), scorer, adds }
@@ -49,11 +49,15 @@ impl Rescorer {
         }
     }
 
-    /// Leaves the best `k` by the last stage. Returns false if more candidates are needed, because these
+    /// Leaves the best `k` by the last stage, in order. Returns false if more candidates are needed, because these
     /// lie in a crowd of near-duplicates that the first stage's rounding put in no real order.
     pub fn rescore(&mut self, query: &[f32], k: usize, knobs: Knobs, found: &mut Found) -> bool {
         let (hits, mut were_enough, stages) = (&mut found.hits, true, self.stages.len());
         let (prune, patience) = (knobs.get(PRUNE), knobs.get(PATIENCE).map(|patience| patience as usize));
+        let is_ordered = self.watches_for_crowds || prune.is_some() || patience.is_some();
+        if is_ordered {
+            hits.sort_unstable();
+        }
         for (at, stage) in self.stages.iter_mut().enumerate() {
             if let Some((share, last)) = prune.zip(hits.get(k - 1)) {
                 let limit = last.cost() + last.cost().abs() * share as f32;
@@ -63,15 +67,22 @@ impl Rescorer {
             let largest_change =
                 stage.rescore(query, hits, patience.map(|patience| (patience, k, &mut self.best)));
             found.work += hits.len() as Work * (stage.stored.bytes_read() as Work + FETCH_OVERHEAD);
-            hits.sort_unstable();
+            if is_ordered {
+                hits.sort_unstable();
+            }
             if at == 0 && self.watches_for_crowds && prune.is_none() && patience.is_none() {
                 were_enough = !(2.0 * largest_change > margin_before && margin(hits, k) > 0.0);
             }
             // Each stage narrows the candidates by the same factor.
             let (stages_left, ratio) = ((stages - at) as f32, hits.len() as f32 / k as f32);
             let narrowed = || (k as f32 * ratio.powf(1.0 - stages_left.recip())).ceil() as usize;
-            hits.truncate(if stages_left > 1.0 { narrowed().max(k) } else { k });
+            let kept = if stages_left > 1.0 { narrowed().max(k) } else { k };
+            if !is_ordered && kept < hits.len() {
+                hits.select_nth_unstable(kept);
+            }
+            hits.truncate(kept);
         }
+        hits.sort_unstable();
         were_enough
     }
 }

@@ -120,7 +120,12 @@ impl Cascade {
     }
 
     fn candidates(&self, settings: &Settings) -> usize {
-        let wanted = if self.rescoring.is_empty() { settings.k } else { settings.candidates.max(settings.k) };
+        let wanted = match (self.rescoring.is_empty(), self.structure.stored().codes().blocks()) {
+            (false, _) => settings.candidates.max(settings.k),
+            // Blocks are scanned with rounded tables, which put some of the best just outside.
+            (true, Some(_)) => settings.k.saturating_add(settings.k / 4 + 2),
+            (true, None) => settings.k,
+        };
         wanted.min(self.count())
     }
 
@@ -147,7 +152,7 @@ impl Cascade {
                     &mut scratch.top,
                 )?;
                 found.work += outcome.work;
-                if !outcome.answered || scratch.top.sorted().len() < k {
+                if !outcome.answered || scratch.top.unsorted().len() < k {
                     (reach, candidates) = (None, self.candidates(&settings));
                     continue;
                 }

@@ -136,6 +136,13 @@ impl View<'_> {
 
 impl Neighbours for View<'_> {
     #[inline]
+    fn locate(&self, node: u32) {
+        self.offsets
+            .get(node as usize / GROUP)
+            .inspect(|offsets| prefetch(std::slice::from_ref(&offsets.start)));
+    }
+
+    #[inline]
     fn prefetch(&self, node: u32) {
         prefetch(self.lists.get(self.span(node)).unwrap_or_default());
     }

@@ -35,18 +35,23 @@ impl Visited {
         Ok(is_new)
     }
 
-    /// Inserts all `nodes`, with no branch on whether each is new.
+    /// Inserts `nodes`, which are distinct, with no branch on whether each is new.
     #[inline]
     pub fn extend(&mut self, nodes: &[u32]) -> Result<()> {
-        self.check(nodes.iter().copied().max().unwrap_or(0))?;
         let (start, mut new) = (self.seen.len(), 0);
         self.seen.extend_from_slice(nodes);
         let (added, words) = (&mut self.seen[start..], &mut self.words[..]);
+        // Near nodes share words, so setting each bit at once would make every test wait for the last.
         for &node in nodes {
             added[new] = node;
-            new += usize::from(set(words, node));
+            new += (!words.get(node as usize / 64).copied().unwrap_or(0) >> (node % 64) & 1) as usize;
         }
         self.seen.truncate(start + new);
+        for at in start..start + new {
+            let node = self.seen[at];
+            self.check(node).inspect_err(|_| self.seen.truncate(at))?;
+            set(&mut self.words, node);
+        }
         Ok(())
     }
 

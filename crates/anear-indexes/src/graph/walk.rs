@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use anear_vectors::{Hit, Result};
+use anear_vectors::{Hit, Result, Top};
 
 use super::beam::{Beam, Stop};
 use super::levels::Levels;
@@ -11,10 +11,13 @@ use super::visited::Visited;
 
 /// From this hop on, the next node's neighbours load while this one's are scored. The first hops each move
 /// far, so a node chosen before the previous one's neighbours are known would be wasted.
-const OVERLAPPING_HOPS: usize = 3;
+const OVERLAPPING_HOPS: usize = 12;
 
 /// How edges are stored.
 pub(crate) trait Neighbours {
+    /// Starts to load what tells where the edges of `node` are.
+    fn locate(&self, _node: u32) {}
+
     /// Starts to load the edges of `node`.
     fn prefetch(&self, node: u32);
 
@@ -30,6 +33,8 @@ impl<F: FnMut(&[u32], f32, &mut [f32])> Gather for F {}
 /// The state of one walk. It keeps its memory from one to the next.
 pub(crate) struct Walk {
     beam: Beam,
+    /// The best nodes, if more are wanted than the beam is wide.
+    more: Option<Top>,
     visited: Visited,
     /// How many of the visited nodes were scored. The others are loading.
     scored: usize,
@@ -45,6 +50,7 @@ impl Walk {
     pub fn new(nodes: usize) -> Self {
         Self {
             beam: Beam::default(),
+            more: None,
             visited: Visited::new(nodes),
             scored: 0,
             frontier: BinaryHeap::new(),
@@ -58,7 +64,9 @@ impl Walk {
 
     /// `floor` is the cost of a perfect match. The walk never comes to the `hidden` nodes.
     pub fn begin(&mut self, stop: Stop, floor: f32, hidden: &[u32]) -> Result<()> {
-        self.beam.begin(stop);
+        self.beam.begin(Stop { keep: stop.width, ..stop });
+        self.more = (stop.keep > stop.width).then(|| self.more.take().unwrap_or_else(|| Top::new(1)));
+        self.more.iter_mut().for_each(|more| more.reset(stop.keep));
         self.visited.clear();
         self.visited.extend(hidden)?;
         self.frontier.clear();
@@ -67,7 +75,12 @@ impl Walk {
         Ok(())
     }
 
-    /// The best nodes that were scored, best first.
+    /// As many of the best nodes as were wanted, in no order.
+    pub fn kept(&mut self) -> &[Hit] {
+        self.more.as_mut().map_or(self.beam.best(), Top::unsorted)
+    }
+
+    /// The nodes in the beam, best first.
     pub fn best(&self) -> &[Hit] {
         self.beam.best()
     }
@@ -123,15 +136,17 @@ impl Walk {
                 return Ok(true);
             }
             let until = if hops < OVERLAPPING_HOPS { self.visited.seen().len() } else { loading };
-            self.score(until, gather, |node| edges.prefetch(node));
+            self.score(until, gather, |node| edges.locate(node));
+            self.frontier.peek().inspect(|first| edges.prefetch(first.0.row()));
         }
         Ok(false)
     }
 
-    /// Scores the visited nodes before `until`, and tells `leads` of each that is now first in line.
+    /// Scores the visited nodes before `until`, and tells `waits` of each that joins the frontier.
     #[inline]
-    fn score(&mut self, until: usize, gather: &mut impl Gather, leads: impl Fn(u32)) {
-        let (nodes, cutoff) = (&self.visited.seen()[self.scored..], self.beam.cutoff());
+    fn score(&mut self, until: usize, gather: &mut impl Gather, waits: impl Fn(u32)) {
+        let nodes = &self.visited.seen()[self.scored..];
+        let cutoff = self.more.as_ref().map_or(f32::NEG_INFINITY, Top::cutoff).max(self.beam.cutoff());
         self.costs.resize(until - self.scored, 0.0);
         gather(nodes, cutoff, &mut self.costs);
         self.scored = until;
@@ -144,10 +159,11 @@ impl Walk {
         }
         for &hit in &self.hopeful[..hopeful] {
             if hit.cost() < self.beam.limit() {
-                self.frontier.peek().is_none_or(|first| hit < first.0).then(|| leads(hit.row()));
+                waits(hit.row());
                 self.frontier.push(Reverse(hit));
             }
             self.beam.record(hit, self.floor);
+            self.more.iter_mut().for_each(|more| more.offer(hit.row(), hit.cost()));
         }
     }
 }

@@ -16,12 +16,13 @@ use crate::{Built, Cascade, Previous, Source, Spec};
 /// By default there are this many lists for each square root of the rows.
 const LISTS_PER_ROOT: f64 = 4.0;
 const SAMPLE_PER_LIST: usize = 64;
-/// Up to this many centroids are scanned by default.
-const MOST_SCANNED: usize = 512;
+/// Up to this many centroids are scanned by default, and beyond so many values of theirs by 4-bit codes first.
+const MOST_SCANNED: usize = 32_768;
+const MOST_SCANNED_BYTES: usize = 1 << 16;
 /// Beyond this many, rows find their centroid through the router and not by products with all.
 const MOST_COMPARED: usize = 16_384;
-/// Centroids are stored in bytes if that finds the nearest for this share of some rows.
-const BYTES_SUFFICE: f64 = 0.9;
+/// Centroids get the coarsest codes that find the nearest for this share of some rows.
+const CODES_SUFFICE: f64 = 0.9;
 const TRIAL_ROWS: usize = 256;
 
 pub(super) fn build(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Built> {
@@ -65,7 +66,7 @@ fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> 
     let route = recipe
         .route
         .clone()
-        .map_or_else(|| if lists > MOST_SCANNED { "fused" } else { "flat" }.parse(), Ok)?;
+        .map_or_else(|| if lists > MOST_SCANNED { "hnsw" } else { "flat" }.parse(), Ok)?;
     // The longest centroid would take every row by inner product, so rows always go by distance.
     let (by_distance, by_scan) =
         (Source { metric: Metric::L2, ..*source }, kmeans::by_scan(rows, Metric::L2, job));
@@ -86,23 +87,25 @@ fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> 
 }
 
 fn router(route: &Route, centroids: &dyn Rows, source: &Source, job: &Job) -> Result<Cascade> {
-    let spec = match route {
-        Route::Whole(spec) => spec.clone(),
-        Route::Structure(structure) => {
-            let first = if bytes_suffice(centroids, source, job)? { "i8" } else { "f32" }.parse()?;
-            Spec { structure: structure.clone(), first, rescoring: Vec::new() }
-        }
+    let build = |spec: &Spec| Cascade::build(spec, centroids, source.metric, None, job);
+    let structure = match route {
+        Route::Whole(spec) => return build(spec),
+        Route::Structure(structure) => structure.to_string(),
     };
-    Cascade::build(&spec, centroids, source.metric, None, job)
-}
-
-fn bytes_suffice(centroids: &dyn Rows, source: &Source, job: &Job) -> Result<bool> {
     let drawn = source.rows.sample(TRIAL_ROWS, &mut job.random("router"));
-    let (queries, metric) = (Chosen { source: source.rows, rows: &drawn }, source.metric);
-    let bytes = Encoded::build(&"i8".parse()?, centroids, metric, None, job)?;
-    let rough = scan::nearest(&bytes, &queries, 1, None, job)?;
-    let exact = scan::nearest(&Unencoded(centroids, metric), &queries, 1, None, job)?;
-    let same =
-        rough.concat().into_iter().zip(exact.concat()).filter(|(rough, exact)| rough.row() == exact.row());
-    Ok(same.count() as f64 >= BYTES_SUFFICE * drawn.len() as f64)
+    let queries = Chosen { source: source.rows, rows: &drawn };
+    let exact = scan::nearest(&Unencoded(centroids, source.metric), &queries, 1, None, job)?.concat();
+    let is_long_scan = structure == "flat" && centroids.count() * centroids.dimension() > MOST_SCANNED_BYTES;
+    for stages in &["pq(bits=4) > i8", "i8"][usize::from(!is_long_scan)..] {
+        let router = build(&format!("{structure}/{stages}").parse()?)?;
+        let found = router.search_batch(&queries, &routing(&router, 1), &[], job)?;
+        let same = found
+            .iter()
+            .zip(&exact)
+            .filter(|(found, exact)| found.hits.iter().any(|hit| hit.row() == exact.row()));
+        if same.count() as f64 >= CODES_SUFFICE * drawn.len() as f64 {
+            return Ok(router);
+        }
+    }
+    build(&format!("{structure}/f32").parse()?)
 }

@@ -16,7 +16,7 @@ const LIST_OVERHEAD: Work = 2048;
 /// Settings that find nearly all of the `lists` nearest centroids.
 pub(super) fn routing(router: &Cascade, lists: usize) -> Settings<'static> {
     let reach = router.dial().map(|dial| dial.ample);
-    Settings { k: lists, reach, candidates: 4 * lists.max(8), knobs: Knobs::default() }
+    Settings { k: lists, reach, candidates: lists + lists / 4 + 12, knobs: Knobs::default() }
 }
 
 pub(super) struct IvfSearcher {

@@ -2,12 +2,13 @@
 //!
 //! With `c` the centroid, `r` the remainder and `μ` the centre of all rows,
 //! `‖q − c − r‖² = ‖q − c‖² + (‖r‖² + 2⟨c − μ, r⟩) − 2⟨q − μ, r⟩`. The bracket is stored for each row, so a
-//! query is prepared once for all clusters. Inner products simply add.
+//! query is prepared once for all clusters. Inner products simply add. But a coarse code's error is far
+//! smaller in a distance, so for those a cosine is taken as `(‖q‖² + ‖x‖² − ‖q − x‖²) / 2`.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use anear_kernels::nibbles::BLOCK_ROWS;
+use anear_kernels::fast_scan::BLOCK_ROWS;
 use anear_kernels::{floats, prefetch};
 
 use super::row_scorers::ByCode;
@@ -22,7 +23,7 @@ pub(super) struct Clusters {
     runs: Runs,
     centroids: Bytes,
     centre: Centre,
-    /// The brackets, in whole blocks. Only `l2` has them.
+    /// The brackets, in whole blocks. There are none where products simply add.
     offsets: Bytes,
 }
 
@@ -48,11 +49,15 @@ impl Clusters {
         codes: &Codes,
         job: &Job,
     ) -> Result<Self> {
-        let mut offsets = vec![0.0; Self::offset_count(rows.count(), self.centre.metric())];
-        let (size, wanted) = (Job::rows_per_task(rows.dimension()), rows.count().min(offsets.len()));
+        let metric = self.centre.metric();
+        if metric == Metric::Ip || (metric == Metric::Cosine && encoder.scores_as_decoded()) {
+            return Ok(self);
+        }
+        let (mut offsets, size) =
+            (vec![0.0; rows.count().next_multiple_of(BLOCK_ROWS)], Job::rows_per_task(rows.dimension()));
         let start = || (rows.buffer(), rows.buffer());
         job.run(
-            offsets[..wanted].chunks_mut(size).enumerate(),
+            offsets[..rows.count()].chunks_mut(size).enumerate(),
             start,
             |(decoded, values), (task, offsets)| {
                 for (row, offset) in (task * size..).zip(offsets) {
@@ -60,13 +65,14 @@ impl Clusters {
                     decoded.fill(0.0);
                     encoder.add_decoded(codes.get(row), decoded);
                     let mut squared_length = floats::dot(decoded, decoded);
+                    rows.read(row, values);
+                    let own = if metric == Metric::Cosine { floats::dot(values, values) } else { 0.0 };
                     if !encoder.scores_as_decoded() {
                         // A code with unbiased products decodes longer than its row.
-                        rows.read(row, values);
                         squared_length = squared_length.min(floats::squared_distance(values, centroid));
                     }
                     self.centre.shift(centroid, values);
-                    *offset = squared_length + 2.0 * floats::dot(values, decoded);
+                    *offset = self.scale() * (squared_length + 2.0 * floats::dot(values, decoded) - own);
                 }
                 Ok(())
             },
@@ -79,7 +85,7 @@ impl Clusters {
         Ok(Self {
             centroids: sections.bytes("centroids", runs.count(), dimension * size_of::<f32>())?,
             centre: Centre::load(sections, dimension, metric)?,
-            offsets: sections.bytes("offsets", Self::offset_count(count, metric), size_of::<f32>())?,
+            offsets: sections.records("offsets", count.next_multiple_of(BLOCK_ROWS) * size_of::<f32>())?,
             runs,
         })
     }
@@ -95,21 +101,24 @@ impl Clusters {
 
     pub fn scorer(self: Arc<Self>, remainders: ByCode) -> impl RowScorer {
         let query = self.centre.point().to_vec();
-        ClusterScorer { clusters: self, remainders, shifted: query.clone(), query }
+        ClusterScorer {
+            clusters: self,
+            remainders,
+            shifted: query.clone(),
+            query,
+            own: 0.0,
+            upcoming: [0; 2],
+        }
     }
 
-    fn offset_count(count: usize, metric: Metric) -> usize {
-        if metric == Metric::L2 { count.next_multiple_of(BLOCK_ROWS) } else { 0 }
+    /// What a squared distance counts for.
+    fn scale(&self) -> f32 {
+        if self.centre.metric() == Metric::L2 { 1.0 } else { 0.5 }
     }
 
     fn centroid(&self, cluster: usize) -> &[f32] {
         let dimension = self.centre.point().len();
         &bytemuck::cast_slice(&self.centroids)[cluster * dimension..][..dimension]
-    }
-
-    fn offsets(&self, query: &[f32], cluster: usize) -> Offsets<'_> {
-        let base = self.centre.metric().cost(query, self.centroid(cluster));
-        Offsets { base, per_row: bytemuck::cast_slice(&self.offsets) }
     }
 }
 
@@ -118,6 +127,28 @@ struct ClusterScorer {
     remainders: ByCode,
     query: Vec<f32>,
     shifted: Vec<f32>,
+    /// What the query's own length adds to a distance that stands for a cosine.
+    own: f32,
+    /// The clusters that were last said to come.
+    upcoming: [usize; 2],
+}
+
+impl ClusterScorer {
+    fn base(&self, cluster: usize) -> f32 {
+        let (clusters, centroid) = (&self.clusters, self.clusters.centroid(cluster));
+        match clusters.offsets.is_empty() {
+            true => -floats::dot(&self.query, centroid),
+            false => clusters.scale() * (floats::squared_distance(&self.query, centroid) - self.own),
+        }
+    }
+
+    fn cluster_of(&self, row: usize) -> usize {
+        let runs = &self.clusters.runs;
+        self.upcoming
+            .into_iter()
+            .find(|&cluster| runs.get(cluster).contains(&row))
+            .unwrap_or_else(|| runs.find(row))
+    }
 }
 
 impl RowScorer for ClusterScorer {
@@ -127,33 +158,39 @@ impl RowScorer for ClusterScorer {
 
     fn prepare(&mut self, query: &[f32]) {
         self.query.copy_from_slice(query);
-        if self.clusters.centre.metric() == Metric::L2 {
-            self.clusters.centre.shift(query, &mut self.shifted);
-            self.shifted.iter_mut().for_each(|value| *value *= 2.0);
-            self.remainders.prepare(&self.shifted);
-        } else {
-            self.remainders.prepare(query);
+        let clusters = &*self.clusters;
+        if clusters.offsets.is_empty() {
+            return self.remainders.prepare(query);
         }
+        self.own = if clusters.centre.metric() == Metric::Cosine { floats::dot(query, query) } else { 0.0 };
+        clusters.centre.shift(query, &mut self.shifted);
+        self.shifted.iter_mut().for_each(|value| *value *= 2.0 * clusters.scale());
+        self.remainders.prepare(&self.shifted);
     }
 
     fn cost(&mut self, row: usize) -> f32 {
-        self.clusters
-            .offsets(&self.query, self.clusters.runs.find(row))
-            .add_to(row, self.remainders.cost(row))
+        let offsets = Offsets {
+            base: self.base(self.cluster_of(row)),
+            per_row: bytemuck::cast_slice(&self.clusters.offsets),
+        };
+        offsets.add_to(row, self.remainders.cost(row))
     }
 
     fn scan(&mut self, mut rows: Range<usize>, top: &mut Top) {
         while !rows.is_empty() {
-            let cluster = self.clusters.runs.find(rows.start);
+            let cluster = self.cluster_of(rows.start);
+            let offsets =
+                Offsets { base: self.base(cluster), per_row: bytemuck::cast_slice(&self.clusters.offsets) };
             let end = self.clusters.runs.get(cluster).end.min(rows.end);
-            self.remainders.scan_with(rows.start..end, self.clusters.offsets(&self.query, cluster), top);
+            self.remainders.scan_with(rows.start..end, offsets, top);
             rows.start = end;
         }
     }
 
-    fn will_scan(&self, row: usize) {
+    fn will_scan(&mut self, row: usize) {
         let clusters = &*self.clusters;
-        prefetch(clusters.centroid(clusters.runs.find(row)));
+        self.upcoming = [self.upcoming[1], clusters.runs.find(row)];
+        prefetch(clusters.centroid(self.upcoming[1]));
         prefetch(clusters.offsets.get(4 * row..4 * (row + 2 * BLOCK_ROWS)).unwrap_or_default());
         self.remainders.will_scan(row);
     }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use anear_kernels::nibbles::{BLOCK_ROWS, byte_of};
-use anear_kernels::prefetch;
+use anear_kernels::fast_scan::{BLOCK_ROWS, byte_of};
+use anear_kernels::{prefetch, vectorized};
 
 use crate::store::{Bytes, BytesMut, Sections};
 use crate::{Job, Result, ensure};
@@ -19,6 +19,8 @@ pub struct Head {
     pub bytes: usize,
     /// These stay whole.
     pub floats: usize,
+    /// What scanning it costs, as the bytes that could be read in that time.
+    pub work: usize,
 }
 
 impl Head {
@@ -84,10 +86,10 @@ impl Codes {
         Ok(Self { records, stride: len, len, blocks: Some((head, blocks.freeze())) })
     }
 
-    /// The same `count` codes, spaced so that they cross fewer cache lines if that wastes little.
+    /// The same `count` codes, spaced so that none crosses a cache line if that wastes little.
     pub(super) fn aligned(self, count: usize, job: &Job) -> Result<Self> {
-        let stride = self.len.next_multiple_of(CACHE_LINE).min(self.len.next_power_of_two());
-        if stride == self.len || self.len > 2 * CACHE_LINE || 3 * stride > 4 * self.len {
+        let stride = self.len.next_power_of_two();
+        if stride == self.len || stride > CACHE_LINE || 3 * stride > 4 * self.len {
             return Ok(self);
         }
         Ok(Self::new(self.records_of(0, stride, count, job)?.freeze(), stride, self.len))
@@ -134,20 +136,31 @@ impl Codes {
     /// A row's whole code, put together in `spare` if it lies in two places.
     #[inline]
     pub fn whole<'a>(&'a self, row: usize, spare: &'a mut Vec<u32>) -> &'a [u8] {
-        let Some((head, blocks)) = &self.blocks else { return self.get(row) };
-        spare.resize((head.size() + self.len) / 4, 0);
-        let (code, slot) = (bytemuck::cast_slice_mut::<u32, u8>(spare), row % BLOCK_ROWS);
-        let block = &blocks[(row - slot) * head.size()..][..head.size() * BLOCK_ROWS];
-        let (bytes, rest) = code.split_at_mut(head.bytes);
-        bytes
-            .iter_mut()
-            .zip(block.as_chunks::<BLOCK_ROWS>().0)
-            .for_each(|(byte, line)| *byte = line[byte_of(slot)]);
-        head.float_places(slot)
-            .zip(rest.chunks_mut(4))
-            .for_each(|(at, float)| float.copy_from_slice(&block[at]));
-        code[head.size()..].copy_from_slice(self.get(row));
-        code
+        if self.blocks.is_none() {
+            return self.get(row);
+        }
+        self.head(row, spare);
+        spare.extend_from_slice(bytemuck::cast_slice(self.get(row)));
+        bytemuck::cast_slice(spare)
+    }
+
+    /// Copies a row's head out of its block, if there are blocks.
+    #[inline]
+    pub fn head<'a>(&self, row: usize, spare: &'a mut Vec<u32>) -> &'a [u8] {
+        spare.clear();
+        if let Some((head, blocks)) = &self.blocks {
+            let slot = row % BLOCK_ROWS;
+            let lines =
+                blocks[(row - slot) * head.size()..][..head.size() * BLOCK_ROWS].as_chunks::<BLOCK_ROWS>().0;
+            let (bytes, floats) = lines.as_chunks::<4>().0.split_at(head.bytes / 4);
+            spare.extend(
+                bytes.iter().map(|lines| u32::from_le_bytes([0, 1, 2, 3].map(|at| lines[at][byte_of(slot)]))),
+            );
+            spare.extend(
+                floats.iter().map(|lines| u32::from_le_bytes(lines.as_flattened().as_chunks().0[slot])),
+            );
+        }
+        bytemuck::cast_slice(spare)
     }
 
     /// Hints that a scan will soon start at `row`.
@@ -159,20 +172,28 @@ impl Codes {
         prefetch(rest.map_or(&[][..], |rest| &rest[..rest.len().min(LOOKAHEAD_BYTES / 2)]));
     }
 
-    /// Visits a run of whole codes.
-    #[inline]
+    /// Visits a run of whole codes. See [`vectorized`] for how to get the most from it.
+    #[inline(always)]
     pub fn for_each(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u8])) {
-        let (records, mut spare) = (&self.records[..], Vec::new());
-        let ahead = LOOKAHEAD_BYTES.div_ceil(self.len.max(1)) * self.stride;
-        for row in rows {
-            let code = row * self.stride..row * self.stride + self.len;
-            prefetch(records.get(code.start + ahead..code.end + ahead).unwrap_or_default());
-            visit(row, if self.blocks.is_some() { self.whole(row, &mut spare) } else { &records[code] });
-        }
+        let (records, stride, len, mut spare) = (&self.records[..], self.stride, self.len, Vec::new());
+        let ahead = LOOKAHEAD_BYTES.div_ceil(len.max(1)) * stride;
+        vectorized(
+            #[inline(always)]
+            || {
+                for row in rows {
+                    let code = row * stride..row * stride + len;
+                    prefetch(records.get(code.start + ahead..code.end + ahead).unwrap_or_default());
+                    visit(
+                        row,
+                        if self.blocks.is_some() { self.whole(row, &mut spare) } else { &records[code] },
+                    );
+                }
+            },
+        );
     }
 
     /// Visits the records of the first `count` of `rows`, while the `part` that it reads of later ones loads.
-    #[inline]
+    #[inline(always)]
     pub fn gather(
         &self,
         rows: &[u32],
@@ -180,15 +201,20 @@ impl Codes {
         part: Range<usize>,
         mut visit: impl FnMut(usize, &[u8]),
     ) {
-        let records = &self.records[..];
-        let code = |row: u32| &records[row as usize * self.stride..][..self.len];
-        let ahead = LOOKAHEAD_BYTES.div_ceil(part.len().max(CACHE_LINE));
-        rows.iter().take(ahead).for_each(|&row| prefetch(&code(row)[part.clone()]));
-        for (at, &row) in rows[..count].iter().enumerate() {
-            if let Some(&later) = rows.get(at + ahead) {
-                prefetch(&code(later)[part.clone()]);
-            }
-            visit(at, code(row));
-        }
+        let (records, stride, len) = (&self.records[..], self.stride, self.len);
+        let load = |row: u32| prefetch(&records[row as usize * stride + part.start..][..part.len()]);
+        let ahead = LOOKAHEAD_BYTES >> part.len().next_power_of_two().ilog2().clamp(6, 10);
+        rows.iter().take(ahead).for_each(|&row| load(row));
+        vectorized(
+            #[inline(always)]
+            || {
+                for (at, &row) in rows[..count].iter().enumerate() {
+                    if let Some(&later) = rows.get(at + ahead) {
+                        load(later);
+                    }
+                    visit(at, &records[row as usize * stride..][..len]);
+                }
+            },
+        );
     }
 }

@@ -202,7 +202,7 @@ impl Encoded {
     /// What scanning one row costs, as the bytes that could be read in that time.
     pub fn scan_work(&self, hastened: bool) -> usize {
         let head = self.encoder.head().filter(|_| hastened && self.codes.blocks().is_some());
-        head.map_or(self.bytes_read() + ROW_OVERHEAD, |head| head.size() + SLOT_OVERHEAD)
+        head.map_or(self.bytes_read() + ROW_OVERHEAD, |head| head.work + SLOT_OVERHEAD)
     }
 
     /// State for one query at a time.

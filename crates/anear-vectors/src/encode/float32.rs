@@ -72,7 +72,7 @@ impl Scorer for Float32Scorer {
         self.query.copy_from_slice(query);
     }
 
-    #[inline]
+    #[inline(always)]
     fn cost(&self, code: &[u8]) -> f32 {
         self.metric.cost::<f32>(&self.query, bytemuck::cast_slice(code))
     }

@@ -114,12 +114,22 @@ pub trait Scorer: Send {
 
     /// See [`RowScorer::gather`](crate::scan::RowScorer::gather). The codes are whole.
     fn gather(&mut self, codes: &Codes, rows: &[u32], _cutoff: f32, costs: &mut [f32]) {
-        codes.gather(rows, costs.len(), 0..codes.get(0).len(), |at, code| costs[at] = self.cost(code));
+        codes.gather(
+            rows,
+            costs.len(),
+            0..codes.get(0).len(),
+            #[inline(always)]
+            |at, code| costs[at] = self.cost(code),
+        );
     }
 
     /// Offers a run of rows to `top`, for one dynamic call.
     fn scan(&mut self, codes: &Codes, rows: Range<usize>, offsets: Offsets, top: &mut Top) {
-        codes.for_each(rows, |row, code| top.offer(row as u32, offsets.add_to(row, self.cost(code))));
+        codes.for_each(
+            rows,
+            #[inline(always)]
+            |row, code| top.offer(row as u32, offsets.add_to(row, self.cost(code))),
+        );
     }
 }
 

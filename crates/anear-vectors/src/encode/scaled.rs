@@ -50,6 +50,7 @@ macro_rules! wide_value {
                 1.0
             }
 
+            #[inline(always)]
             fn dot(query: &[f32], values: &[Self]) -> f32 {
                 floats::dot(query, values)
             }
@@ -87,6 +88,7 @@ impl Value for i8 {
         step
     }
 
+    #[inline(always)]
     fn dot(query: &[i16], values: &[Self]) -> f32 {
         integers::dot(query, values) as f32
     }
@@ -219,7 +221,7 @@ impl<V: Value> Scorer for ScaledScorer<V> {
         self.at_centre = centre.cost(query);
     }
 
-    #[inline]
+    #[inline(always)]
     fn cost(&self, code: &[u8]) -> f32 {
         let (values, step, bias) = split::<V>(code);
         self.at_centre + (self.pull * bias - self.weight * V::dot(&self.query, values) * step)

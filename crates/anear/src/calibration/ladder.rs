@@ -103,6 +103,7 @@ impl Ladder<'_> {
             step *= if point.work < LEAST_RISE * last.work { 1.5 } else { 1.0 };
             (last, reach, halvings) =
                 (self.widened(point, payoff(&last, &point))?, next, halvings.saturating_sub(2));
+            points.retain(|point| point.work < last.work);
             points.push(last);
         }
         Ok(points)

@@ -109,22 +109,6 @@ impl Grid {
         ((1 << self.bits) - 1) as f32 / 2.0
     }
 
-    /// The first plane's step, the row's bias, and the step of the whole.
-    #[inline]
-    fn factors(&self, code: &[u8]) -> [f32; 3] {
-        let [first, bias] = self.first_factors(code);
-        [
-            first,
-            bias,
-            if self.planes.len() > 1 { bytemuck::pod_read_unaligned(&code[code.len() - 4..]) } else { first },
-        ]
-    }
-
-    #[inline]
-    fn first_factors(&self, code: &[u8]) -> [f32; 2] {
-        bytemuck::pod_read_unaligned(&code[self.planes[0].bytes.end..][..TRAILER_BYTES])
-    }
-
     /// The spacing at which the grid numbers point most nearly along `values`, and their product with them.
     fn spacing(&self, values: &[f32]) -> (f32, f32) {
         let deviation = (floats::dot(values, values) / values.len() as f32).sqrt();
@@ -147,7 +131,11 @@ impl Encoder for Grid {
     }
 
     fn head(&self) -> Option<Head> {
-        self.rotation.as_ref().map(|_| Head { bytes: self.padded / 8, floats: 2 })
+        self.rotation.as_ref().map(|_| Head {
+            bytes: self.padded / 8,
+            floats: 2,
+            work: self.padded / 8 + TRAILER_BYTES,
+        })
     }
 
     fn knobs(&self) -> &[Knob] {
@@ -186,7 +174,13 @@ impl Encoder for Grid {
             packed::add_unpacked(&code[bytes.clone()], *bits, (1 << shift) as f32, &mut values);
         }
         self.rotation.iter().for_each(|rotation| rotation.undo(&mut values));
-        floats::add_affine(sums, self.factors(code)[2], &values, self.centre.point());
+        let step = if self.planes.len() > 1 { code.len() - 4 } else { self.planes[0].bytes.end };
+        floats::add_affine(
+            sums,
+            bytemuck::pod_read_unaligned(&code[step..][..4]),
+            &values,
+            self.centre.point(),
+        );
     }
 
     fn scorer(self: Arc<Self>) -> Box<dyn Scorer> {

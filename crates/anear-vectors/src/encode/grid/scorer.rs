@@ -4,23 +4,23 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anear_kernels::nibbles::{Tables, Terms};
+use anear_kernels::fast_scan::{Tables, Terms};
 use anear_kernels::packed::{self, GROUP_BYTES};
 use anear_kernels::{floats, integers};
 
 use super::Grid;
-use crate::encode::scaled::TRAILER_BYTES;
+use crate::encode::scaled::{TRAILER_BYTES, Value};
 use crate::encode::{Codes, Offsets, Scorer};
 use crate::{Knob, Knobs, Top, Values};
 
 pub(super) const QUERY_BITS: Knob = Knob { name: "query_bits", values: Values::OneOf(&[1.0, 2.0, 4.0, 8.0]) };
 /// By how many deviations the signs' estimate must miss the cutoff for a row to be dropped.
 pub(super) const BOUND: Knob = Knob { name: "bound", values: Values::From(0.0) };
-const DEFAULT_BOUND: f32 = 2.3;
+const DEFAULT_BOUND: f32 = 2.0;
 /// The deviation of a sign's error, in steps: `√(1 − 2/π) / 2`.
 const SIGN_ERROR: f32 = 0.3014;
-/// Codes of this many bits are finer than a query in bytes, which then gets a second byte.
-const FINE_BITS: usize = 6;
+/// A walk loads codes of up to this size whole, since their signs alone would come no sooner.
+const SHORT_CODE_BYTES: usize = 128;
 
 /// A query as `step * values`.
 #[derive(Default)]
@@ -65,12 +65,17 @@ pub(super) struct GridScorer {
     grid: Arc<Grid>,
     /// The query's width for the signs and the bound, if shortcuts are allowed.
     haste: Option<(usize, f32)>,
-    /// The query, rotated and weighted, and the same in bytes.
+    /// The query, rotated and weighted, and the same in bytes and in 16 bits.
     values: Vec<f32>,
-    bytes: [Rounded; 2],
+    bytes: Rounded,
+    shorts: Vec<i16>,
+    short_step: f32,
+    short_sum: i32,
+    /// Where the planes of 4, 2 and 1 bits lie in what follows a code's head.
+    later_planes: [Range<usize>; 3],
     narrow: Rounded,
     bit_planes: Vec<u64>,
-    tables: Tables,
+    tables: Tables<16>,
     /// The tables before rounding. They are empty until a scan needs them.
     float_tables: Vec<[f32; 16]>,
     /// The bound on the error of a product with the signs.
@@ -83,8 +88,19 @@ pub(super) struct GridScorer {
 
 impl GridScorer {
     pub fn new(grid: Arc<Grid>) -> Self {
+        let head = grid.planes[0].bytes.end + TRAILER_BYTES;
+        let later = |bits| {
+            grid.planes[1..]
+                .iter()
+                .find(|plane| plane.bits == bits)
+                .map_or(0..0, |plane| plane.bytes.start - head..plane.bytes.end - head)
+        };
         Self {
             values: vec![0.0; grid.padded],
+            shorts: vec![0; grid.padded],
+            short_step: 0.0,
+            short_sum: 0,
+            later_planes: [4, 2, 1].map(later),
             grid,
             haste: None,
             bytes: Default::default(),
@@ -104,21 +120,47 @@ impl GridScorer {
         self.haste.is_some_and(|(bits, _)| bits < 8)
     }
 
-    /// The cost by the signs alone, less its possible error if more planes follow.
-    #[inline]
-    fn first_cost(&self, code: &[u8]) -> f32 {
-        let (signs, [step, bias]) = (&code[self.grid.planes[0].bytes.clone()], self.grid.first_factors(code));
+    /// The cost by the first plane alone, less its possible error if more planes follow.
+    #[inline(always)]
+    fn first_cost(&self, head: &[u8]) -> f32 {
+        let ((plane, factors), bits) = (head.split_at(head.len() - TRAILER_BYTES), self.grid.planes[0].bits);
         let (query, dot) = match self.haste {
-            Some((bits @ ..8, _)) => (&self.narrow, packed::dot_by_counts(&self.bit_planes, bits, signs)),
-            _ => (&self.bytes[0], packed::dot(&self.bytes[0].values, signs, 1)),
+            Some((query_bits @ ..8, _)) => {
+                (&self.narrow, packed::dot_by_counts(&self.bit_planes, query_bits, plane))
+            }
+            _ => (&self.bytes, packed::dot(&self.bytes.values, plane, bits)),
         };
-        self.at_centre
-            + (self.pull * bias - step * ((dot as f32 - 0.5 * query.sum) * query.step + self.doubt))
+        self.estimate(query, bits)(dot, bytemuck::pod_read_unaligned(factors))
+    }
+
+    /// Gives that cost from the product of `query` with a plane of so many `bits`, its step and the row's bias.
+    #[inline(always)]
+    fn estimate(&self, query: &Rounded, bits: usize) -> impl Fn(i32, [f32; 2]) -> f32 + use<> {
+        let (at_centre, pull, scale) = (self.at_centre, self.pull, query.step);
+        let shift = self.doubt - ((1 << bits) - 1) as f32 / 2.0 * query.sum * scale;
+        move |dot, [step, bias]| at_centre + (pull * bias - step * (dot as f32 * scale + shift))
+    }
+
+    /// The cost by all planes, of which there are several.
+    #[inline(always)]
+    fn whole_cost(&self, head: &[u8], rest: &[u8]) -> f32 {
+        let (signs, factors) = head.split_at(head.len() - TRAILER_BYTES);
+        let ([_, bias], step): ([f32; 2], f32) =
+            (bytemuck::pod_read_unaligned(factors), bytemuck::pod_read_unaligned(&rest[rest.len() - 4..]));
+        let [four, two, one] = &self.later_planes;
+        let dot = packed::dot_planes(
+            &self.shorts,
+            [signs, &rest[four.clone()], &rest[two.clone()], &rest[one.clone()]],
+        );
+        // Taken from the middle of the grid, the product fits its 32 bits.
+        let dot =
+            dot.wrapping_sub(self.short_sum << (self.grid.bits - 1)) as f32 + 0.5 * self.short_sum as f32;
+        self.at_centre + (self.pull * bias - step * (dot * self.short_step))
     }
 
     /// For each half of a byte of signs, the negated products of its 16 patterns with the query.
     fn make_tables(&mut self) {
-        let query = if self.is_narrow() { &self.narrow } else { &self.bytes[0] };
+        let query = if self.is_narrow() { &self.narrow } else { &self.bytes };
         self.float_tables.resize(query.values.len() / 4, [0.0; 16]);
         packed::sign_tables(&query.values, -0.5 * query.step, &mut self.float_tables);
         self.tables.round(&self.float_tables);
@@ -139,7 +181,7 @@ impl Scorer for GridScorer {
         centre.shift_query(query, self.pull, &mut self.values);
         self.values.iter_mut().for_each(|value| *value *= centre.weight());
         rotation.iter().for_each(|rotation| rotation.apply(&mut self.values));
-        self.bytes[0].set(&self.values);
+        self.bytes.set(&self.values);
         self.float_tables.clear();
         if let Some((query_bits, bound)) = self.haste {
             let mut error = SIGN_ERROR;
@@ -150,37 +192,49 @@ impl Scorer for GridScorer {
             self.doubt =
                 if *bits > 1 { bound * error * floats::dot(&self.values, &self.values).sqrt() } else { 0.0 };
         }
-        if *bits >= FINE_BITS {
-            floats::add_scaled(&mut self.values, -self.bytes[0].step, &self.bytes[0].values);
-            self.bytes[1].set(&self.values);
+        if self.grid.planes.len() > 1 {
+            self.short_step = i8::hold_query(&self.values, &mut self.shorts);
+            self.short_sum = self.shorts.iter().fold(0, |sum: i32, &value| sum.wrapping_add(value.into()));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn cost(&self, code: &[u8]) -> f32 {
-        let grid = &*self.grid;
-        if grid.bits == 1 {
-            return self.first_cost(code);
-        }
-        let [_, bias, step] = grid.factors(code);
-        let product = |query: &Rounded| {
-            let planes = grid.planes.iter();
-            let dots = planes.map(|plane| {
-                i64::from(packed::dot(&query.values, &code[plane.bytes.clone()], plane.bits)) << plane.shift
-            });
-            (dots.sum::<i64>() as f32 - grid.middle() * query.sum) * query.step
-        };
-        let fine = if grid.bits >= FINE_BITS { product(&self.bytes[1]) } else { 0.0 };
-        self.at_centre + (self.pull * bias - step * (product(&self.bytes[0]) + fine))
+        let (head, rest) = code.split_at(self.grid.planes[0].bytes.end + TRAILER_BYTES);
+        if rest.is_empty() { self.first_cost(head) } else { self.whole_cost(head, rest) }
     }
 
     fn gather(&mut self, codes: &Codes, rows: &[u32], cutoff: f32, costs: &mut [f32]) {
         let (count, all) = (costs.len(), self.grid.code_bytes);
-        if self.haste.is_none() || (self.grid.bits > 1 && cutoff == f32::INFINITY) {
-            return codes.gather(rows, count, 0..all, |at, code| costs[at] = self.cost(code));
+        if self.haste.is_none()
+            || (self.grid.bits > 1 && (cutoff == f32::INFINITY || all <= SHORT_CODE_BYTES))
+        {
+            return codes.gather(
+                rows,
+                count,
+                0..all,
+                #[inline(always)]
+                |at, code| costs[at] = self.cost(code),
+            );
         }
         let head = self.grid.planes[0].bytes.end + TRAILER_BYTES;
-        codes.gather(rows, count, 0..head, |at, code| costs[at] = self.first_cost(code));
+        if self.is_narrow() {
+            codes.gather(rows, count, 0..head, |at, code| costs[at] = self.first_cost(&code[..head]));
+        } else {
+            let (query, signs) = (&self.bytes, head - TRAILER_BYTES);
+            let estimate = self.estimate(query, 1);
+            codes.gather(
+                rows,
+                count,
+                0..head,
+                #[inline(always)]
+                |at, code| {
+                    let (signs, factors) = code[..head].split_at(signs);
+                    costs[at] =
+                        estimate(packed::dot(&query.values, signs, 1), bytemuck::pod_read_unaligned(factors));
+                },
+            );
+        }
         if head < all {
             self.spare.clear();
             self.spare.extend((0..count as u32).filter(|&at| costs[at as usize] <= cutoff));
@@ -208,9 +262,13 @@ impl Scorer for GridScorer {
         }
         // A row waits while its other planes load. It costs no less than its bound, so that whether it is among
         // the best does not depend on the cutoff that it met.
+        top.tighten();
         let (mut spare, mut waiting) = (std::mem::take(&mut self.spare), None);
         let mut refine = |(row, bound): (usize, f32), top: &mut Top| {
-            top.offered(row as u32, offsets.add_to(row, self.cost(codes.whole(row, &mut spare))).max(bound))
+            top.offered(
+                row as u32,
+                offsets.add_to(row, self.whole_cost(codes.head(row, &mut spare), codes.get(row))).max(bound),
+            )
         };
         self.tables.scan(blocks, rows, &terms, top.cutoff(), |row, bound| {
             anear_kernels::prefetch(codes.get(row));

@@ -80,13 +80,34 @@ impl<const N: usize> Recipe for PqRecipe<N> {
                 train_run::<N>(&Matrix { values, columns: run.len() }, &alone)
             },
         )?;
-        Ok(Arc::new(Pq::new(centre, runs, books.concat())))
+        Ok(Arc::new(Pq::new(centre, runs, books.concat(), metric == Metric::Cosine && are_unit(rows, job)?)))
     }
 
     fn load(&self, sections: &Sections, dimension: usize, metric: Metric) -> Result<Arc<dyn Encoder>> {
         let coordinates = sections.values::<[f32; N]>("centroids", dimension)?;
-        Ok(Arc::new(Pq::new(Centre::load(sections, dimension, metric)?, self.runs(dimension), coordinates)))
+        Ok(Arc::new(Pq::new(
+            Centre::load(sections, dimension, metric)?,
+            self.runs(dimension),
+            coordinates,
+            sections.values::<u32>("by_distance", 1)?[0] != 0,
+        )))
     }
+}
+
+/// Whether every row has length 1. Zero vectors do not, and nor does what an earlier stage leaves out.
+fn are_unit(rows: &dyn Rows, job: &Job) -> Result<bool> {
+    let tasks = Job::ranges(rows.count(), Job::rows_per_task(rows.dimension()));
+    let verdicts = job.map(
+        tasks,
+        || rows.buffer(),
+        |values, mut task| {
+            Ok(task.all(|row| {
+                rows.read(row, values);
+                (floats::dot(values, values) - 1.0).abs() < 0.1
+            }))
+        },
+    )?;
+    Ok(!verdicts.contains(&false))
 }
 
 fn train_run<const N: usize>(sample: &Matrix, job: &Job) -> Result<Vec<[f32; N]>> {
@@ -137,21 +158,23 @@ struct Pq<const N: usize> {
     /// For each run, its centroids' squared lengths and their shares of a row's bias.
     squares: Vec<[f32; N]>,
     biases: Vec<[f32; N]>,
+    /// Whether a cosine is taken as `1 − ‖q − x‖² / 2`, in which a code's error is far smaller.
+    by_distance: bool,
 }
 
 impl<const N: usize> Pq<N> {
     const BITS: usize = N.ilog2() as usize;
 
-    fn new(centre: Centre, runs: Vec<Range<usize>>, coordinates: Vec<[f32; N]>) -> Self {
+    fn new(centre: Centre, runs: Vec<Range<usize>>, coordinates: Vec<[f32; N]>, by_distance: bool) -> Self {
         let squares: Vec<_> = runs.iter().map(|run| squared_lengths(&coordinates[run.clone()])).collect();
         let mut biases = squares.clone();
-        if centre.metric() != Metric::L2 {
+        if centre.metric() != Metric::L2 && !by_distance {
             for (run, biases) in runs.iter().zip(&mut biases) {
                 let point = (&centre.point()[run.clone()], -1.0);
                 codebook::costs(point, &coordinates[run.clone()], (&[0.0; N], 0.0), biases);
             }
         }
-        Self { centre, runs, coordinates, squares, biases }
+        Self { centre, runs, coordinates, squares, biases, by_distance }
     }
 }
 
@@ -161,7 +184,11 @@ impl<const N: usize> Encoder for Pq<N> {
     }
 
     fn head(&self) -> Option<Head> {
-        (N == 16).then(|| Head { bytes: self.code_bytes(), floats: 0 })
+        Some(Head {
+            bytes: self.code_bytes(),
+            floats: 0,
+            work: self.code_bytes() * if N == 16 { 1 } else { 2 },
+        })
     }
 
     fn encode(&self, row: &mut [f32], code: &mut [u8]) {
@@ -186,6 +213,9 @@ impl<const N: usize> Encoder for Pq<N> {
     }
 
     fn save(&self) -> Sections {
-        self.centre.save().with_values("centroids", &self.coordinates)
+        self.centre
+            .save()
+            .with_values("centroids", &self.coordinates)
+            .with_values("by_distance", &[u32::from(self.by_distance)])
     }
 }

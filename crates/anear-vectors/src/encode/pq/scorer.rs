@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anear_kernels::codebook::{self, Floors};
-use anear_kernels::nibbles::{Tables, Terms};
+use anear_kernels::codebook;
+use anear_kernels::fast_scan::{Tables, Terms};
+use anear_kernels::floats;
 
 use super::Pq;
 use crate::encode::{Codes, Encoder, Offsets, Scorer};
@@ -15,10 +16,8 @@ pub(super) struct PqScorer<const N: usize> {
     shifted: Vec<f32>,
     /// With tables of zeros for a code's padding.
     tables: Vec<[f32; N]>,
-    leasts: Vec<f32>,
     at_centre: f32,
-    nibbles: Tables,
-    floors: Floors,
+    rounded: Tables<N>,
     is_rounded: bool,
     hasty: bool,
 }
@@ -30,10 +29,8 @@ impl<const N: usize> PqScorer<N> {
             shifted: vec![0.0; pq.coordinates.len()],
             pq,
             tables: vec![[0.0; N]; tables],
-            leasts: vec![0.0; tables],
             at_centre: 0.0,
-            nibbles: Tables::default(),
-            floors: Floors::default(),
+            rounded: Tables::default(),
             is_rounded: false,
             hasty: false,
         }
@@ -46,16 +43,19 @@ impl<const N: usize> Scorer for PqScorer<N> {
     }
 
     fn prepare(&mut self, query: &[f32]) {
-        let Pq { centre, runs, coordinates, biases, .. } = &*self.pq;
-        let pull = centre.pull(query);
+        let Pq { centre, runs, coordinates, biases, by_distance, .. } = &*self.pq;
+        // The query's squared length is 1, or 0 for a zero vector, which then scores 0.
+        let pull = if *by_distance { floats::dot(query, query) } else { centre.pull(query) };
         centre.shift_query(query, pull, &mut self.shifted);
-        for (((run, biases), table), least) in
-            runs.iter().zip(biases).zip(&mut self.tables).zip(&mut self.leasts)
-        {
+        let (bias_share, at_centre) = match by_distance {
+            true => (0.5 * pull, 0.5 * floats::dot(&self.shifted, &self.shifted) - pull),
+            false => (pull, centre.cost(query)),
+        };
+        for ((run, biases), table) in runs.iter().zip(biases).zip(&mut self.tables) {
             let part = (&self.shifted[run.clone()], -centre.weight());
-            *least = codebook::costs(part, &coordinates[run.clone()], (biases, pull), table);
+            codebook::costs(part, &coordinates[run.clone()], (biases, bias_share), table);
         }
-        (self.at_centre, self.is_rounded) = (centre.cost(query), false);
+        (self.at_centre, self.is_rounded) = (at_centre, false);
     }
 
     #[inline]
@@ -64,25 +64,15 @@ impl<const N: usize> Scorer for PqScorer<N> {
     }
 
     fn scan(&mut self, codes: &Codes, rows: Range<usize>, offsets: Offsets, top: &mut Top) {
-        let (entries, is_rounded) =
-            (self.tables.as_flattened(), std::mem::replace(&mut self.is_rounded, true));
-        if let Some(blocks) = codes.blocks().filter(|_| self.hasty) {
-            if !is_rounded {
-                self.nibbles.round(entries.as_chunks().0);
-            }
-            let terms =
-                Terms { base: offsets.base + self.at_centre, offsets: offsets.per_row, ..Terms::default() };
-            return self
-                .nibbles
-                .scan(blocks, rows, &terms, top.cutoff(), |row, cost| top.offered(row as u32, cost));
+        let Some(blocks) = codes.blocks().filter(|_| self.hasty) else {
+            return codes
+                .for_each(rows, |row, code| top.offer(row as u32, offsets.add_to(row, self.cost(code))));
+        };
+        if !std::mem::replace(&mut self.is_rounded, true) {
+            self.rounded.round(&self.tables);
         }
-        if N == 256 && !is_rounded {
-            self.floors.round(entries.as_chunks().0, &self.leasts);
-        }
-        codes.for_each(rows, |row, code| {
-            if N != 256 || offsets.add_to(row, self.at_centre + self.floors.below_sum(code)) <= top.cutoff() {
-                top.offer(row as u32, offsets.add_to(row, self.cost(code)));
-            }
-        });
+        let terms =
+            Terms { base: offsets.base + self.at_centre, offsets: offsets.per_row, ..Terms::default() };
+        self.rounded.scan(blocks, rows, &terms, top.cutoff(), |row, cost| top.offered(row as u32, cost));
     }
 }

@@ -1,4 +1,4 @@
-//! FastScan: sums of lookups in tables of 16 entries, for 32 rows at once.
+//! FastScan: sums of lookups in tables of 16 or 256 entries, for 32 rows at once.
 //!
 //! A block holds the first byte of each of its rows' codes, then the second, and so on. Two floats for each
 //! row may follow: all the steps, then all the biases.
@@ -14,8 +14,7 @@ use crate::prefetch;
 /// How many rows a block holds.
 pub const BLOCK_ROWS: usize = 32;
 
-/// Entries take 7 bits, so that a byte's two lookups add within a byte, and 256 such sums within 16 bits.
-const LARGEST_ENTRY: f32 = 127.0;
+/// A byte's lookups add within a byte, and this many such sums within 16 bits.
 const LINES_PER_SUM: usize = 256;
 const LOOKAHEAD_BYTES: usize = 1536;
 
@@ -39,29 +38,43 @@ pub struct Terms<'a> {
     pub shift: f32,
 }
 
-/// A query's tables: one for the low half of each byte of a code, and one for the high half.
+/// A query's tables of `N` entries: one for each byte of a code if `N` is 256, and if it is 16 one for the low
+/// half of each byte and one for the high.
 #[derive(Debug, Default)]
-pub struct Tables {
-    pairs: Vec<[[u8; 16]; 2]>,
+pub struct Tables<const N: usize> {
+    entries: Vec<u8>,
     step: f32,
     least: f32,
+    leasts: Vec<f32>,
 }
 
-impl Tables {
-    /// Takes an even number of `tables`, each entry to within 1/254 of the widest table's range.
-    pub fn round(&mut self, tables: &[[f32; 16]]) {
-        self.pairs.resize(tables.len() / 2, [[0; 16]; 2]);
+impl<const N: usize> Tables<N> {
+    const PER_LINE: usize = if N == 16 { 2 } else { 1 };
+
+    /// Takes `tables` for an even number of bytes, each entry to within 1/254 of the widest table's range.
+    pub fn round(&mut self, tables: &[[f32; N]]) {
+        self.entries.resize(tables.len() * N, 0);
+        self.leasts.resize(tables.len(), 0.0);
         dispatch!(isa => {
-            let (mut widest, mut total) = (f32x8::splat(isa, 0.0), 0.0);
-            for table in tables {
-                let (low, high, least) = from_least(isa, table);
-                (widest, total) = (widest.max(low.max(high)), total + least);
+            let mut widest = f32x8::splat(isa, 0.0);
+            for (table, least) in tables.iter().zip(&mut self.leasts) {
+                let (mut low, mut high) = ([f32x8::splat(isa, table[0]); 2], [f32x8::splat(isa, table[0]); 2]);
+                for parts in table.as_chunks::<8>().0.as_chunks::<2>().0 {
+                    for i in 0..2 {
+                        let part = f32x8::load_array_ref(isa, &parts[i]);
+                        (low[i], high[i]) = (low[i].min(part), high[i].max(part));
+                    }
+                }
+                *least = low[0].min(low[1]).reduce_min();
+                widest = widest.max(high[0].max(high[1]) - *least);
             }
-            (self.step, self.least) = ((widest.reduce_max() / LARGEST_ENTRY).max(f32::MIN_POSITIVE), total);
-            let scale = self.step.recip();
-            for (pair, tables) in self.pairs.iter_mut().zip(tables.as_chunks::<2>().0) {
-                let (first, second) = (rounded(isa, &tables[0], scale), rounded(isa, &tables[1], scale));
-                isa.saturating_narrow_u16x16(first, second).store_slice(pair.as_flattened_mut());
+            self.step = (widest.reduce_max() / (255 / Self::PER_LINE) as f32).max(f32::MIN_POSITIVE);
+            self.least = self.leasts.iter().sum();
+            let (scale, runs) = (self.step.recip(), tables.as_flattened().as_chunks::<16>().0.as_chunks::<2>().0);
+            for (at, (out, runs)) in self.entries.as_chunks_mut().0.iter_mut().zip(runs).enumerate() {
+                let first = rounded(isa, &runs[0], self.leasts[32 * at / N], scale);
+                let second = rounded(isa, &runs[1], self.leasts[(32 * at + 16) / N], scale);
+                isa.saturating_narrow_u16x16(first, second).store_array(out);
             }
         })
     }
@@ -76,7 +89,7 @@ impl Tables {
         mut cutoff: f32,
         mut offer: impl FnMut(usize, f32) -> f32,
     ) {
-        let lines = self.pairs.len();
+        let lines = self.entries.len() / (N * Self::PER_LINE);
         let size = (lines + if terms.pull.is_some() { 2 * size_of::<f32>() } else { 0 }) * BLOCK_ROWS;
         let numbers = rows.start / BLOCK_ROWS..rows.end.div_ceil(BLOCK_ROWS);
         let blocks = &blocks[..numbers.end * size];
@@ -114,14 +127,19 @@ impl Tables {
     #[inline(always)]
     fn sums<S: Isa>(&self, isa: S, blocks: &[u8]) -> [f32x8<S>; 4] {
         let mut totals = [f32x8::splat(isa, 0.0); 4];
-        for (part, pairs) in self.pairs.chunks(LINES_PER_SUM).enumerate() {
+        for (part, entries) in self.entries.chunks(LINES_PER_SUM * N * Self::PER_LINE).enumerate() {
             let rest = &blocks[part * LINES_PER_SUM * BLOCK_ROWS..];
             let lines = rest.as_chunks::<BLOCK_ROWS>().0.as_chunks::<2>().0;
             let (mut both, mut odd) = (u16x16::splat(isa, 0), u16x16::splat(isa, 0));
-            for (lines, pairs) in lines.iter().zip(pairs.as_chunks::<2>().0) {
+            for (lines, entries) in lines.iter().zip(entries.chunks_exact(2 * N * Self::PER_LINE)) {
                 crate::prefetch::past(lines, LOOKAHEAD_BYTES);
                 for i in 0..2 {
-                    let sums: u16x16<S> = look_up(isa, &lines[i], &pairs[i]).bitcast();
+                    let found = match N {
+                        16 => look_up(isa, &lines[i], &entries.as_chunks().0.as_chunks().0[i]),
+                        _ => isa
+                            .look_up_bytes(&entries.as_chunks().0[i], u8x32::load_array_ref(isa, &lines[i])),
+                    };
+                    let sums: u16x16<S> = found.bitcast();
                     both += sums;
                     odd += sums >> 8;
                 }
@@ -135,16 +153,9 @@ impl Tables {
 }
 
 #[inline(always)]
-fn from_least<S: Isa>(isa: S, table: &[f32; 16]) -> (f32x8<S>, f32x8<S>, f32) {
-    let (low, high) = (f32x8::from_slice(isa, &table[..8]), f32x8::from_slice(isa, &table[8..]));
-    let least = low.min(high).reduce_min();
-    (low - least, high - least, least)
-}
-
-#[inline(always)]
-fn rounded<S: Isa>(isa: S, table: &[f32; 16], scale: f32) -> u16x16<S> {
-    let (low, high, _) = from_least(isa, table);
-    isa.saturating_narrow_i32x8(nearest(low * scale), nearest(high * scale)).bitcast()
+fn rounded<S: Isa>(isa: S, entries: &[f32; 16], least: f32, scale: f32) -> u16x16<S> {
+    let (low, high) = (f32x8::from_slice(isa, &entries[..8]), f32x8::from_slice(isa, &entries[8..]));
+    isa.saturating_narrow_i32x8(nearest((low - least) * scale), nearest((high - least) * scale)).bitcast()
 }
 
 /// Each byte's two lookups, added.
