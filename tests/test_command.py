@@ -154,7 +154,7 @@ def test_bad_files_are_named(tmp_path, name, write, message):
         ("build rows.npy -o other --metric dot", "expected one of: cosine"),
         ("search rows.npy queries.npy", "rows.npy: not an anear index"),
         ("search index queries.npy -k 0", "k must be at least 1"),
-        ("search index queries.npy --set ef=3", 'unknown search option "ef"'),
+        ("search index queries.npy --set nprobe=3", 'unknown search option "nprobe"'),
         ("eval index queries.npy --truth queries.npy", "not an id"),
     ],
 )

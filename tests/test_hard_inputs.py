@@ -7,7 +7,7 @@ import anear
 from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall, true_scores
 
 ROWS, QUERIES = 12_000, 300
-SPECS = ["auto", "fused/f32", "fused/i8 > f32", "hnsw(ef_construction=60,order=bisect)/f32", "ivf/residual/f32"]
+SPECS = ["auto", "fused/f32", "fused/i8 > f32", "hnsw(order=bisect)/f32", "ivf/residual/f32"]
 
 
 def everyday(random):
@@ -113,7 +113,7 @@ def test_all_copies_can_be_found(name, spec):
     assert (index.search(rows[0], k=30).ids % 3 == 0).all()
 
 
-@pytest.mark.parametrize("spec", [*SPECS, "flat/i8 > residual/i8"])
+@pytest.mark.parametrize("spec", [*SPECS[:3], "flat/i8 > residual/i8", "hnsw/i8 > f32", "ivf/residual/f32"])
 @pytest.mark.parametrize("metric", ["cosine", "l2"])
 @pytest.mark.parametrize("noise", [0.005, 0.02])
 def test_queries_within_a_crowd_of_near_duplicates(noise, metric, spec):
@@ -165,7 +165,7 @@ def test_cosine_ignores_any_scale():
 @pytest.mark.parametrize("dimension", [1, 2, 7, 33, 1100])
 @pytest.mark.parametrize("count", [1, 2, 11, 300])
 def test_few_rows_of_any_dimension(count, dimension, spec):
-    rows, queries = embeddings(count, dimension), embeddings(20, dimension, seed=1)
+    rows, queries = embeddings(count, dimension), embeddings(200, dimension, seed=1)
     index, scores = anear.build(rows, metric="l2", spec=spec), true_scores(rows, queries, "l2")
     assert recall(index.search(queries, min(count, 10)), scores) >= 0.94
     assert sorted(index.search(queries[0], k=count + 5).ids) == list(range(count))

@@ -50,8 +50,8 @@ def test_the_bound_loses_only_what_it_allows(rows, queries):
 
 @pytest.fixture(scope="module")
 def stages(rows):
-    first = anear.build(rows, metric="l2", spec="flat/pq(12)")
-    return first, anear.build(rows, metric="l2", spec="flat/pq(12) > f32")
+    first = anear.build(rows, metric="l2", spec="flat/i4")
+    return first, anear.build(rows, metric="l2", spec="flat/i4 > f32")
 
 
 def test_prune_drops_candidates_far_behind_the_kth(stages, queries, scores):

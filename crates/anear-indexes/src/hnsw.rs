@@ -144,7 +144,8 @@ impl Structure for Hnsw {
     }
 
     fn dial(&self) -> Option<Dial> {
-        Some(DIAL)
+        // Only slack makes a hard query work harder, so there is some even where most rows are easy.
+        Some(Dial { least_default: 0.06, ..DIAL })
     }
 
     fn knobs(&self) -> &[Knob] {

@@ -97,12 +97,17 @@ impl Cascade {
 
     /// Every setting that a search may override.
     pub fn knobs(&self) -> impl Iterator<Item = Knob> {
-        let rescoring = [CANDIDATES, rescore::PRUNE, rescore::PATIENCE]
-            .into_iter()
-            .filter(|_| !self.rescoring.is_empty());
+        let rescoring =
+            [CANDIDATES, rescore::PRUNE, rescore::PATIENCE].into_iter().filter(|_| self.rescores());
         self.structure_knobs()
             .chain(self.structure.stored().encoder().knobs().iter().copied())
             .chain(rescoring)
+    }
+
+    /// Whether a search takes more candidates than hits. A first stage in blocks is scanned with rounded
+    /// tables, so with no later stage it rescores its own candidates.
+    pub fn rescores(&self) -> bool {
+        !self.rescoring.is_empty() || self.structure.stored().codes().blocks().is_some()
     }
 
     /// Every stage, first to last. Their rows are in the structure's order.

@@ -41,7 +41,7 @@ impl Rescorer {
             let (scorer, adds) = stored.rescorer();
             Stage { stored: stored.clone(), scorer, adds }
         };
-        let watches_for_crowds = !later.is_empty() && first.encoder().scores_as_decoded();
+        let watches_for_crowds = !later.is_empty() && first.encoding().recipe.is_fine();
         Self {
             stages: own.into_iter().chain(later).map(stage).collect(),
             watches_for_crowds,

@@ -120,12 +120,7 @@ impl Cascade {
     }
 
     fn candidates(&self, settings: &Settings) -> usize {
-        let wanted = match (self.rescoring.is_empty(), self.structure.stored().codes().blocks()) {
-            (false, _) => settings.candidates.max(settings.k),
-            // Blocks are scanned with rounded tables, which put some of the best just outside.
-            (true, Some(_)) => settings.k.saturating_add(settings.k / 4 + 2),
-            (true, None) => settings.k,
-        };
+        let wanted = if self.rescores() { settings.candidates.max(settings.k) } else { settings.k };
         wanted.min(self.count())
     }
 
@@ -137,6 +132,7 @@ impl Cascade {
         found: &mut Found,
     ) -> Result<()> {
         let (mut reach, mut candidates) = (settings.reach, self.candidates(&settings));
+        let mut width = settings.k.min(candidates);
         let (k, knobs, hidden) = (settings.k.min(candidates), settings.knobs, quest.hidden);
         loop {
             found.hits.clear();
@@ -148,7 +144,7 @@ impl Cascade {
                 scratch.top.reset(candidates);
                 let outcome = scratch.searcher.search(
                     quest.query,
-                    &Request { k, reach: far, knobs, budget, hidden },
+                    &Request { k: width, reach: far, knobs, budget, hidden },
                     &mut scratch.top,
                 )?;
                 found.work += outcome.work;
@@ -179,6 +175,7 @@ impl Cascade {
                 return self.order.to_rows(&mut found.hits);
             }
             candidates = candidates.saturating_mul(WIDENING).min(self.count());
+            width = k.max(candidates / 8);
         }
     }
 

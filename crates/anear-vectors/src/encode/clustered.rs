@@ -1,9 +1,4 @@
 //! Rows that lie in clusters, each coded as what its centroid leaves out.
-//!
-//! With `c` the centroid, `r` the remainder and `μ` the centre of all rows,
-//! `‖q − c − r‖² = ‖q − c‖² + (‖r‖² + 2⟨c − μ, r⟩) − 2⟨q − μ, r⟩`. The bracket is stored for each row, so a
-//! query is prepared once for all clusters. Inner products simply add. But a coarse code's error is far
-//! smaller in a distance, so for those a cosine is taken as `(‖q‖² + ‖x‖² − ‖q − x‖²) / 2`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,27 +7,51 @@ use anear_kernels::fast_scan::BLOCK_ROWS;
 use anear_kernels::{floats, prefetch};
 
 use super::row_scorers::ByCode;
-use super::{Codes, Encoder, Offsets};
+use super::{Codes, Encoder, Encoding, Offsets};
 use crate::centre::Centre;
 use crate::scan::RowScorer;
 use crate::store::{Bytes, Sections};
 use crate::{Job, Knobs, Metric, Result, Rows, Runs, Top, kmeans};
 
+/// How a cost is put together, with `c` the centroid, `r` the remainder and `μ` the centre of all rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    /// `⟨q, c⟩ + ⟨q, r⟩`
+    Products,
+    /// `‖(q − c) − r‖²`, with the query prepared for each cluster. Small distances keep their precision.
+    Shifted,
+    /// `‖q − c‖² + (‖r‖² + 2⟨c − μ, r⟩) − 2⟨q − μ, r⟩`. The bracket is stored for each row, so one table serves
+    /// all clusters. A coarse code errs far less in a distance, so a cosine is `(‖q‖² + ‖x‖² − ‖q − x‖²) / 2`.
+    Bracket,
+}
+
+impl Form {
+    pub fn of(metric: Metric, encoding: &Encoding) -> Self {
+        match (metric, encoding.recipe.is_fine()) {
+            (Metric::Ip, _) | (Metric::Cosine, true) => Self::Products,
+            (Metric::L2, true) => Self::Shifted,
+            (_, false) => Self::Bracket,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Clusters {
+    form: Form,
     runs: Runs,
     centroids: Bytes,
     centre: Centre,
-    /// The brackets, in whole blocks. There are none where products simply add.
+    /// The brackets, in whole blocks.
     offsets: Bytes,
 }
 
 impl Clusters {
-    pub fn of(rows: &dyn Rows, ends: &[u32], metric: Metric, job: &Job) -> Result<Self> {
+    pub fn of(rows: &dyn Rows, ends: &[u32], form: Form, metric: Metric, job: &Job) -> Result<Self> {
         let runs = Runs::new(ends);
         let groups: Vec<Vec<u32>> = runs.iter().map(|run| run.map(|row| row as u32).collect()).collect();
         let centroids = Bytes::copy_of(&kmeans::means(rows, &groups, job)?.values);
         Ok(Self {
+            form,
             runs,
             centroids,
             centre: Centre::of(rows, metric, job),
@@ -50,7 +69,7 @@ impl Clusters {
         job: &Job,
     ) -> Result<Self> {
         let metric = self.centre.metric();
-        if metric == Metric::Ip || (metric == Metric::Cosine && encoder.scores_as_decoded()) {
+        if self.form != Form::Bracket {
             return Ok(self);
         }
         let (mut offsets, size) =
@@ -64,13 +83,11 @@ impl Clusters {
                     let centroid = self.centroid(self.runs.find(row));
                     decoded.fill(0.0);
                     encoder.add_decoded(codes.get(row), decoded);
-                    let mut squared_length = floats::dot(decoded, decoded);
                     rows.read(row, values);
                     let own = if metric == Metric::Cosine { floats::dot(values, values) } else { 0.0 };
-                    if !encoder.scores_as_decoded() {
-                        // A code with unbiased products decodes longer than its row.
-                        squared_length = squared_length.min(floats::squared_distance(values, centroid));
-                    }
+                    // A code with unbiased products decodes longer than its row.
+                    let squared_length =
+                        floats::dot(decoded, decoded).min(floats::squared_distance(values, centroid));
                     self.centre.shift(centroid, values);
                     *offset = self.scale() * (squared_length + 2.0 * floats::dot(values, decoded) - own);
                 }
@@ -80,12 +97,21 @@ impl Clusters {
         Ok(Self { offsets: Bytes::copy_of(&offsets), ..self })
     }
 
-    pub fn load(sections: &Sections, count: usize, dimension: usize, metric: Metric) -> Result<Self> {
+    pub fn load(
+        sections: &Sections,
+        (count, dimension, metric): (usize, usize, Metric),
+        form: Form,
+    ) -> Result<Self> {
         let runs = Runs::load(sections, count)?;
         Ok(Self {
             centroids: sections.bytes("centroids", runs.count(), dimension * size_of::<f32>())?,
             centre: Centre::load(sections, dimension, metric)?,
-            offsets: sections.records("offsets", count.next_multiple_of(BLOCK_ROWS) * size_of::<f32>())?,
+            offsets: sections.bytes(
+                "offsets",
+                if form == Form::Bracket { count.next_multiple_of(BLOCK_ROWS) } else { 0 },
+                size_of::<f32>(),
+            )?,
+            form,
             runs,
         })
     }
@@ -93,6 +119,11 @@ impl Clusters {
     pub fn save(&self) -> Sections {
         let sections = self.centre.save().with("centroids", self.centroids.clone());
         self.runs.save_in(sections).with("offsets", self.offsets.clone())
+    }
+
+    /// The metric under which the remainders are encoded.
+    pub fn encoder_metric(&self) -> Metric {
+        if self.form == Form::Shifted { Metric::L2 } else { Metric::Ip }
     }
 
     pub fn add_centroid(&self, row: usize, sums: &mut [f32]) {
@@ -134,11 +165,17 @@ struct ClusterScorer {
 }
 
 impl ClusterScorer {
-    fn base(&self, cluster: usize) -> f32 {
+    /// Turns to a cluster, and returns what it adds to the cost of every row.
+    fn turn_to(&mut self, cluster: usize) -> f32 {
         let (clusters, centroid) = (&self.clusters, self.clusters.centroid(cluster));
-        match clusters.offsets.is_empty() {
-            true => -floats::dot(&self.query, centroid),
-            false => clusters.scale() * (floats::squared_distance(&self.query, centroid) - self.own),
+        match clusters.form {
+            Form::Products => -floats::dot(&self.query, centroid),
+            Form::Bracket => clusters.scale() * (floats::squared_distance(&self.query, centroid) - self.own),
+            Form::Shifted => {
+                floats::subtract(&self.query, 1.0, centroid, &mut self.shifted);
+                self.remainders.prepare(&self.shifted);
+                0.0
+            }
         }
     }
 
@@ -159,8 +196,10 @@ impl RowScorer for ClusterScorer {
     fn prepare(&mut self, query: &[f32]) {
         self.query.copy_from_slice(query);
         let clusters = &*self.clusters;
-        if clusters.offsets.is_empty() {
-            return self.remainders.prepare(query);
+        match clusters.form {
+            Form::Products => return self.remainders.prepare(query),
+            Form::Shifted => return,
+            Form::Bracket => {}
         }
         self.own = if clusters.centre.metric() == Metric::Cosine { floats::dot(query, query) } else { 0.0 };
         clusters.centre.shift(query, &mut self.shifted);
@@ -170,7 +209,7 @@ impl RowScorer for ClusterScorer {
 
     fn cost(&mut self, row: usize) -> f32 {
         let offsets = Offsets {
-            base: self.base(self.cluster_of(row)),
+            base: self.turn_to(self.cluster_of(row)),
             per_row: bytemuck::cast_slice(&self.clusters.offsets),
         };
         offsets.add_to(row, self.remainders.cost(row))
@@ -179,8 +218,10 @@ impl RowScorer for ClusterScorer {
     fn scan(&mut self, mut rows: Range<usize>, top: &mut Top) {
         while !rows.is_empty() {
             let cluster = self.cluster_of(rows.start);
-            let offsets =
-                Offsets { base: self.base(cluster), per_row: bytemuck::cast_slice(&self.clusters.offsets) };
+            let offsets = Offsets {
+                base: self.turn_to(cluster),
+                per_row: bytemuck::cast_slice(&self.clusters.offsets),
+            };
             let end = self.clusters.runs.get(cluster).end.min(rows.end);
             self.remainders.scan_with(rows.start..end, offsets, top);
             rows.start = end;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anear_kernels::prefetch;
 
-use super::clustered::Clusters;
+use super::clustered::{Clusters, Form};
 use super::row_scorers::{ByCode, Sum};
 use super::{Codes, Encoder, Encoding};
 use crate::scan::{ByReading, RowScorer, Scored};
@@ -44,9 +44,8 @@ impl Beneath {
         }
     }
 
-    /// Codes around centroids give only products, to which the clusters add the rest of any metric.
     fn encoder_metric(&self, metric: Metric) -> Metric {
-        if matches!(self, Self::Centroids(_)) { Metric::Ip } else { metric }
+        if let Self::Centroids(clusters) = self { clusters.encoder_metric() } else { metric }
     }
 }
 
@@ -79,7 +78,7 @@ impl Encoded {
         if !encoding.residual {
             return Self::over(Beneath::Nothing, encoding, rows, metric, job);
         }
-        let clusters = Clusters::of(rows, ends, metric, job)?;
+        let clusters = Clusters::of(rows, ends, Form::of(metric, encoding), metric, job)?;
         let encoded =
             Self::over(Beneath::Centroids(Arc::new(clusters.clone())), encoding, rows, metric, job)?;
         let clusters = clusters.with_offsets(rows, &*encoded.encoder, &encoded.codes, job)?;
@@ -135,12 +134,14 @@ impl Encoded {
         let beneath = match previous {
             _ if !encoding.residual => Beneath::Nothing,
             Some(stage) => Beneath::Stage(Arc::new(stage.clone())),
-            None => Beneath::Centroids(Arc::new(Clusters::load(
-                &sections.folder("clusters"),
-                count,
-                dimension,
-                metric,
-            )?)),
+            None => {
+                let form = Form::of(metric, encoding);
+                Beneath::Centroids(Arc::new(Clusters::load(
+                    &sections.folder("clusters"),
+                    (count, dimension, metric),
+                    form,
+                )?))
+            }
         };
         let encoder =
             encoding.recipe.load(&sections.folder("encoder"), dimension, beneath.encoder_metric(metric))?;
@@ -218,7 +219,7 @@ impl Encoded {
     /// Distances do not add, and taking them from the summed vectors keeps small ones precise.
     fn costs_add(&self) -> bool {
         self.metric != Metric::L2
-            && self.encoder.scores_as_decoded()
+            && self.encoding.recipe.is_fine()
             && matches!(&self.beneath, Beneath::Stage(stage) if stage.scores_as_read())
     }
 
@@ -273,7 +274,7 @@ impl Scored for Encoded {
 
     fn scores_as_read(&self) -> bool {
         match self.beneath {
-            Beneath::Nothing => self.encoder.scores_as_decoded(),
+            Beneath::Nothing => self.encoding.recipe.is_fine(),
             Beneath::Stage(_) => true,
             Beneath::Centroids(_) => false,
         }

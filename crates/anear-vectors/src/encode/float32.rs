@@ -18,6 +18,10 @@ impl fmt::Display for Float32Recipe {
 }
 
 impl Recipe for Float32Recipe {
+    fn is_fine(&self) -> bool {
+        true
+    }
+
     fn train(&self, rows: &dyn Rows, metric: Metric, _: &Job) -> Result<Arc<dyn Encoder>> {
         Ok(Arc::new(Float32 { dimension: rows.dimension(), metric }))
     }
@@ -38,10 +42,6 @@ impl Encoder for Float32 {
     }
 
     fn is_lossless(&self) -> bool {
-        true
-    }
-
-    fn scores_as_decoded(&self) -> bool {
         true
     }
 

@@ -53,6 +53,12 @@ pub trait Recipe: fmt::Display + Send + Sync {
         None
     }
 
+    /// Whether its scorers are quick to prepare, and their costs those of the decoded vectors to about 14 bits.
+    /// Batches can then be scanned by products, and a residual stage can add to the costs.
+    fn is_fine(&self) -> bool {
+        false
+    }
+
     /// Learns what the encoder needs from `rows`, of which there may be none.
     fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>>;
 
@@ -69,12 +75,6 @@ pub trait Encoder: Send + Sync {
 
     /// Whether codes decode to the very values that were encoded.
     fn is_lossless(&self) -> bool {
-        false
-    }
-
-    /// Whether a scorer's costs are those of the decoded vectors, to about 14 bits. Batches can then be
-    /// scanned by products, and a residual stage can add to the costs.
-    fn scores_as_decoded(&self) -> bool {
         false
     }
 

@@ -122,6 +122,10 @@ impl<V: Value> fmt::Display for ScaledRecipe<V> {
 }
 
 impl<V: Value> Recipe for ScaledRecipe<V> {
+    fn is_fine(&self) -> bool {
+        true
+    }
+
     fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
         let centre = Centre::of(rows, metric, job);
         let tasks =
@@ -170,10 +174,6 @@ fn split<V: bytemuck::Pod>(code: &[u8]) -> (&[V], f32, f32) {
 impl<V: Value> Encoder for Scaled<V> {
     fn code_bytes(&self) -> usize {
         (self.centre.point().len() * size_of::<V>()).next_multiple_of(4) + TRAILER_BYTES
-    }
-
-    fn scores_as_decoded(&self) -> bool {
-        true
     }
 
     fn encode(&self, row: &mut [f32], code: &mut [u8]) {

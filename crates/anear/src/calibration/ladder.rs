@@ -50,6 +50,9 @@ pub(super) fn climb(
         if above > 0 && points[above - 1].assured < target && points[above].reach.is_some() {
             let between = points[above - 1].towards(&points[above], 0.5);
             let between = ladder.measure(between.reach, between.surplus.ceil())?;
+            if between.work <= points[above - 1].work || between.work >= points[above].work {
+                break;
+            }
             points.insert(above, between);
             above += usize::from(!suffices(&between));
         }
@@ -135,9 +138,7 @@ impl Ladder<'_> {
     }
 
     fn can_widen(&self, point: &Point) -> bool {
-        self.cascade.stages().count() > 1
-            && missed(point) > 0.0
-            && (point.surplus as usize) < self.rows.count()
+        self.cascade.rescores() && missed(point) > 0.0 && (point.surplus as usize) < self.rows.count()
     }
 
     fn measure(&self, reach: Option<f32>, surplus: f32) -> Result<Point> {

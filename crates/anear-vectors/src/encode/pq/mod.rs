@@ -183,8 +183,9 @@ impl<const N: usize> Encoder for Pq<N> {
         (self.runs.len() * Self::BITS).next_multiple_of(32) / 8
     }
 
+    /// With very few runs, near rows would all tie in rounded tables.
     fn head(&self) -> Option<Head> {
-        Some(Head {
+        (self.runs.len() > 4).then(|| Head {
             bytes: self.code_bytes(),
             floats: 0,
             work: self.code_bytes() * if N == 16 { 1 } else { 2 },
