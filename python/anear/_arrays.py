@@ -1,17 +1,40 @@
-"""Users' arrays as contiguous 32-bit floats."""
+"""Users' rows and queries in the few forms that the native code reads."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from anear import _sparse
 from anear._errors import ArgumentError
 from anear._native import check_shape
 
 
-def dense(name: str, value: Any, allow_single: bool) -> NDArray[np.float32]:
-    """Read `value` by value, as rows or, if allowed, as one vector."""
+def convert(name: str, value: Any, allow_single: bool, allow_pair: bool) -> Any:
+    """An array of floats, compressed rows, a dict, or a list of dicts or strings."""
+    if _sparse.is_matrix(value):
+        return _sparse.matrix(name, value, allow_single)
+    if isinstance(value, Mapping) and allow_single:
+        return dict(value)
+    if isinstance(value, str | Mapping):
+        raise ArgumentError(f"{name} must be a list of rows, not one {type(value).__name__}")
+    if isinstance(value, list | tuple) and value and isinstance(value[0], str | Mapping):
+        return _objects(value)
+    if allow_pair and isinstance(value, tuple) and len(value) == 2:
+        return _sparse.pair(name, *value)
     array = _as_array(name, value)
+    if array.ndim == 1 and array.size and isinstance(array[0], str | Mapping):
+        return _objects(array.tolist())
+    return _dense(name, value, array, allow_single)
+
+
+def _objects(rows: Any) -> list[Any]:
+    return [dict(row) if isinstance(row, Mapping) and not isinstance(row, dict) else row for row in rows]
+
+
+def _dense(name: str, value: Any, array: NDArray[Any], allow_single: bool) -> NDArray[np.float32]:
+    """Read `value` by value, as rows or, if allowed, as one vector."""
     if array.shape == (0,):
         array = array.reshape(0, 0)
     if array.ndim != 2 and not (allow_single and array.ndim == 1):
@@ -39,7 +62,8 @@ def _as_array(name: str, value: Any) -> NDArray[Any]:
             value = value.detach().cpu().float()
         array = np.asarray(value)
         # A column of lists, from Arrow or pandas, arrives as an array of objects.
-        return np.array(array.tolist()) if array.dtype == object and array.ndim else array
+        is_nested = array.dtype == object and array.ndim and not (array.size and isinstance(array.flat[0], str | Mapping))
+        return np.array(array.tolist()) if is_nested else array
     except (TypeError, ValueError) as cause:
         raise ArgumentError(f"{name} cannot be read as an array: {_uneven_row(value) or cause}") from cause
 

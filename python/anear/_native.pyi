@@ -1,6 +1,6 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Final, Literal, TypeAlias, final
+from typing import Any, Final, Literal, Protocol, TypeAlias, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +9,12 @@ __all__ = ["VERSION", "Hits", "Index", "build", "check_shape", "from_bytes", "km
 
 _Path: TypeAlias = str | PathLike[str]
 _Progress: TypeAlias = bool | Callable[[str, float], object] | None
+
+class _SciPyMatrix(Protocol):
+    def tocsr(self) -> Any: ...
+
+_Rows: TypeAlias = ArrayLike | _SciPyMatrix | Sequence[Mapping[Any, float]] | Sequence[str]
+_Query: TypeAlias = Mapping[Any, float] | tuple[ArrayLike, ArrayLike] | str
 
 VERSION: Final[str]
 
@@ -27,7 +33,7 @@ class Hits:
 class Index:
     def search(
         self,
-        queries: ArrayLike,
+        queries: _Rows | _Query,
         k: int = 10,
         *,
         recall: float | None = None,
@@ -40,7 +46,7 @@ class Index:
         self,
         spec: str,
         *,
-        sample_queries: ArrayLike | None = None,
+        sample_queries: _Rows | None = None,
         seed: int = 0,
         threads: int | None = None,
         progress: _Progress = None,
@@ -50,17 +56,17 @@ class Index:
     def __len__(self) -> int: ...
 
 def build(
-    vectors: ArrayLike,
+    vectors: _Rows,
     *,
     metric: Literal["cosine", "ip", "l2"] | None = None,
     spec: str = "auto",
-    sample_queries: ArrayLike | None = None,
+    sample_queries: _Rows | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: _Progress = None,
 ) -> Index: ...
 def kmeans(
-    vectors: ArrayLike,
+    vectors: _Rows,
     k: int,
     *,
     spherical: bool = False,
@@ -70,7 +76,7 @@ def kmeans(
     seed: int = 0,
     threads: int | None = None,
     progress: _Progress = None,
-) -> tuple[NDArray[np.float32], NDArray[np.int64]]: ...
+) -> tuple[NDArray[np.float32] | Any, NDArray[np.int64]]: ...
 def load(path: _Path, *, mmap: bool = False, verify: bool = True) -> Index: ...
 def from_bytes(data: bytes) -> Index: ...
 def check_shape(rows: int, dimension: int) -> None: ...

@@ -7,7 +7,8 @@ use clap::{Args, Parser, ValueEnum};
 
 /// Nearest-neighbour search over embeddings.
 ///
-/// Vectors are read from .npy, .fvecs, .ivecs and .bvecs files.
+/// Dense rows are read from .npy, .fvecs, .ivecs and .bvecs files; sparse ones from .npz, .csr, .bin and .jsonl;
+/// and texts from .txt and .jsonl.
 #[derive(Parser)]
 #[command(name = "anear", bin_name = "anear", version)]
 pub(crate) enum Command {
@@ -27,9 +28,9 @@ pub(crate) enum Command {
 pub(crate) struct Build {
     /// The rows; their ids count up from 0
     pub vectors: PathBuf,
-    /// cosine, ip or l2
-    #[arg(long, default_value_t)]
-    pub metric: Metric,
+    /// cosine, ip or l2 [default: cosine for dense rows, ip for sparse ones]
+    #[arg(long)]
+    pub metric: Option<Metric>,
     #[command(flatten)]
     pub building: Building,
 }

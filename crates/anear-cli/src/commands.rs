@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
 
-use anear::{BuildOptions, Error, Index, LoadOptions, Result, SearchOptions};
-use anear_io::{Table, read_ids, read_vectors};
+use anear::{BuildOptions, Error, Index, Input, LoadOptions, Result, SearchOptions};
+use anear_io::{Collection, read_ids};
 
 use crate::arguments::{Build, Building, Command, Eval, Info, Queries, Rebuild, Search};
 use crate::{ProgressBar, output};
@@ -21,9 +21,10 @@ pub(crate) fn run(command: Command) -> Result<()> {
 }
 
 fn build(Build { vectors, metric, building }: &Build) -> Result<()> {
-    let build =
-        |rows: Table<f32>, options: BuildOptions| anear::build(rows.vectors()?, &options.metric(*metric));
-    write_index(building, vectors, read_vectors, build)
+    let build = |rows: Collection, options: BuildOptions| {
+        anear::build(input(&rows, &mut Vec::new())?, &options.metric(*metric))
+    };
+    write_index(building, vectors, anear_io::read, build)
 }
 
 fn rebuild(Rebuild { index, building }: &Rebuild) -> Result<()> {
@@ -41,10 +42,14 @@ fn write_index<T>(
     let options = BuildOptions::new().spec(&arguments.spec).seed(arguments.seed).threads(arguments.threads);
     options.check()?;
     Index::check_destination(&arguments.output)?;
-    let (rows, samples) = (read(input)?, arguments.sample_queries.as_deref().map(read_vectors).transpose()?);
+    let (rows, samples) =
+        (read(input)?, arguments.sample_queries.as_deref().map(anear_io::read).transpose()?);
     let (start, bar) = (Instant::now(), ProgressBar::default());
     let watcher = bar.watcher();
-    let options = options.sample_queries(samples.as_ref().map(Table::vectors).transpose()?).watcher(&watcher);
+    let mut texts = Vec::new();
+    let options = options
+        .sample_queries(samples.as_ref().map(|samples| self::input(samples, &mut texts)).transpose()?)
+        .watcher(&watcher);
     let blame = |error: Error| match &arguments.sample_queries {
         Some(samples) if error.to_string().starts_with("sample") => error.in_file(samples),
         _ => error.in_file(input),
@@ -63,8 +68,20 @@ fn write_index<T>(
     Ok(())
 }
 
-fn open(arguments: &Queries) -> Result<(Index, Table<f32>)> {
-    let queries = read_vectors(&arguments.queries)?;
+/// `texts` is room for the strings of a collection of text.
+fn input<'a: 'b, 'b>(collection: &'a Collection, texts: &'b mut Vec<&'a str>) -> Result<Input<'b>> {
+    Ok(match collection {
+        Collection::Dense(table) => table.vectors()?.into(),
+        Collection::Sparse(table) => table.vectors()?.into(),
+        Collection::Text(all) => {
+            texts.extend(all.iter().map(String::as_str));
+            Input::Text(texts)
+        }
+    })
+}
+
+fn open(arguments: &Queries) -> Result<(Index, Collection)> {
+    let queries = anear_io::read(&arguments.queries)?;
     Ok((anear::load(&arguments.index, &LoadOptions::new().mmap(arguments.mmap))?, queries))
 }
 
@@ -77,7 +94,7 @@ fn search(arguments: &Search) -> Result<()> {
     let options =
         arguments.settings.iter().fold(options, |options, (name, value)| options.setting(name, *value));
     let options = options.threads(arguments.threads).watcher(&watcher);
-    let hits = index.search_batch(queries.vectors()?, arguments.queries.k, &options)?;
+    let hits = index.search_batch(input(&queries, &mut Vec::new())?, arguments.queries.k, &options)?;
     drop(bar);
     print(|out| output::hits(out, &hits, arguments.format))
 }
@@ -91,7 +108,8 @@ fn eval(arguments: &Eval) -> Result<()> {
     let truth = arguments.truth.as_deref().map(read_ids).transpose()?;
     let (index, queries) = open(&arguments.queries)?;
     let k = arguments.queries.k;
-    let measurements = index.evaluate(queries.vectors()?, k, &arguments.effort, truth.as_deref())?;
+    let measurements =
+        index.evaluate(input(&queries, &mut Vec::new())?, k, &arguments.effort, truth.as_deref())?;
     print(|out| output::measurements(out, &measurements, k, arguments.format))
 }
 

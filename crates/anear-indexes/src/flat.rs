@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anear_vectors::encode::Encoded;
 use anear_vectors::store::Sections;
-use anear_vectors::{Job, Result, Top};
+use anear_vectors::{Job, Kind, Result, Top, Vector};
 
 use crate::{Built, Dial, Outcome, Request, Searcher, Source, Structure, StructureRecipe};
 
@@ -18,20 +18,28 @@ impl fmt::Display for FlatRecipe {
 }
 
 impl StructureRecipe for FlatRecipe {
+    fn serves(&self, _: Kind) -> bool {
+        true
+    }
+
     fn build(&self, source: &Source, job: &Job) -> Result<Built> {
-        Ok(Built { structure: Arc::new(Flat(source.encode(None, job)?.for_scans(job)?)), order: None })
+        Ok(Built {
+            structure: Arc::new(Flat(source.encode(None, job)?.for_scans(job)?, Arc::new(Self))),
+            order: None,
+        })
     }
 
     fn load(&self, _: &Sections, stored: Encoded) -> Result<Arc<dyn Structure>> {
-        Ok(Arc::new(Flat(stored)))
+        Ok(Arc::new(Flat(stored, Arc::new(Self))))
     }
 }
 
-struct Flat(Encoded);
+/// A stage to scan, under the word that asked for it.
+pub(crate) struct Flat(pub Encoded, pub Arc<dyn StructureRecipe>);
 
 impl Structure for Flat {
     fn recipe(&self) -> Arc<dyn StructureRecipe> {
-        Arc::new(FlatRecipe)
+        self.1.clone()
     }
 
     fn stored(&self) -> &Encoded {
@@ -55,7 +63,7 @@ impl Structure for Flat {
 struct AlwaysScan;
 
 impl Searcher for AlwaysScan {
-    fn search(&mut self, _: &[f32], _: &Request, _: &mut Top) -> Result<Outcome> {
+    fn search(&mut self, _: Vector, _: &Request, _: &mut Top) -> Result<Outcome> {
         Ok(Outcome::DECLINED)
     }
 }

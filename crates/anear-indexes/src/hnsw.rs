@@ -3,12 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use anear_kernels::floats;
-use anear_vectors::encode::Encoded;
+use anear_vectors::encode::{DenseCodes, Encoded};
 use anear_vectors::scan::RowScorer;
 use anear_vectors::store::{Bytes, Sections};
 use anear_vectors::words::{self, Word, option};
-use anear_vectors::{Error, Hit, Job, Knob, Metric, Result, Rows, Top};
+use anear_vectors::{Error, Hit, Job, Kind, Knob, Metric, Result, Row, Rows, Top, Vector};
 
 use crate::graph::Graph;
 use crate::graph::beam::{DIAL, EF, Stop};
@@ -50,6 +49,14 @@ impl fmt::Display for HnswRecipe {
 }
 
 impl StructureRecipe for HnswRecipe {
+    fn serves(&self, kind: Kind) -> bool {
+        kind != Kind::Text
+    }
+
+    fn check(&self, kind: Kind) -> Result<()> {
+        self.graph.check(kind)
+    }
+
     fn build(&self, source: &Source, job: &Job) -> Result<Built> {
         let fits = |old: &&Hnsw| {
             self.graph.allow(&old.recipe.graph) && self.m.is_none_or(|m| Some(m) == old.recipe.m)
@@ -57,8 +64,12 @@ impl StructureRecipe for HnswRecipe {
         let kept =
             source.previous.and_then(|previous| Some((previous.structure().filter(fits)?, previous.order)));
         let m = kept.map_or(self.m, |(old, _)| old.recipe.m).unwrap_or(DEFAULT_M);
-        let options =
-            self.graph.resolved(kept.map(|(old, _)| &old.recipe.graph), Method::Insertion, Layout::Plain);
+        let options = self.graph.resolved(
+            source,
+            kept.map(|(old, _)| &old.recipe.graph),
+            Method::Insertion,
+            Layout::Plain,
+        );
         let wiring = Wiring { degree: 2 * m, per_node: m, tolerances: &TOLERANCES, has_levels: true };
         let graph = kept
             .map_or_else(|| build::graph(source, &options, &wiring, job), |(old, order)| old.graph(order))?;
@@ -99,12 +110,14 @@ impl StructureRecipe for HnswRecipe {
     }
 }
 
-/// The length of the longest of a sample of `rows`.
+/// The length of the longest of a sample of `rows`. Sparse rows come nowhere near a perfect match, so their slack
+/// is a share of the score itself, as a length of 0 makes it.
 fn longest(rows: &dyn Rows, job: &Job) -> f32 {
-    let mut values = rows.buffer();
-    let lengths = rows.sample(LENGTH_SAMPLE, &mut job.random("lengths")).into_iter().map(|row| {
-        rows.read(row as usize, &mut values);
-        floats::dot(&values, &values).sqrt()
+    let mut values = Row::default();
+    let sample = rows.sample(if rows.is_sparse() { 0 } else { LENGTH_SAMPLE }, &mut job.random("lengths"));
+    let lengths = sample.into_iter().map(|row| {
+        rows.fetch(row as usize, &mut values);
+        values.view().squared_length().sqrt()
     });
     lengths.fold(0.0, f32::max)
 }
@@ -175,16 +188,19 @@ struct HnswSearcher {
 }
 
 impl Searcher for HnswSearcher {
-    fn search(&mut self, query: &[f32], request: &Request, top: &mut Top) -> Result<Outcome> {
+    fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome> {
         let Self { hnsw, scorer, walk, with_twins } = self;
         let (stored, stop) = (&hnsw.stored, Stop::of(request, top.keep()));
-        let read = stored.encoder().head().map_or(stored.bytes_read(), |head| head.size());
+        let read = stored
+            .get::<DenseCodes>()
+            .and_then(|dense| dense.encoder().head())
+            .map_or(stored.bytes_read(), |head| head.size());
         let node_work = (read + stop.width.min(stored.count()) / 8) as Work + NODE_OVERHEAD;
         let most = (request.budget / node_work) as usize;
         if stop.keep.min(stored.count()) > most / 4 {
             return Ok(Outcome::DECLINED);
         }
-        let length = floats::dot(query, query).sqrt();
+        let length = query.squared_length().sqrt();
         scorer.hasten(request.knobs);
         scorer.prepare(query);
         walk.begin(
@@ -205,6 +221,6 @@ impl Searcher for HnswSearcher {
         let twins = hnsw.twins.offer(with_twins, length, (stored, &mut **scorer), request.hidden, top);
         let work =
             (walk.seen().len() + twins) as Work * node_work + walk.expanded().len() as Work * HOP_OVERHEAD;
-        Ok(Outcome { work, answered })
+        Ok(Outcome::new(work, answered))
     }
 }

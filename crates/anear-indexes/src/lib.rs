@@ -6,6 +6,7 @@ mod fused;
 mod graph;
 mod hnsw;
 mod ivf;
+mod postings;
 mod spec;
 mod structure;
 

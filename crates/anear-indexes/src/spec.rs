@@ -5,14 +5,16 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anear_vectors::encode::Encoding;
+use anear_vectors::text::Bm25;
 use anear_vectors::words::{self, Reader, Vocabulary, Word};
-use anear_vectors::{Error, Result};
+use anear_vectors::{Error, Kind, Result, ensure};
 
 use crate::StructureRecipe;
 use crate::flat::FlatRecipe;
 use crate::fused::FusedRecipe;
 use crate::hnsw::HnswRecipe;
 use crate::ivf::IvfRecipe;
+use crate::postings::PostingsRecipe;
 
 const MAX_STAGES: usize = 16;
 
@@ -23,6 +25,7 @@ static STRUCTURES: Vocabulary<Arc<dyn StructureRecipe>> = Vocabulary::new(
         ("fused", |word| Ok(Arc::new(FusedRecipe::read(word)?))),
         ("hnsw", |word| Ok(Arc::new(HnswRecipe::read(word)?))),
         ("ivf", |word| Ok(Arc::new(IvfRecipe::read(word)?))),
+        ("postings", |word| Ok(Arc::new(PostingsRecipe::read(word)?))),
     ],
 );
 
@@ -48,6 +51,31 @@ impl FromStr for Spec {
 }
 
 impl Spec {
+    /// Refuses a `kind` of rows that it cannot index.
+    pub fn check(&self, kind: Kind) -> Result<()> {
+        let checks = || {
+            check_structure(&*self.structure, kind)?;
+            std::iter::once(&self.first).chain(&self.rescoring).try_for_each(|stage| stage.check(kind))?;
+            ensure!(
+                kind == Kind::Dense || !self.first.residual,
+                Invalid,
+                "only dense rows can be residuals of centroids"
+            );
+            ensure!(
+                kind != Kind::Text || self.rescoring.is_empty(),
+                Invalid,
+                "bm25 is exact, so no stage can follow it"
+            );
+            Ok(())
+        };
+        checks().map_err(|cause| Error::Invalid(format!("spec \"{self}\": {cause}")))
+    }
+
+    /// How it reads and ranks text, if it is for text.
+    pub fn bm25(&self) -> Option<Bm25> {
+        self.first.recipe.bm25()
+    }
+
     fn from_stages(stages: &[Vec<Word>]) -> Result<Self> {
         if let Some(extra) = stages.get(MAX_STAGES) {
             return Err(extra[0].error(format_args!("a spec may have at most {MAX_STAGES} stages")));
@@ -71,6 +99,16 @@ impl Spec {
     }
 }
 
+fn check_structure(structure: &dyn StructureRecipe, kind: Kind) -> Result<()> {
+    let fitting = match kind {
+        Kind::Dense => "fused, hnsw, ivf or flat",
+        Kind::Sparse => "postings, hnsw, ivf or flat",
+        Kind::Text => "postings",
+    };
+    ensure!(structure.serves(kind), Invalid, "{structure} cannot index {} rows; use {fitting}", kind.name());
+    structure.check(kind)
+}
+
 impl fmt::Display for Spec {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}/{}", self.structure, self.first)?;
@@ -92,6 +130,13 @@ pub(crate) enum Route {
 }
 
 impl Route {
+    pub fn check(&self, kind: Kind) -> Result<()> {
+        match self {
+            Self::Structure(structure) => check_structure(&**structure, kind),
+            Self::Whole(spec) => spec.check(kind),
+        }
+    }
+
     pub fn from_stages(stages: &[Vec<Word>]) -> Result<Self> {
         match stages {
             [words] if words.len() == 1 => STRUCTURES.resolve(&words[0]).map(Self::Structure),

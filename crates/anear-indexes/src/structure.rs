@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anear_vectors::encode::{Encoded, Encoding};
 use anear_vectors::store::Sections;
-use anear_vectors::{Chosen, Job, Knob, Knobs, Metric, Result, Rows, Top};
+use anear_vectors::{Chosen, Job, Kind, Knob, Knobs, Metric, Result, Rows, Top, Vector};
 
 /// Counted work, in bytes that a scan would read in the same time. Builds decide by this and never by
 /// a clock, so that the same input gives the same file.
@@ -18,6 +18,16 @@ pub type Work = u64;
 
 /// A structure's word with its options: what to build. It prints as that word.
 pub trait StructureRecipe: fmt::Display + Send + Sync {
+    /// Whether it can index rows of this `kind`.
+    fn serves(&self, kind: Kind) -> bool {
+        kind == Kind::Dense
+    }
+
+    /// Refuses options that cannot work on a `kind` of rows that it serves.
+    fn check(&self, _kind: Kind) -> Result<()> {
+        Ok(())
+    }
+
     /// Builds the structure and the first stage.
     fn build(&self, source: &Source, job: &Job) -> Result<Built>;
 
@@ -92,6 +102,11 @@ pub trait Structure: Any + Send + Sync {
         &[]
     }
 
+    /// Whether its searcher gives only a rough order, so that the first stage must score what it finds.
+    fn estimates(&self) -> bool {
+        false
+    }
+
     /// Scratch for one thread, which serves any number of queries.
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher>;
 
@@ -136,15 +151,22 @@ pub struct Outcome {
     pub work: Work,
     /// If false, the hits are to be ignored and every row scanned.
     pub answered: bool,
+    /// Whether every sparse row that has a positive product with the query was offered.
+    pub found_all: bool,
 }
 
 impl Outcome {
     /// Leaves the query to a scan, at no cost.
-    pub const DECLINED: Self = Self { work: 0, answered: false };
+    pub const DECLINED: Self = Self::new(0, false);
+
+    /// A search that may have missed some rows.
+    pub const fn new(work: Work, answered: bool) -> Self {
+        Self { work, answered, found_all: false }
+    }
 }
 
 /// Searches one query at a time, without allocating once it is warm.
 pub trait Searcher: Send {
     /// Offers `top` the rows that it finds near `query`, each at most once, at the first stage's cost.
-    fn search(&mut self, query: &[f32], request: &Request, top: &mut Top) -> Result<Outcome>;
+    fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome>;
 }

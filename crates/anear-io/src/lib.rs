@@ -1,13 +1,27 @@
 //! Users' files: one module for each format.
 
 mod npy;
+mod sparse;
 mod vecs;
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anear_vectors::{Error, Result, Vectors, ensure};
+
+pub use self::sparse::SparseTable;
+
+/// The rows of a file.
+#[derive(Clone, Debug)]
+pub enum Collection {
+    /// From `.npy`, `.fvecs`, `.ivecs` or `.bvecs`.
+    Dense(Table<f32>),
+    /// From `.npz`, `.csr`, `.bin` or `.jsonl`.
+    Sparse(SparseTable),
+    /// From `.txt`, a line for each, or from `.jsonl`.
+    Text(Vec<String>),
+}
 
 /// Rows of one length, read from a file.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +40,6 @@ impl Table<f32> {
 }
 
 fn zeros<T: Number>(rows: usize, columns: usize) -> Result<Table<T>> {
-    Vectors::check_shape(rows, columns)?;
     let len = rows.saturating_mul(columns);
     let values = bytemuck::allocation::try_zeroed_vec(len)
         .map_err(|()| Error::Memory(len.saturating_mul(size_of::<T>())))?;
@@ -50,14 +63,26 @@ impl Number for f64 {
     }
 }
 
-/// Reads vectors from a `.npy`, `.fvecs`, `.ivecs` or `.bvecs` file.
-pub fn read_vectors(path: &Path) -> Result<Table<f32>> {
-    read(path)
+/// Reads rows of any kind, by the file's extension.
+pub fn read(path: &Path) -> Result<Collection> {
+    let rows = Source::open(path).and_then(|source| match source.extension().as_str() {
+        "npz" => sparse::npz::read(source).map(Collection::Sparse),
+        "csr" => sparse::binary::read_csr(source).map(Collection::Sparse),
+        "bin" => sparse::binary::read_bin(source).map(Collection::Sparse),
+        "jsonl" => sparse::json_lines::read(&source.text()?),
+        "txt" => Ok(Collection::Text(
+            source.text()?.replace("\r\n", "\n").split_terminator(['\n', '\r']).map(String::from).collect(),
+        )),
+        _ => dense(source, ", .npz, .csr, .bin, .jsonl, .txt").map(Collection::Dense),
+    });
+    rows.map_err(|error| error.in_file(path))
 }
 
-/// Reads lists of row ids, such as true neighbours, from a file that [`read_vectors`] would take.
+/// Reads lists of row ids, such as true neighbours, from a file of dense rows.
 pub fn read_ids(path: &Path) -> Result<Vec<Vec<u64>>> {
-    let Table { values, columns } = read::<f64>(path)?;
+    let Table { values, columns } = Source::open(path)
+        .and_then(|source| dense::<f64>(source, ""))
+        .map_err(|error| error.in_file(path))?;
     let ids = |(row, values): (usize, &[f64])| {
         // Negative ids pad a list that is short.
         let values = values.iter().take_while(|value| **value >= 0.0 || value.is_nan());
@@ -83,20 +108,43 @@ struct Source<'a> {
     path: &'a Path,
 }
 
-fn read<T: Number>(path: &Path) -> Result<Table<T>> {
-    let open = || {
+impl<'a> Source<'a> {
+    fn open(path: &'a Path) -> Result<Self> {
         let metadata = path.metadata().map_err(Error::io(path))?;
         ensure!(metadata.is_file(), Invalid, "not a regular file");
         let reader = BufReader::with_capacity(1 << 20, File::open(path).map_err(Error::io(path))?);
-        Ok(Source { reader, len: metadata.len(), path })
-    };
-    let table =
-        open().and_then(|source| match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("npy") => npy::read(source),
-            Some("fvecs") => vecs::read::<f32, T>(source),
-            Some("ivecs") => vecs::read::<i32, T>(source),
-            Some("bvecs") => vecs::read::<u8, T>(source),
-            _ => Err(Error::Invalid("unknown kind of file; expected .npy, .fvecs, .ivecs or .bvecs".into())),
-        });
-    table.map_err(|error| error.in_file(path))
+        Ok(Self { reader, len: metadata.len(), path })
+    }
+
+    fn extension(&self) -> String {
+        self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    }
+
+    /// UTF-8, or what a byte order mark says.
+    fn text(mut self) -> Result<String> {
+        let mut bytes = Vec::new();
+        self.reader.read_to_end(&mut bytes).map_err(Error::io(self.path))?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let line_of = |at: usize| text[..at].matches('\n').count() + 1;
+        if let Some(at) = text.find('\u{fffd}').filter(|_| is_malformed).or_else(|| text.find('\0')) {
+            return Err(Error::Invalid(format!(
+                "line {} is not UTF-8 text; save the file as UTF-8",
+                line_of(at)
+            )));
+        }
+        Ok(text.into_owned())
+    }
+}
+
+/// `others` are the further extensions that the caller would have taken.
+fn dense<T: Number>(source: Source, others: &str) -> Result<Table<T>> {
+    match source.extension().as_str() {
+        "npy" => npy::read(source),
+        "fvecs" => vecs::read::<f32, T>(source),
+        "ivecs" => vecs::read::<i32, T>(source),
+        "bvecs" => vecs::read::<u8, T>(source),
+        _ => Err(Error::Invalid(format!(
+            "unknown kind of file; expected one of: .npy, .fvecs, .ivecs, .bvecs{others}"
+        ))),
+    }
 }

@@ -1,8 +1,9 @@
 //! NumPy's `.npy`: any real type, byte order and memory order.
 
-use std::io::{Read, Seek};
+use std::io::Read;
+use std::path::Path;
 
-use anear_vectors::{Error, Result, ensure};
+use anear_vectors::{Error, Result, Vectors, ensure};
 use bytemuck::Pod;
 use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
@@ -11,8 +12,19 @@ use crate::{Number, Source, Table, zeros};
 
 const CHUNK_VALUES: usize = 1 << 16;
 
-pub(crate) fn read<T: Number>(mut source: Source) -> Result<Table<T>> {
-    let header = NpyHeader::from_reader(&mut source.reader)
+pub(crate) fn read<T: Number>(source: Source) -> Result<Table<T>> {
+    read_any(source.reader, source.len, source.path, Vectors::check_shape)
+}
+
+/// Reads an array of `len` bytes, whose rows and columns pass `check`.
+pub(crate) fn read_any<T: Number>(
+    reader: impl Read,
+    len: u64,
+    path: &Path,
+    check: fn(usize, usize) -> Result<()>,
+) -> Result<Table<T>> {
+    let mut reader = reader.take(len);
+    let header = NpyHeader::from_reader(&mut reader)
         .map_err(|cause| Error::Invalid(format!("not a .npy file: {cause}")))?;
     ensure!(!header.uses_pickled_array(), Invalid, "it holds pickled Python objects, which are never loaded");
     let not_real = || {
@@ -30,7 +42,7 @@ pub(crate) fn read<T: Number>(mut source: Source) -> Result<Table<T>> {
             return Err(Error::Invalid(format!("it has shape {shape:?}, but rows × dimension is needed")));
         }
     };
-    let left = source.len.saturating_sub(source.reader.stream_position().map_err(Error::io(source.path))?);
+    let left = reader.limit();
     let promised = u128::from(rows).saturating_mul(u128::from(columns) * u128::from(kind.size_field()));
     ensure!(
         promised <= left.into(),
@@ -46,7 +58,9 @@ pub(crate) fn read<T: Number>(mut source: Source) -> Result<Table<T>> {
 
     let size = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
     let (swapped, by_columns) = (kind.endianness() == Endianness::Big, header.order() == Order::Fortran);
-    let array = Array { source, rows: size(rows), columns: size(columns), swapped, by_columns };
+    check(size(rows), size(columns))?;
+    let array =
+        Array { reader: &mut reader, path, rows: size(rows), columns: size(columns), swapped, by_columns };
     match (kind.type_char(), kind.size_field()) {
         (TypeChar::Float, 2) => array.read(f16::to_f64),
         (TypeChar::Float, 4) => array.read::<f32, T>(f64::from),
@@ -64,7 +78,8 @@ pub(crate) fn read<T: Number>(mut source: Source) -> Result<Table<T>> {
 }
 
 struct Array<'a> {
-    source: Source<'a>,
+    reader: &'a mut dyn Read,
+    path: &'a Path,
     rows: usize,
     columns: usize,
     swapped: bool,
@@ -73,15 +88,12 @@ struct Array<'a> {
 
 impl Array<'_> {
     /// Converts a chunk at a time, so that the file is never held twice.
-    fn read<S: Pod, T: Number>(mut self, widen: impl Fn(S) -> f64) -> Result<Table<T>> {
+    fn read<S: Pod, T: Number>(self, widen: impl Fn(S) -> f64) -> Result<Table<T>> {
         let mut table = zeros(self.rows, self.columns)?;
         let (len, mut buffer) = (table.values.len(), vec![S::zeroed(); CHUNK_VALUES]);
         for start in (0..len).step_by(CHUNK_VALUES) {
             let chunk = &mut buffer[..CHUNK_VALUES.min(len - start)];
-            self.source
-                .reader
-                .read_exact(bytemuck::cast_slice_mut(chunk))
-                .map_err(Error::io(self.source.path))?;
+            self.reader.read_exact(bytemuck::cast_slice_mut(chunk)).map_err(Error::io(self.path))?;
             if self.swapped {
                 chunk.iter_mut().for_each(|value| bytemuck::bytes_of_mut(value).reverse());
             }

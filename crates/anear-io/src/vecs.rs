@@ -2,7 +2,7 @@
 
 use std::io::{Read, Seek};
 
-use anear_vectors::{Error, MAX_DIMENSION, Result, ensure};
+use anear_vectors::{Error, MAX_DIMENSION, Result, Vectors, ensure};
 use bytemuck::Pod;
 
 use crate::{Number, Source, Table, zeros};
@@ -27,6 +27,7 @@ pub(crate) fn read<S: Pod + Into<f64>, T: Number>(
 
     let row_bytes = PREFIX_BYTES + (columns * size_of::<S>()) as u64;
     let rows = usize::try_from(len / row_bytes).unwrap_or(usize::MAX);
+    Vectors::check_shape(rows, columns)?;
     let (mut table, mut buffer) = (zeros(rows, columns)?, vec![S::zeroed(); columns]);
     for (row, values) in table.values.chunks_mut(columns).enumerate() {
         reader.read_exact(bytemuck::bytes_of_mut(&mut stated)).map_err(failed)?;

@@ -19,6 +19,7 @@ pub mod packed;
 pub mod products;
 pub mod projection;
 pub mod signs;
+pub mod sparse;
 
 #[cfg(test)]
 mod tests;

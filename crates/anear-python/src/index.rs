@@ -2,18 +2,21 @@
 
 use std::path::PathBuf;
 
-use anear::{BuildOptions, LoadOptions, Metric, SearchOptions};
+use anear::{BuildOptions, Input, LoadOptions, Metric, Query, SearchOptions};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
-use crate::arguments::{Floats, Object, Rows, optional, refuse, required};
+use crate::arguments::{Object, optional, refuse, required};
 use crate::errors::{FormatError, raise};
 use crate::hits::Hits;
+use crate::input::Given;
 use crate::watch::{Display, detached};
 
 /// Build and calibrate an index over the rows of `vectors`. Their ids count up from 0.
 ///
-/// `metric` is "cosine" (the default), "ip" or "l2". `spec` names a composition, or is "auto".
+/// The rows are a 2-D array, a sparse matrix, a list of dicts from terms to weights, or a list of strings.
+/// `metric` is "cosine" (the default for dense rows), "ip" (for sparse ones) or "l2".
+/// `spec` names a composition, or is "auto".
 /// `sample_queries` are queries like the real ones, to calibrate on. `progress` is False for no bar,
 /// or a function that takes the current step's name and its share done.
 #[pyfunction]
@@ -34,19 +37,18 @@ pub(crate) fn build(
 ) -> PyResult<Index> {
     refuse("build", unknown, "metric, spec, sample_queries, seed, threads, progress")?;
     let metric = optional::<String>("metric", metric)?
-        .map_or(Ok(Metric::default()), |name| name.parse())
+        .map(|name| name.parse::<Metric>())
+        .transpose()
         .map_err(raise)?;
     let building = Building::new(spec, sample_queries, seed, threads, progress)?;
-    let (options, rows) =
-        (building.options()?.metric(metric), Floats::new("vectors", vectors, false)?.rows()?);
-    let (py, vectors) = (vectors.py(), rows.vectors()?);
-    detached(py, &building.display, |watcher| anear::build(vectors, &options.watcher(watcher))).map(Index)
+    Given::rows("vectors", vectors)?
+        .with(|rows| building.run(vectors.py(), |options| anear::build(rows, &options.metric(metric))))
 }
 
 /// The arguments that `build` and `rebuild` share.
 struct Building<'py> {
     spec: String,
-    samples: Option<Rows<'py>>,
+    samples: Option<Given<'py>>,
     seed: u64,
     threads: Option<usize>,
     display: Display,
@@ -60,21 +62,34 @@ impl<'py> Building<'py> {
         threads: Option<&Object>,
         progress: Option<&Object>,
     ) -> PyResult<Self> {
-        Ok(Self {
+        let building = Self {
             spec: optional("spec", spec)?.unwrap_or_else(|| String::from("auto")),
             seed: optional("seed", seed)?.unwrap_or(0),
             threads: optional("threads", threads)?,
             display: Display::new(progress)?,
-            samples: sample_queries
-                .map(|samples| Floats::new("sample_queries", samples, false)?.rows())
-                .transpose()?,
-        })
+            samples: sample_queries.map(|samples| Given::rows("sample_queries", samples)).transpose()?,
+        };
+        building.options().check().map_err(raise)?;
+        Ok(building)
     }
 
-    fn options(&self) -> PyResult<BuildOptions<'_>> {
-        let options = BuildOptions::new().spec(&self.spec).seed(self.seed).threads(self.threads);
-        options.check().map_err(raise)?;
-        Ok(options.sample_queries(self.samples.as_ref().map(Rows::vectors).transpose()?))
+    fn options(&self) -> BuildOptions<'_> {
+        BuildOptions::new().spec(&self.spec).seed(self.seed).threads(self.threads)
+    }
+
+    fn run(
+        &self,
+        py: Python,
+        make: impl FnOnce(BuildOptions) -> anear::Result<anear::Index> + Send,
+    ) -> PyResult<Index> {
+        let run = |samples: Option<Input>| {
+            let options = self.options().sample_queries(samples);
+            detached(py, &self.display, |watcher| make(options.watcher(watcher))).map(Index)
+        };
+        match &self.samples {
+            Some(samples) => samples.with(|samples| run(Some(samples))),
+            None => run(None),
+        }
     }
 }
 
@@ -138,19 +153,18 @@ impl Index {
             // The index judges the name first, and refuses NaN for any setting that it has.
             options = options.setting(&name.to_string(), value.extract().unwrap_or(f64::NAN));
         }
-        let queries = Floats::new("queries", queries, true)?;
-        if let Some(query) = queries.single()? {
-            let hits = detached(py, &Display::Nothing, |watcher| {
-                self.0.search(&query, k, &options.watcher(watcher))
-            })?;
-            return Ok(Hits::single(hits, metric));
-        }
-        let rows = queries.rows()?;
-        let queries = rows.vectors()?;
-        let hits = detached(py, &Display::Nothing, |watcher| {
-            self.0.search_batch(queries, k, &options.watcher(watcher))
-        })?;
-        Ok(Hits::batch(hits, k, metric))
+        let given = Given::queries(queries, self.0.kind())?;
+        let is_single = given.is_single;
+        given.with(|queries| {
+            detached(py, &Display::Nothing, |watcher| {
+                let options = options.watcher(watcher);
+                if !is_single {
+                    return Ok(Hits::batch(self.0.search_batch(queries, k, &options)?, k, metric));
+                }
+                let query = if queries.count() == 0 { Query::Dense(&[]) } else { queries.row(0) };
+                Ok(Hits::single(self.0.search(query, k, &options)?, metric))
+            })
+        })
     }
 
     /// Make a new index of the same rows, from this one's most precise stored copy.
@@ -171,8 +185,7 @@ impl Index {
     ) -> PyResult<Self> {
         refuse("rebuild", unknown, "sample_queries, seed, threads, progress")?;
         let building = Building::new(Some(spec), sample_queries, seed, threads, progress)?;
-        let options = building.options()?;
-        detached(spec.py(), &building.display, |watcher| self.0.rebuild(&options.watcher(watcher))).map(Self)
+        building.run(spec.py(), |options| self.0.rebuild(&options))
     }
 
     /// Write the index to one file, atomically.

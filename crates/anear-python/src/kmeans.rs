@@ -1,16 +1,18 @@
 //! `anear.kmeans`.
 
-use anear::KMeansOptions;
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods};
+use anear::{Centroids, KMeansOptions};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{IntoPyDict, PyDict, PyList};
 
-use crate::arguments::{Floats, Object, optional, refuse, required};
+use crate::arguments::{Object, optional, refuse, required};
+use crate::input::Given;
 use crate::watch::{Display, detached};
 
-type Clusters<'py> = (Bound<'py, PyArray2<f32>>, Bound<'py, PyArray1<i64>>);
+type Clusters<'py> = (Object<'py>, Bound<'py, PyArray1<i64>>);
 
 /// Cut the rows of `vectors` into `k` clusters, none of them empty. Returns the centroids and each row's label.
+/// Sparse rows give a list of dicts for the centroids.
 ///
 /// `spherical` clusters directions. The centroids move `rounds` times, on at most `sample` rows for each.
 /// `assign` is the spec of an index over the centroids, in which rows look for theirs.
@@ -41,9 +43,21 @@ pub(crate) fn kmeans<'py>(
         .assign(assign.as_deref())
         .seed(optional("seed", seed)?.unwrap_or(0))
         .threads(optional::<usize>("threads", threads)?);
-    let (display, rows) = (Display::new(progress)?, Floats::new("vectors", vectors, false)?.rows()?);
-    let vectors = rows.vectors()?;
-    let clusters = detached(py, &display, |watcher| anear::kmeans(vectors, k, &options.watcher(watcher)))?;
-    let labels = PyArray1::from_iter(py, clusters.labels.into_iter().map(i64::from));
-    Ok((clusters.centroids.into_pyarray(py).reshape([k, vectors.dimension()])?, labels))
+    let (display, rows) = (Display::new(progress)?, Given::rows("vectors", vectors)?);
+    let clusters = rows
+        .with(|rows| detached(py, &display, |watcher| anear::kmeans(rows, k, &options.watcher(watcher))))?;
+    let centroids = match clusters.centroids {
+        Centroids::Dense(values) => {
+            let dimension = values.len() / k;
+            values.into_pyarray(py).reshape([k, dimension])?.into_any()
+        }
+        Centroids::Sparse(rows) => dicts(py, rows)?,
+        Centroids::Named(rows) => dicts(py, rows)?,
+    };
+    Ok((centroids, PyArray1::from_iter(py, clusters.labels.into_iter().map(i64::from))))
+}
+
+fn dicts<'py, T: IntoPyObject<'py>>(py: Python<'py>, rows: Vec<Vec<(T, f32)>>) -> PyResult<Object<'py>> {
+    let dicts = rows.into_iter().map(|entries| entries.into_py_dict(py)).collect::<PyResult<Vec<_>>>()?;
+    Ok(PyList::new(py, dicts)?.into_any())
 }

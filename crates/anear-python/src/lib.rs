@@ -4,6 +4,7 @@ mod arguments;
 mod errors;
 mod hits;
 mod index;
+mod input;
 mod kmeans;
 mod watch;
 

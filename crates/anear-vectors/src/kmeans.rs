@@ -9,13 +9,13 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use crate::scan::{self, Unencoded};
-use crate::{Chosen, Hit, Job, Metric, Random, Result, Rows};
+use crate::{Chosen, Hit, Job, Metric, Random, Result, Row, Rows, sparse};
 
 /// A task of this many products of values ends soon enough to answer Ctrl-C.
 const TASK_PRODUCTS: usize = 1 << 32;
 
 /// Finds, for each of some rows, the number of its nearest centroid. Any index over the centroids serves.
-pub type Assign<'a> = &'a dyn Fn(&Matrix, &[u32]) -> Result<Vec<u32>>;
+pub type Assign<'a> = &'a dyn Fn(&dyn Rows, &[u32]) -> Result<Vec<u32>>;
 
 /// How to cluster.
 #[derive(Clone, Copy, Debug)]
@@ -33,10 +33,9 @@ pub struct KMeans {
 }
 
 /// All rows, in clusters.
-#[derive(Clone, Debug)]
 pub struct Clustering {
-    /// One for each cluster.
-    pub centroids: Matrix,
+    /// One for each cluster, of the rows' kind. A sparse one keeps only its heaviest entries.
+    pub centroids: Box<dyn Rows>,
     /// Each cluster's rows, in rising order. None is empty.
     pub groups: Vec<Vec<u32>>,
 }
@@ -50,38 +49,61 @@ impl KMeans {
     /// Clusters all `rows`, which are at least as many as the clusters.
     pub fn cluster(&self, rows: &dyn Rows, assign: Assign, job: &Job) -> Result<Clustering> {
         let all: Vec<u32> = (0..rows.count() as u32).collect();
-        let mut centroids = self.train(rows, &all, assign, job)?;
-        let mut groups = grouped(&all, &assign(&centroids, &all)?, self.clusters);
+        let mut sampled = self.sampled_groups(rows, &all, assign, job)?;
+        let mut centroids = self.centroids(rows, &sampled, job)?;
+        let mut groups = grouped(&all, &assign(&*centroids, &all)?, self.clusters);
         let refill = Self { least_share: 0.0, ..*self };
-        for cluster in refill.even_out(rows, &mut groups, all.len(), &mut job.random("empty clusters")) {
+        let changed = refill.even_out(rows, &mut groups, all.len(), &mut job.random("empty clusters"));
+        for &cluster in &changed {
             groups[cluster].sort_unstable();
-            let centroid = self.centroids(rows, &groups[cluster..=cluster], job)?.values;
-            centroids.values[cluster * centroid.len()..][..centroid.len()].copy_from_slice(&centroid);
+            sampled[cluster].clone_from(&groups[cluster]);
+        }
+        if !changed.is_empty() {
+            centroids = self.centroids(rows, &sampled, job)?;
         }
         Ok(Clustering { centroids, groups })
     }
 
     /// Finds centroids for the `members` of `rows`, which are at least as many as the clusters.
-    pub fn train(&self, rows: &dyn Rows, members: &[u32], assign: Assign, job: &Job) -> Result<Matrix> {
+    pub fn train(
+        &self,
+        rows: &dyn Rows,
+        members: &[u32],
+        assign: Assign,
+        job: &Job,
+    ) -> Result<Box<dyn Rows>> {
+        self.centroids(rows, &self.sampled_groups(rows, members, assign, job)?, job)
+    }
+
+    fn sampled_groups(
+        &self,
+        rows: &dyn Rows,
+        members: &[u32],
+        assign: Assign,
+        job: &Job,
+    ) -> Result<Vec<Vec<u32>>> {
         let (mut random, mut members) = (job.random("k-means"), members.to_vec());
         let size = members.len().min(self.clusters.saturating_mul(self.sample_per_cluster));
         let sample = members.partial_shuffle(&mut random, size).0;
         let mut groups: Vec<Vec<u32>> = sample[..self.clusters].iter().map(|&row| vec![row]).collect();
         sample.sort_unstable();
         for _ in 0..self.rounds {
-            groups = grouped(sample, &assign(&self.centroids(rows, &groups, job)?, sample)?, self.clusters);
+            groups = grouped(sample, &assign(&*self.centroids(rows, &groups, job)?, sample)?, self.clusters);
             self.even_out(rows, &mut groups, size, &mut random);
         }
-        self.centroids(rows, &groups, job)
+        Ok(groups)
     }
 
-    fn centroids(&self, rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Matrix> {
+    fn centroids(&self, rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Box<dyn Rows>> {
+        if rows.is_sparse() {
+            return Ok(Box::new(sparse::means::means(rows, groups, self.spherical, job)?));
+        }
         let mut centroids = means(rows, groups, job)?;
         for centroid in centroids.rows_mut().filter(|_| self.spherical) {
             let length = floats::dot(centroid, centroid).sqrt().max(f32::MIN_POSITIVE);
             centroid.iter_mut().for_each(|value| *value /= length);
         }
-        Ok(centroids)
+        Ok(Box::new(centroids))
     }
 
     /// Returns the clusters that it changed.
@@ -117,9 +139,10 @@ pub fn by_scan<'a>(
     rows: &'a dyn Rows,
     metric: Metric,
     job: &'a Job,
-) -> impl Fn(&Matrix, &[u32]) -> Result<Vec<u32>> {
+) -> impl Fn(&dyn Rows, &[u32]) -> Result<Vec<u32>> {
     move |centroids, members| {
-        let (alone, size) = (job.alone(), (TASK_PRODUCTS / centroids.values.len()).clamp(64, 2048));
+        let values = centroids.count() * centroids.row(0).values.len().max(1);
+        let (alone, size) = (job.alone(), (TASK_PRODUCTS / values).clamp(64, 2048));
         let labels = job.map(
             members.chunks(size),
             || (),
@@ -172,13 +195,14 @@ pub(crate) fn means(rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<M
 
 /// Halves `group` across the line through two of its rows, and returns one half.
 fn split(rows: &dyn Rows, group: &mut Vec<u32>, random: &mut Random) -> Vec<u32> {
-    let (mut direction, mut values) = (rows.buffer(), rows.buffer());
-    rows.read(group[random.random_range(0..group.len())] as usize, &mut direction);
-    rows.read(group[random.random_range(0..group.len())] as usize, &mut values);
-    floats::add_scaled(&mut direction, -1.0, &values);
+    let (mut direction, mut values) = (rows.buffer(), Row::default());
+    for sign in [1.0, -1.0] {
+        rows.fetch(group[random.random_range(0..group.len())] as usize, &mut values);
+        values.view().add_to(sign, &mut direction);
+    }
     group.sort_by_cached_key(|&row| {
-        rows.read(row as usize, &mut values);
-        Hit::new(row, floats::dot(&direction, &values))
+        rows.fetch(row as usize, &mut values);
+        Hit::new(row, values.view().dot_with(&direction))
     });
     group.split_off(group.len() / 2)
 }

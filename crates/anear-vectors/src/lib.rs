@@ -4,14 +4,14 @@
 //!
 //! ```
 //! use anear_vectors::encode::{Encoded, Encoding};
-//! use anear_vectors::{Job, Metric, Rows, Vectors};
+//! use anear_vectors::{Job, Metric, Rows, Vector, Vectors};
 //!
 //! let job = Job::default();
 //! let rows = Vectors::new(&[0.0, 0.0, 3.0, 4.0, 6.0, 0.0], 2)?.checked(Metric::L2, "row", &job)?;
 //! let encoded = Encoded::build(&"i8".parse::<Encoding>()?, &rows, Metric::L2, None, &job)?;
 //!
 //! let mut scorer = encoded.scorer();
-//! scorer.prepare(&[0.0, 0.0]);
+//! scorer.prepare(Vector::dense(&[0.0, 0.0]));
 //! assert!((scorer.cost(1) - 25.0).abs() < 0.2);
 //!
 //! let mut decoded = [0.0; 2];
@@ -32,6 +32,7 @@ mod rotation;
 mod rows;
 mod runs;
 mod top;
+mod vector;
 mod vectors;
 
 pub mod centre;
@@ -40,14 +41,17 @@ pub mod kmeans;
 pub mod pca;
 pub mod scan;
 pub mod sketch;
+pub mod sparse;
 pub mod store;
+pub mod text;
 pub mod words;
 
 pub use error::{Error, Result};
 pub use job::{Job, Progress, Random, Watcher};
 pub use knobs::{Knob, Knobs, Values};
 pub use metric::Metric;
-pub use rows::{Chosen, Rows};
+pub use rows::{Chosen, Kind, Rows};
 pub use runs::Runs;
 pub use top::{Hit, Top};
+pub use vector::{Row, Vector};
 pub use vectors::{Checked, MAX_DIMENSION, MAX_MAGNITUDE, MAX_ROWS, MIN_MAGNITUDE, Vectors, prepare_query};

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anear_kernels::floats::{self, Element};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Vector};
 
 /// How two vectors are compared.
 ///
@@ -44,6 +44,16 @@ impl Metric {
             Self::L2 => floats::squared_distance(query, row),
             Self::Cosine | Self::Ip => -floats::dot(query, row),
         }
+    }
+
+    /// The cost of `row` for `query`, which are of one kind.
+    pub fn between(self, query: Vector, row: Vector) -> f32 {
+        if query.terms.is_empty() && row.terms.is_empty() {
+            return self.cost(query.values, row.values);
+        }
+        let mut cost = 0.0;
+        query.merge(row, |_, q, x| cost += if self == Self::L2 { (q - x).powi(2) } else { -q * x });
+        cost
     }
 
     /// The score that users see for `cost`, without rounding's excursions from the metric's range.

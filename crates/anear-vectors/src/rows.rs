@@ -4,7 +4,33 @@ use std::ops::Range;
 
 use anear_kernels::matrix::Matrix;
 
-use crate::Random;
+use serde::{Deserialize, Serialize};
+
+use crate::{Random, Row};
+
+/// What users' rows are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// A value for every dimension.
+    Dense,
+    /// Terms with weights.
+    Sparse,
+    /// Strings. As [`Rows`] they are sparse counts of words.
+    Text,
+}
+
+impl Kind {
+    /// Dense or sparse.
+    pub fn of(rows: &dyn Rows) -> Self {
+        if rows.is_sparse() { Self::Sparse } else { Self::Dense }
+    }
+
+    /// The word for it.
+    pub fn name(self) -> &'static str {
+        ["dense", "sparse", "text"][self as usize]
+    }
+}
 
 /// Rows that are ready to score: finite, and of length 1 or 0 under cosine.
 pub trait Rows: Sync {
@@ -16,6 +42,31 @@ pub trait Rows: Sync {
 
     /// Writes one row to `out`, which has room for exactly that.
     fn read(&self, row: usize, out: &mut [f32]);
+
+    /// Whether the rows are sparse. [`read`](Self::read) then costs the whole dimension, and
+    /// [`fetch`](Self::fetch) only the entries.
+    fn is_sparse(&self) -> bool {
+        false
+    }
+
+    /// Writes one row to `out`, in the form of its kind.
+    fn fetch(&self, row: usize, out: &mut Row) {
+        out.values.resize(self.dimension(), 0.0);
+        self.read(row, &mut out.values);
+    }
+
+    /// A copy of one row.
+    fn row(&self, row: usize) -> Row {
+        let mut out = Row::default();
+        self.fetch(row, &mut out);
+        out
+    }
+
+    /// [`read`](Self::read) by way of [`fetch`](Self::fetch), for sparse rows.
+    fn spread(&self, row: usize, out: &mut [f32]) {
+        out.fill(0.0);
+        self.row(row).view().add_to(1.0, out);
+    }
 
     /// Hints that `row` will soon be read.
     fn prefetch(&self, _row: usize) {}
@@ -81,6 +132,14 @@ impl Rows for Chosen<'_> {
 
     fn read(&self, row: usize, out: &mut [f32]) {
         self.source.read(self.rows[row] as usize, out);
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.source.is_sparse()
+    }
+
+    fn fetch(&self, row: usize, out: &mut Row) {
+        self.source.fetch(self.rows[row] as usize, out);
     }
 
     fn prefetch(&self, row: usize) {

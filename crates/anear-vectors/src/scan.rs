@@ -6,15 +6,17 @@
 use std::ops::Range;
 
 use anear_kernels::floats;
-use anear_kernels::matrix::Matrix;
 use anear_kernels::products::{Panel, TILE_ROWS, Tile};
 
 use crate::centre::Centre;
 use crate::sketch::Sketch;
-use crate::{Hit, Job, Knobs, Metric, Result, Rows, Top};
+use crate::{Hit, Job, Knobs, Metric, Result, Row, Rows, Top, Vector, sparse};
 
 /// With fewer queries, sketching the rows costs more than it saves.
 const FEWEST_FOR_PRODUCTS: usize = 12;
+const FEWEST_TO_INVERT: usize = 4;
+/// Tasks are sized as if a sparse row were a dense one of this many values.
+const SPARSE_ROW_VALUES: usize = 512;
 /// A pass over the rows serves at most this many queries, and holds at most about this many hits per thread.
 const PASS_QUERIES: usize = 2048;
 const PASS_HITS: usize = 1 << 21;
@@ -33,6 +35,11 @@ pub trait Scored: Rows {
         true
     }
 
+    /// Whether the rows lie in inverted lists, so that one scan of them all is far cheaper than many short ones.
+    fn is_inverted(&self) -> bool {
+        false
+    }
+
     /// State for one query at a time.
     fn scorer(&self) -> Box<dyn RowScorer + '_>;
 }
@@ -43,7 +50,7 @@ pub trait RowScorer: Send {
     fn hasten(&mut self, _knobs: Knobs) {}
 
     /// Turns to a new query.
-    fn prepare(&mut self, query: &[f32]);
+    fn prepare(&mut self, query: Vector);
 
     /// The cost of one row.
     fn cost(&mut self, row: usize) -> f32;
@@ -78,6 +85,14 @@ impl Rows for Unencoded<'_> {
     fn read(&self, row: usize, out: &mut [f32]) {
         self.0.read(row, out);
     }
+
+    fn is_sparse(&self) -> bool {
+        self.0.is_sparse()
+    }
+
+    fn fetch(&self, row: usize, out: &mut Row) {
+        self.0.fetch(row, out);
+    }
 }
 
 impl Scored for Unencoded<'_> {
@@ -94,28 +109,39 @@ impl Scored for Unencoded<'_> {
 pub(crate) struct ByReading<R> {
     rows: R,
     metric: Metric,
-    query: Vec<f32>,
-    values: Vec<f32>,
+    query: Row,
+    row: Row,
 }
 
 impl<R: std::ops::Deref<Target: Rows>> ByReading<R> {
     pub(crate) fn new(rows: R, metric: Metric) -> Self {
-        Self { query: rows.buffer(), values: rows.buffer(), rows, metric }
+        Self { query: Row::default(), row: Row::default(), rows, metric }
     }
 }
 
 impl<R: std::ops::Deref<Target: Rows> + Send> RowScorer for ByReading<R> {
-    fn prepare(&mut self, query: &[f32]) {
-        self.query.copy_from_slice(query);
+    fn prepare(&mut self, query: Vector) {
+        self.query.set(query);
     }
 
     fn cost(&mut self, row: usize) -> f32 {
-        self.rows.read(row, &mut self.values);
-        self.metric.cost(&self.query, &self.values)
+        self.rows.fetch(row, &mut self.row);
+        self.metric.between(self.query.view(), self.row.view())
     }
 }
 
-/// The best `keep` of all `rows` for each query, best first. With `haste`, scorers may take shortcuts.
+/// The best `keep` of all `rows` for one query, best first. With `haste`, scorers may take shortcuts.
+pub fn nearest_to(
+    rows: &dyn Scored,
+    query: Vector,
+    keep: usize,
+    haste: Option<Knobs>,
+    job: &Job,
+) -> Result<Vec<Hit>> {
+    Ok(pass(rows, &[query], keep.min(rows.count()), haste, None, job)?.concat())
+}
+
+/// What [`nearest_to`] gives for each of `queries`.
 pub fn nearest(
     rows: &dyn Scored,
     queries: &dyn Rows,
@@ -124,34 +150,60 @@ pub fn nearest(
     job: &Job,
 ) -> Result<Vec<Vec<Hit>>> {
     let keep = keep.min(rows.count());
+    if rows.is_inverted() {
+        let alone = job.alone();
+        return job.map(
+            0..queries.count(),
+            || (),
+            |(), query| nearest_to(rows, queries.row(query).view(), keep, haste, &alone),
+        );
+    }
+    if rows.is_sparse() && queries.count() >= FEWEST_TO_INVERT {
+        return sparse::scan::nearest(rows, queries, keep, job);
+    }
     let by_products =
         rows.scores_as_read() && queries.count() >= FEWEST_FOR_PRODUCTS && keep < rows.count() / 16;
     let centre = by_products.then(|| Centre::of(rows, rows.metric(), job));
     let most_queries = if by_products { PASS_QUERIES } else { FEWEST_FOR_PRODUCTS };
     let mut found = Vec::with_capacity(queries.count());
-    for pass in Job::ranges(queries.count(), (PASS_HITS / keep.max(1)).clamp(1, most_queries)) {
-        let queries = queries.block(pass);
-        let sketched = centre.as_ref().map(|centre| Sketched::of(&queries, centre)).transpose()?;
-        let panel_rows = (PANEL_VALUES / rows.dimension()).clamp(16, 512).next_multiple_of(32);
-        let task_rows =
-            (TASK_VALUES / rows.dimension().max(32) / queries.count()).max(1).next_multiple_of(panel_rows);
-        let start = || Worker::new(rows, &queries, keep, haste);
-        let mut workers = job.run(Job::ranges(rows.count(), task_rows), start, |worker, task| {
-            Job::ranges(task.len(), panel_rows).try_for_each(|part| {
-                worker.visit(rows, task.start + part.start..task.start + part.end, sketched.as_ref())
-            })
-        })?;
-        found.extend((0..queries.count()).map(|query| merge(&mut workers, query, keep)));
+    for part in Job::ranges(queries.count(), (PASS_HITS / keep.max(1)).clamp(1, most_queries)) {
+        let queries: Vec<Row> = part.map(|query| queries.row(query)).collect();
+        found.extend(pass(
+            rows,
+            &queries.iter().map(Row::view).collect::<Vec<_>>(),
+            keep,
+            haste,
+            centre.as_ref(),
+            job,
+        )?);
     }
     Ok(found)
 }
 
-fn merge(workers: &mut [Worker], query: usize, keep: usize) -> Vec<Hit> {
-    let mut hits = Vec::new();
-    workers.iter_mut().for_each(|worker| hits.extend_from_slice(worker.tops[query].sorted()));
-    hits.sort();
-    hits.truncate(keep);
-    hits
+/// One pass over the rows. With a `centre`, it goes by the products of sketches around that.
+fn pass(
+    rows: &dyn Scored,
+    queries: &[Vector],
+    keep: usize,
+    haste: Option<Knobs>,
+    centre: Option<&Centre>,
+    job: &Job,
+) -> Result<Vec<Vec<Hit>>> {
+    let sketched = centre.map(|centre| Sketched::of(queries, centre)).transpose()?;
+    let row_values = if rows.is_sparse() { SPARSE_ROW_VALUES } else { rows.dimension() };
+    let panel_rows =
+        if rows.is_inverted() { rows.count() } else { (PANEL_VALUES / row_values).clamp(16, 512) };
+    let panel_rows = panel_rows.max(1).next_multiple_of(32);
+    let task_rows = (TASK_VALUES / row_values.max(32) / queries.len()).max(1).next_multiple_of(panel_rows);
+    let start = || Worker::new(rows, queries, keep, haste);
+    let mut workers = job.run(Job::ranges(rows.count(), task_rows), start, |worker, task| {
+        Job::ranges(task.len(), panel_rows).try_for_each(|part| {
+            worker.visit(rows, task.start + part.start..task.start + part.end, sketched.as_ref())
+        })
+    })?;
+    Ok((0..queries.len())
+        .map(|query| Top::merged(workers.iter_mut().map(|worker| &mut worker.tops[query]), keep))
+        .collect())
 }
 
 /// How far a sketch's products can stray from those of the vector itself.
@@ -184,14 +236,15 @@ struct Sketched<'a> {
 }
 
 impl<'a> Sketched<'a> {
-    fn of(queries: &Matrix, centre: &'a Centre) -> Result<Self> {
-        let (mut sketch, mut shifted) = (Sketch::zeros(queries.count(), queries.columns)?, queries.buffer());
-        let pull = queries.rows().map(|query| centre.pull(query)).sum::<f32>() / queries.count() as f32;
+    fn of(queries: &[Vector], centre: &'a Centre) -> Result<Self> {
+        let (mut sketch, mut shifted) =
+            (Sketch::zeros(queries.len(), centre.point().len())?, centre.point().to_vec());
+        let pull = queries.iter().map(|query| centre.pull(query.values)).sum::<f32>() / queries.len() as f32;
         let describe = |(at, query)| {
             centre.shift_query(query, pull, &mut shifted);
             (Doubt::sketching(&mut shifted, &mut sketch, at), centre.cost(query))
         };
-        let queries = queries.rows().enumerate().map(describe).collect();
+        let queries = queries.iter().map(|query| query.values).enumerate().map(describe).collect();
         let centre_length = floats::dot(centre.point(), centre.point()).sqrt();
         Ok(Self { centre, centre_length, pull, sketch, queries })
     }
@@ -219,9 +272,9 @@ struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    fn new(rows: &'a dyn Scored, queries: &Matrix, keep: usize, haste: Option<Knobs>) -> Self {
-        let mut scorers: Vec<_> = queries.rows().map(|_| rows.scorer()).collect();
-        for (scorer, query) in scorers.iter_mut().zip(queries.rows()) {
+    fn new(rows: &'a dyn Scored, queries: &[Vector], keep: usize, haste: Option<Knobs>) -> Self {
+        let mut scorers: Vec<_> = queries.iter().map(|_| rows.scorer()).collect();
+        for (scorer, &query) in scorers.iter_mut().zip(queries) {
             haste.into_iter().for_each(|knobs| scorer.hasten(knobs));
             scorer.prepare(query);
         }

@@ -92,6 +92,14 @@ impl Top {
         }
     }
 
+    /// The best `keep` of several tops, best first.
+    pub fn merged<'a>(tops: impl Iterator<Item = &'a mut Self>, keep: usize) -> Vec<Hit> {
+        let mut hits: Vec<Hit> = tops.flat_map(|top| top.sorted()).copied().collect();
+        hits.sort();
+        hits.truncate(keep);
+        hits
+    }
+
     /// The best hits, in no order.
     pub fn unsorted(&mut self) -> &[Hit] {
         if self.hits.len() > self.keep {

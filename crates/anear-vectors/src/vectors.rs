@@ -72,7 +72,7 @@ impl<'a> Vectors<'a> {
             |largest, (task, factors)| {
                 for (row, factor) in (task * size..).zip(factors) {
                     let values = self.row(row);
-                    let magnitude = magnitude(values, metric)
+                    let magnitude = magnitude(values, metric, in_column)
                         .map_err(|fault| Error::Invalid(format!("{noun} {row} {fault}")))?;
                     *largest = largest.max(magnitude);
                     *factor = unit_factor(values, magnitude, metric);
@@ -118,25 +118,35 @@ impl Rows for Checked<'_> {
 
 /// What [`Vectors::checked`] and [`Rows::read`] do, for one query and with no allocation.
 pub fn prepare_query(query: &[f32], metric: Metric, out: &mut [f32]) -> Result<()> {
-    let magnitude = magnitude(query, metric).map_err(|fault| Error::Invalid(format!("the query {fault}")))?;
+    let magnitude =
+        magnitude(query, metric, in_column).map_err(|fault| Error::Invalid(format!("the query {fault}")))?;
     rescale(query, unit_factor(query, magnitude, metric), out);
     Ok(())
 }
 
-/// The largest magnitude in `values`, or what is wrong with them.
-fn magnitude(values: &[f32], metric: Metric) -> Result<f32, String> {
+fn in_column(column: usize) -> String {
+    format!("in column {column}")
+}
+
+/// The largest magnitude in `values`, or what is wrong with them and at what `place`.
+pub(crate) fn magnitude(
+    values: &[f32],
+    metric: Metric,
+    place: impl FnOnce(usize) -> String,
+) -> Result<f32, String> {
     let limit = if metric == Metric::Cosine { f32::MAX } else { MAX_MAGNITUDE };
     let largest = floats::largest_magnitude(values);
     if largest <= limit {
         return Ok(largest);
     }
     let column = values.iter().take_while(|value| value.abs() <= limit).count();
+    let place = place(column);
     Err(match values.get(column).copied().unwrap_or(largest) {
-        value if value.is_nan() => format!("has NaN in column {column}"),
+        value if value.is_nan() => format!("has NaN {place}"),
         value if value.is_infinite() => {
-            format!("has infinity, or a value beyond 32-bit floats, in column {column}")
+            format!("has infinity, or a value beyond 32-bit floats, {place}")
         }
-        value => format!("has {value:e} in column {column}; under {metric} the limit is ±{MAX_MAGNITUDE:e}"),
+        value => format!("has {value:e} {place}; under {metric} the limit is ±{MAX_MAGNITUDE:e}"),
     })
 }
 
@@ -155,5 +165,13 @@ fn rescale(values: &[f32], factor: f64, out: &mut [f32]) {
         floats::scale(values, factor as f32, out);
     } else {
         out.iter_mut().zip(values).for_each(|(out, &value)| *out = (f64::from(value) * factor) as f32);
+    }
+}
+
+/// Scales `values`, of which this is the largest `magnitude`, as `metric` needs them.
+pub(crate) fn rescale_in_place(values: &mut [f32], magnitude: f32, metric: Metric) {
+    if metric == Metric::Cosine {
+        let factor = unit_factor(values, magnitude, metric);
+        values.iter_mut().for_each(|value| *value = (f64::from(*value) * factor) as f32);
     }
 }

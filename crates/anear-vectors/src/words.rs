@@ -95,6 +95,19 @@ impl<'a> Word<'a> {
         })
     }
 
+    /// Takes an option that is a number within `range`. The first one asked for may be unnamed.
+    pub fn real(&mut self, name: &'static str, range: RangeInclusive<f32>) -> Result<Option<f32>> {
+        let Some(text) = self.take(name) else { return Ok(None) };
+        let unfit = || {
+            self.error(format_args!(
+                "{name} must be a number from {} to {}, not {text}",
+                range.start(),
+                range.end()
+            ))
+        };
+        text.parse().ok().filter(|number| range.contains(number)).map(Some).ok_or_else(unfit)
+    }
+
     /// Takes an option that is one of `choices`. The first one asked for may be unnamed.
     pub fn one_of<T: Display + Copy>(&mut self, name: &'static str, choices: &[T]) -> Result<Option<T>> {
         let Some(text) = self.take(name) else { return Ok(None) };

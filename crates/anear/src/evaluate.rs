@@ -6,7 +6,7 @@ use std::time::Instant;
 use anear_vectors::ensure;
 use serde::Serialize;
 
-use crate::{Index, Result, SearchOptions, Vectors};
+use crate::{Index, Input, Result, SearchOptions};
 
 /// How one effort fared, on one thread and with one call per query.
 #[derive(Clone, Debug, Serialize)]
@@ -25,16 +25,17 @@ impl Index {
     ///
     /// `truth` gives the ids of each query's nearest rows, best first. By default it is the result of an
     /// exact search, and a row that ties with the `k`-th then counts too.
-    pub fn evaluate(
+    pub fn evaluate<'a>(
         &self,
-        queries: Vectors,
+        queries: impl Into<Input<'a>>,
         k: usize,
         efforts: &[f64],
         truth: Option<&[Vec<u64>]>,
     ) -> Result<Vec<Measurement>> {
+        let queries = queries.into();
         let (count, wanted) = (queries.count(), k.min(self.len()));
         ensure!(count > 0 && !self.is_empty(), Invalid, "an evaluation needs at least one query and one row");
-        queries.checked(self.metric, "query", &Default::default())?;
+        self.space.queries(queries, self.metric, "query", &Default::default())?;
         let right: Vec<(HashSet<u64>, f32)> = match truth {
             Some(truth) => {
                 self.check_truth(truth, count, wanted)?;
@@ -63,7 +64,8 @@ impl Index {
             });
             Ok(Measurement {
                 effort,
-                recall: matches.sum::<usize>() as f64 / (count * wanted) as f64,
+                recall: matches.sum::<usize>() as f64
+                    / right.iter().map(|(ids, _)| ids.len()).sum::<usize>().max(1) as f64,
                 queries_per_second,
             })
         };

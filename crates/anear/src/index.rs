@@ -1,17 +1,18 @@
 //! What users hold.
 
 use anear_indexes::{Cascade, Spec};
-use anear_vectors::{Checked, Job, MIN_MAGNITUDE, Rows, ensure};
+use anear_vectors::text::Bm25Lists;
+use anear_vectors::{Job, Rows, ensure};
 
 use crate::calibration::Calibration;
-use crate::plan::Planner;
-use crate::{BuildOptions, Metric, Result, Vectors};
+use crate::input::Space;
+use crate::plan::{Planner, TEXT_SPEC};
+use crate::{BuildOptions, Input, Kind, Metric, Result};
 
-/// A searchable collection of vectors. Any number of threads may search it at once.
+/// A searchable collection of vectors or texts. Any number of threads may search it at once.
 pub struct Index {
     pub(crate) metric: Metric,
-    /// 0 if no rows have told it.
-    pub(crate) dimension: usize,
+    pub(crate) space: Space,
     /// The spec as it was asked for.
     pub(crate) spec: String,
     /// `None` if there are no rows.
@@ -26,46 +27,42 @@ pub(crate) struct Segment {
     pub reason: String,
 }
 
-/// Builds and calibrates an index over `vectors`. Their ids count up from 0.
-pub fn build(vectors: Vectors, options: &BuildOptions) -> Result<Index> {
-    let (metric, dimension, spec, job) =
-        (options.metric, vectors.dimension(), options.parsed_spec()?, options.job()?);
-    let samples = checked_samples(options, dimension, metric, &job)?;
-    let rows = checked_rows(vectors, metric, &job)?;
-    let planner = Planner::new(&rows, metric, samples.as_ref().map(|samples| samples as &dyn Rows), &job);
+/// Builds and calibrates an index over `rows`. Their ids count up from 0.
+pub fn build<'a>(rows: impl Into<Input<'a>>, options: &BuildOptions) -> Result<Index> {
+    build_from(rows.into(), options)
+}
+
+fn build_from(input: Input, options: &BuildOptions) -> Result<Index> {
+    let (spec, job) = (checked_spec(options, input.kind())?, options.job()?);
+    let metric =
+        options.metric.unwrap_or(if matches!(input, Input::Dense(_)) { Metric::Cosine } else { Metric::Ip });
+    let (space, rows) = Space::of(input, metric, spec.as_ref().and_then(Spec::bm25), &job)?;
+    let samples = samples(options, &space, metric, &job)?;
+    let planner = Planner::new(&*rows, metric, samples.as_deref(), &job);
     let segment = (rows.count() > 0).then(|| planner.segment(spec.as_ref())).transpose()?;
-    Ok(Index { metric, dimension, spec: as_asked(spec), segment })
+    Ok(Index { metric, space, spec: as_asked(spec), segment })
+}
+
+/// The spec, or `None` if one is to be chosen from the rows.
+fn checked_spec(options: &BuildOptions, kind: Option<Kind>) -> Result<Option<Spec>> {
+    let spec =
+        options.parsed_spec()?.or((kind == Some(Kind::Text)).then(|| TEXT_SPEC.parse()).transpose()?);
+    spec.as_ref().zip(kind).map_or(Ok(()), |(spec, kind)| spec.check(kind))?;
+    Ok(spec)
 }
 
 fn as_asked(spec: Option<Spec>) -> String {
     spec.map_or_else(|| "auto".into(), |spec| spec.to_string())
 }
 
-pub(crate) fn checked_rows<'a>(vectors: Vectors<'a>, metric: Metric, job: &Job) -> Result<Checked<'a>> {
-    let rows = vectors.checked(metric, "row", job)?;
-    let largest = rows.largest_magnitude();
-    ensure!(
-        metric == Metric::Cosine || largest == 0.0 || largest >= MIN_MAGNITUDE,
-        Invalid,
-        "the largest value is {largest:e}; under {metric} it must reach {MIN_MAGNITUDE:e}, or every score would be 0"
-    );
-    Ok(rows)
-}
-
-fn checked_samples<'a>(
+fn samples<'a>(
     options: &BuildOptions<'a>,
-    dimension: usize,
+    space: &Space,
     metric: Metric,
     job: &Job,
-) -> Result<Option<Checked<'a>>> {
-    let Some(samples) = options.sample_queries.filter(|samples| samples.count() > 0) else { return Ok(None) };
-    let given = samples.dimension();
-    ensure!(
-        given == dimension || dimension == 0,
-        Invalid,
-        "sample_queries have dimension {given}, but the rows have {dimension}"
-    );
-    samples.checked(metric, "sample query", job).map(Some)
+) -> Result<Option<Box<dyn Rows + 'a>>> {
+    let given = options.sample_queries.filter(|samples| samples.count() > 0);
+    given.map(|samples| space.queries(samples, metric, "sample query", job)).transpose()
 }
 
 impl Index {
@@ -74,15 +71,30 @@ impl Index {
     /// It keeps the edges or clusters if the spec names the same structure, with no option that would change
     /// them. Its stated recall and error allow for what the stored copy had lost already.
     pub fn rebuild(&self, options: &BuildOptions) -> Result<Self> {
-        let (metric, dimension, spec, job) =
-            (self.metric, self.dimension, options.parsed_spec()?, options.job()?);
-        let samples = checked_samples(options, dimension, metric, &job)?;
+        let (metric, spec, job) = (self.metric, checked_spec(options, self.kind())?, options.job()?);
+        let (old_spec, samples) =
+            (self.spec.parse::<Spec>().ok(), samples(options, &self.space, metric, &job)?);
+        if let Some((new, old)) =
+            spec.as_ref().and_then(Spec::bm25).zip(old_spec.as_ref().and_then(Spec::bm25))
+        {
+            ensure!(
+                new.analyses_like(&old),
+                Invalid,
+                "the text is not kept, so the stemmer and stopwords must stay as in {old}"
+            );
+        }
         let segment = self.segment.as_ref().map(|old| {
-            let (rows, samples) =
-                (old.cascade.most_precise()?, samples.as_ref().map(|samples| samples as &dyn Rows));
-            Planner::new(&rows, metric, samples, &job).after(old).segment(spec.as_ref())
+            let stored = old.cascade.most_precise()?;
+            let counts = stored.stage().get::<Bm25Lists>().map(|lists| lists.counts(&job)).transpose()?;
+            let rows = counts.as_ref().map_or(&stored as &dyn Rows, |counts| counts);
+            Planner::new(rows, metric, samples.as_deref(), &job).after(old).segment(spec.as_ref())
         });
-        Ok(Self { metric, dimension, segment: segment.transpose()?, spec: as_asked(spec) })
+        Ok(Self { metric, space: self.space.clone(), segment: segment.transpose()?, spec: as_asked(spec) })
+    }
+
+    /// What its rows are, unless it was built from none of no known shape.
+    pub fn kind(&self) -> Option<Kind> {
+        self.space.kind()
     }
 
     /// How many rows it holds.
@@ -95,9 +107,9 @@ impl Index {
         self.len() == 0
     }
 
-    /// How many values a vector has. It is 0 if the index was built from no rows of no known shape.
+    /// How many values a dense row has, or how many distinct terms the rows have; 0 if no rows have told it.
     pub fn dimension(&self) -> usize {
-        self.dimension
+        self.space.dimension()
     }
 
     /// How vectors are compared.
@@ -108,7 +120,8 @@ impl Index {
 
 impl std::fmt::Debug for Index {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (rows, dimension, metric, spec) = (self.len(), self.dimension, self.metric, self.resolved_spec());
+        let (rows, dimension, metric, spec) =
+            (self.len(), self.dimension(), self.metric, self.resolved_spec());
         write!(formatter, "Index(rows={rows}, dimension={dimension}, metric='{metric}', spec='{spec}')")
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use anear_vectors::encode::DenseCodes;
 use anear_vectors::store::Sections;
 use serde::Serialize;
 
-use crate::{Index, Metric};
+use crate::{Index, Kind, Metric};
 
 /// A description of an index. Recall is recall@10, measured when the index was built.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -13,7 +14,9 @@ use crate::{Index, Metric};
 pub struct Info {
     /// How many rows it holds.
     pub rows: usize,
-    /// How many values a vector has.
+    /// What they are, unless there were none to tell.
+    pub kind: Option<Kind>,
+    /// How many values a dense row has, or how many distinct terms the rows have.
     pub dimension: usize,
     /// How vectors are compared.
     pub metric: Metric,
@@ -41,9 +44,11 @@ impl Index {
     /// Describes the index.
     pub fn info(&self) -> Info {
         let simd = anear_kernels::Level::requested().map_or("", |level| level.name());
-        let (rows, dimension, metric, spec) = (self.len(), self.dimension, self.metric, self.resolved_spec());
+        let (rows, dimension, metric, spec) =
+            (self.len(), self.dimension(), self.metric, self.resolved_spec());
         let info = Info {
             rows,
+            kind: self.kind(),
             dimension,
             metric,
             spec,
@@ -59,22 +64,26 @@ impl Index {
         let mut structure = size(&sections);
         for (number, stage) in segment.cascade.stages().enumerate() {
             // A structure may keep its edges in the first stage's records.
-            let codes = stage.codes();
-            let own = size(&stage.save()) - rows * codes.stride().saturating_sub(codes.get(0).len());
+            let spare = stage
+                .get::<DenseCodes>()
+                .map_or(0, |dense| dense.codes().stride() - dense.codes().get(0).len());
+            let own = size(&stage.save()) - rows * spare;
             bytes_per_row
                 .insert(format!("stage {}: {}", number + 1, stage.encoding()), own as f64 / rows as f64);
             structure -= own;
         }
         let order = sections.records("order", 1).map_or(0, |order| order.len());
         bytes_per_row.extend(Some(("order".into(), order as f64 / rows as f64)).filter(|_| order > 0));
+        let vocabulary = self.space.vocabulary().map(|vocabulary| size(&vocabulary.save()));
+        bytes_per_row.extend(vocabulary.map(|bytes| ("vocabulary".into(), bytes as f64 / rows as f64)));
         bytes_per_row.insert("structure".into(), (structure - order) as f64 / rows as f64);
         Info {
             reason: segment.reason.clone(),
-            recall: segment.calibration.default.recall,
+            recall: segment.calibration.weakest().default.recall,
             calibration_queries: segment.calibration.queries,
-            curve: segment.calibration.curve().collect(),
+            curve: segment.calibration.weakest().efforts().collect(),
             stored_error: segment.calibration.stored_error,
-            bytes: size(&sections),
+            bytes: size(&sections) + vocabulary.unwrap_or(0),
             bytes_per_row,
             ..info
         }

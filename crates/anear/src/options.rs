@@ -5,7 +5,7 @@ use std::num::NonZero;
 use anear_indexes::Spec;
 use anear_vectors::{Job, ensure};
 
-use crate::{Error, Metric, Result, Vectors, Watcher};
+use crate::{Error, Input, Metric, Result, Watcher};
 
 /// Defines setters that take and return the options.
 macro_rules! setters {
@@ -24,9 +24,9 @@ macro_rules! setters {
 /// How to build an index.
 #[derive(Clone, Default)]
 pub struct BuildOptions<'a> {
-    pub(crate) metric: Metric,
+    pub(crate) metric: Option<Metric>,
     pub(crate) spec: Option<&'a str>,
-    pub(crate) sample_queries: Option<Vectors<'a>>,
+    pub(crate) sample_queries: Option<Input<'a>>,
     seed: u64,
     threads: Option<usize>,
     watcher: Option<Watcher<'a>>,
@@ -34,12 +34,12 @@ pub struct BuildOptions<'a> {
 
 impl<'a> BuildOptions<'a> {
     setters! {
-        /// How vectors are compared. The default is cosine.
-        metric: Metric,
+        /// How vectors are compared. The default is cosine for dense rows, and the inner product for sparse ones.
+        metric: impl Into<Option<Metric>>,
         /// The composition, such as `"fused/i8 > residual/i8"`. The default, `"auto"`, chooses one.
         spec: &'a str,
         /// Queries like the real ones, to calibrate on. By default stored rows stand in for them.
-        sample_queries: impl Into<Option<Vectors<'a>>>,
+        sample_queries: impl Into<Option<Input<'a>>>,
         /// The same rows, options and seed give the same index at any thread count.
         seed: u64,
         /// At most this many threads. The default is one per core.

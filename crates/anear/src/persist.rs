@@ -2,20 +2,24 @@
 
 use std::path::Path;
 
-use anear_indexes::Cascade;
+use anear_indexes::{Cascade, Spec};
+use anear_vectors::encode::Shape;
 use anear_vectors::ensure;
 use anear_vectors::store::{Bytes, Sections};
 use serde::{Deserialize, Serialize};
 
 use crate::calibration::Calibration;
 use crate::index::Segment;
+use crate::input::Space;
 use crate::options::check_simd_level;
-use crate::{Error, Index, LoadOptions, Metric, Result, Vectors, file};
+use crate::{Error, Index, Kind, LoadOptions, Metric, Result, Vectors, file};
 
+const VOCABULARY: &str = "vocabulary";
 const MANIFEST: &str = "manifest";
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
+    kind: Option<Kind>,
     metric: Metric,
     dimension: usize,
     spec: String,
@@ -66,37 +70,58 @@ impl Index {
 
     fn to_sections(&self) -> Result<Sections> {
         let (mut sections, mut segments) = (Sections::default(), Vec::new());
+        if let Some(vocabulary) = self.space.vocabulary() {
+            sections = sections.with_folder(VOCABULARY, vocabulary.save());
+        }
         for (number, segment) in self.segment.iter().enumerate() {
             let (folder, spec) = (format!("segment/{number}"), segment.cascade.spec().to_string());
             sections = sections.with_folder(&folder, segment.cascade.save());
             let (reason, calibration) = (segment.reason.clone(), segment.calibration.clone());
             segments.push(SegmentEntry { folder, rows: self.len(), spec, reason, calibration });
         }
-        let manifest =
-            Manifest { metric: self.metric, dimension: self.dimension, spec: self.spec.clone(), segments };
+        let manifest = Manifest {
+            kind: self.kind(),
+            metric: self.metric,
+            dimension: self.dimension(),
+            spec: self.spec.clone(),
+            segments,
+        };
         Ok(sections.with(MANIFEST, Bytes::copy_of(&serde_json::to_vec(&manifest).map_err(bad_manifest)?)))
     }
 
     fn from_sections(sections: &Sections) -> Result<Self> {
         let manifest = serde_json::from_slice(&sections.records(MANIFEST, 1)?).map_err(bad_manifest)?;
-        let Manifest { metric, dimension, spec, mut segments } = manifest;
+        Self::from_manifest(manifest, sections)
+            .map_err(|error| if let Error::Invalid(cause) = error { bad_manifest(cause) } else { error })
+    }
+
+    fn from_manifest(manifest: Manifest, sections: &Sections) -> Result<Self> {
+        let Manifest { kind, metric, dimension, spec, mut segments } = manifest;
         ensure!(
             segments.len() <= 1,
             Format,
             "the file has {} segments, and this version reads one",
             segments.len()
         );
+        let bm25 = spec.parse::<Spec>().ok().and_then(|spec| spec.bm25());
+        let space = Space::load(kind, dimension, bm25, &sections.folder(VOCABULARY))?;
         let segment = segments.pop().map(|SegmentEntry { folder, rows, spec, reason, calibration }| {
-            ensure!(rows > 0, Format, "the manifest lists a segment with no rows");
-            Vectors::check_shape(rows, dimension)?;
-            let cascade =
-                Cascade::load(&spec.parse()?, &sections.folder(&folder), (rows, dimension, metric))?;
-            Ok(Segment { cascade, calibration, reason })
+            let kind =
+                kind.filter(|_| rows > 0).ok_or_else(|| bad_manifest("it lists a segment with no rows"))?;
+            Vectors::check_shape(rows, 1)?;
+            let shape = Shape {
+                kind,
+                count: rows,
+                dimension: space.vocabulary().map_or(dimension, |terms| terms.dimension()),
+                metric,
+            };
+            Ok(Segment {
+                cascade: Cascade::load(&spec.parse()?, &sections.folder(&folder), shape)?,
+                calibration: calibration.checked()?,
+                reason,
+            })
         });
-        let segment = segment
-            .transpose()
-            .map_err(|error| if let Error::Invalid(cause) = error { bad_manifest(cause) } else { error })?;
-        Ok(Self { metric, dimension, spec, segment })
+        Ok(Self { metric, spec, segment: segment.transpose()?, space })
     }
 }
 

@@ -8,6 +8,7 @@ use crate::calibration::{Calibration, Probes};
 use crate::index::Segment;
 use crate::{Metric, Result};
 
+pub(crate) const TEXT_SPEC: &str = "postings/bm25";
 /// Up to this many rows, any saving from rounding them is too small to matter.
 const TINY_ROWS: usize = 256;
 /// Up to this many rows, a scan is about as fast as a graph.
@@ -17,6 +18,7 @@ const GRAPH_ADVANTAGE: u64 = 3;
 /// The recall that 8 bits must reach to steer a search, and that 16 must reach to stand for the rows.
 const STEERING_RECALL: f64 = 0.9;
 const STORED_RECALL: f64 = 0.995;
+const HALF_RECALL: f64 = 0.99;
 
 /// Builds a segment over at least one row.
 pub(crate) struct Planner<'a> {
@@ -26,7 +28,7 @@ pub(crate) struct Planner<'a> {
     job: &'a Job<'a>,
     /// The segment whose stored copy the rows are.
     previous: Option<&'a Segment>,
-    probes: Option<Probes>,
+    probes: Option<Vec<Probes>>,
 }
 
 impl<'a> Planner<'a> {
@@ -56,13 +58,16 @@ impl<'a> Planner<'a> {
         if count <= TINY_ROWS {
             return self.build(&"flat/f32".parse()?, "there are few rows".into());
         }
+        if self.rows.is_sparse() {
+            return self.choose_sparse();
+        }
         let (stages, precision) = if self.bytes_suffice()? {
             ("i8 > residual/i8", "")
         } else {
             ("f32", "; near rows differ too finely for 8 bits")
         };
         let mut reason = "there are few rows";
-        if count > SMALL_ROWS && self.probes()?.crowded {
+        if count > SMALL_ROWS && self.probes()?[0].crowded {
             reason = "nearly every row has many copies, so calibrating a graph needs sample_queries";
         } else if count > SMALL_ROWS {
             let reason_for_graph = format!("a graph needs far less work than a scan{precision}");
@@ -75,13 +80,32 @@ impl<'a> Planner<'a> {
         self.build(&format!("flat/{stages}").parse()?, format!("{reason}{precision}"))
     }
 
+    fn choose_sparse(&mut self) -> Result<Segment> {
+        let (rows, metric, job) = (self.rows, self.metric, self.job);
+        let recall = self.probes()?.last().map_or(Ok(1.0), |probes| {
+            let near = Encoded::build(
+                &"f16".parse()?,
+                &Chosen { source: rows, rows: &probes.near_rows() },
+                metric,
+                None,
+                job,
+            )?;
+            Ok(probes.recall_among_near(&near))
+        })?;
+        let (stage, precision) = if recall >= HALF_RECALL {
+            ("f16", "")
+        } else {
+            ("f32", "; near rows differ too finely for 16 bits")
+        };
+        self.build(&format!("postings/{stage}").parse()?, format!("the rows are sparse{precision}"))
+    }
+
     fn build(&mut self, spec: &Spec, reason: String) -> Result<Segment> {
         let (rows, job) = (self.rows, self.job.step("calibrating"));
         let cascade =
             Cascade::build(spec, rows, self.metric, self.previous.map(|old| &old.cascade), self.job)?;
         let earlier_error = self.previous.map_or(0.0, |old| old.calibration.stored_error);
-        let is_exact =
-            cascade.dial().is_none() && cascade.stages().all(|stage| stage.encoder().is_lossless());
+        let is_exact = cascade.dial().is_none() && cascade.stages().all(|stage| stage.is_lossless());
         let mut calibration = if is_exact && earlier_error == 0.0 {
             Calibration::exact()
         } else {
@@ -91,20 +115,21 @@ impl<'a> Planner<'a> {
         Ok(Segment { cascade, calibration, reason })
     }
 
-    fn probes(&mut self) -> Result<&Probes> {
+    fn probes(&mut self) -> Result<&[Probes]> {
         let job = self.job.step("finding exact answers");
         let mut probes = self
             .probes
             .take()
-            .map_or_else(|| Probes::new(self.rows, self.metric, self.sample_queries, &job), Ok)?;
-        probes.fidelity = self.previous.map_or(1.0, |old| old.calibration.ceiling());
+            .map_or_else(|| Probes::sets(self.rows, self.metric, self.sample_queries, &job), Ok)?;
+        let fidelity = self.previous.map_or(1.0, |old| old.calibration.ceiling());
+        probes.iter_mut().for_each(|probes| probes.fidelity = fidelity);
         Ok(self.probes.insert(probes))
     }
 
     /// Whether `i8` and its residual put each probe's nearest rows in about the right order.
     fn bytes_suffice(&mut self) -> Result<bool> {
         let (rows, metric, job) = (self.rows, self.metric, self.job);
-        let probes = self.probes()?;
+        let probes = &self.probes()?[0];
         let near = probes.near_rows();
         let near_rows = Chosen { source: rows, rows: &near };
         let first = Encoded::build(&"i8".parse()?, &near_rows, metric, None, job)?;

@@ -1,11 +1,11 @@
 //! Searching an index.
 
 use anear_indexes::{CANDIDATES, Settings};
-use anear_kernels::matrix::Matrix;
-use anear_vectors::{Hit, Job, Knobs, ensure, prepare_query};
+use anear_vectors::{Chosen, Hit, Job, Knobs, Row, Vector, ensure};
 
+use crate::calibration::Curve;
 use crate::index::Segment;
-use crate::{Error, Index, Result, SearchOptions, Vectors};
+use crate::{Error, Index, Input, Kind, Metric, Query, Result, SearchOptions};
 
 /// One query's nearest rows, best first.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,68 +18,101 @@ pub struct Hits {
 }
 
 impl Index {
-    /// The `k` nearest rows to `query`, or all rows if there are fewer.
-    pub fn search(&self, query: &[f32], k: usize, options: &SearchOptions) -> Result<Hits> {
-        let job = self.check(query.len(), k, options)?;
-        let mut prepared = vec![0.0; query.len()];
-        prepare_query(query, self.metric, &mut prepared)?;
-        let Some(segment) = &self.segment else { return Ok(Hits::default()) };
-        Ok(self.hits(&match segment.settings(k, options)? {
-            Some(settings) => segment.cascade.search(&prepared, &settings, &job)?.hits,
-            None => {
-                segment.cascade.exact(&Matrix { values: prepared, columns: query.len() }, k, &job)?.concat()
-            }
-        }))
+    /// The `k` nearest rows to `query`, or all rows if there are fewer. Under `ip` and `cosine`, sparse rows and
+    /// texts that score 0, as those with no term in common do, are left out.
+    pub fn search<'a>(&self, query: impl Into<Query<'a>>, k: usize, options: &SearchOptions) -> Result<Hits> {
+        self.search_one(query.into(), k, options)
     }
 
     /// What [`search`](Self::search) gives for each of `queries`, found in parallel.
-    pub fn search_batch(&self, queries: Vectors, k: usize, options: &SearchOptions) -> Result<Vec<Hits>> {
-        if queries.count() == 1 {
-            return Ok(vec![self.search(queries.row(0), k, options)?]);
-        }
-        let given = if queries.dimension() == 0 { self.dimension } else { queries.dimension() };
-        let job = self.check(given, k, options)?;
-        let checked = queries.checked(self.metric, "query", &job)?;
-        let Some(segment) = &self.segment else { return Ok(vec![Hits::default(); queries.count()]) };
-        Ok(match segment.settings(k, options)? {
-            Some(settings) => segment
-                .cascade
-                .search_batch(&checked, &settings, &[], &job)?
-                .into_iter()
-                .map(|found| self.hits(&found.hits))
-                .collect(),
-            None => {
-                segment.cascade.exact(&checked, k, &job)?.into_iter().map(|hits| self.hits(&hits)).collect()
-            }
-        })
+    pub fn search_batch<'a>(
+        &self,
+        queries: impl Into<Input<'a>>,
+        k: usize,
+        options: &SearchOptions,
+    ) -> Result<Vec<Hits>> {
+        self.search_many(queries.into(), k, options)
     }
 
-    fn check<'a>(&self, given: usize, k: usize, options: &SearchOptions<'a>) -> Result<Job<'a>> {
-        let wanted = self.dimension;
-        ensure!(k > 0, Invalid, "k must be at least 1");
-        ensure!(
-            given == wanted || wanted == 0,
-            Invalid,
-            "a query has dimension {given}, but the index has {wanted}"
-        );
-        options.job()
+    fn search_one(&self, query: Query, k: usize, options: &SearchOptions) -> Result<Hits> {
+        let job = job(k, options)?;
+        let query = self.space.query(query, self.metric, &job)?;
+        let Some(segment) = &self.segment else { return Ok(Hits::default()) };
+        Ok(self.hits(
+            &match segment.settings(segment.calibration.curve_for(query.terms.len()), k, options)? {
+                _ if self.is_void(query.view()) => Vec::new(),
+                Some(settings) => segment.cascade.search(query.view(), &settings, &job)?.hits,
+                None => segment.cascade.exact(query.view(), k, &job)?,
+            },
+        ))
+    }
+
+    fn search_many(&self, queries: Input, k: usize, options: &SearchOptions) -> Result<Vec<Hits>> {
+        if queries.count() == 1 {
+            return Ok(vec![self.search_one(queries.row(0), k, options)?]);
+        }
+        let job = job(k, options)?;
+        let queries = self.space.queries(queries, self.metric, "query", &job)?;
+        let (mut all, mut query) = (vec![Hits::default(); queries.count()], Row::default());
+        let Some(segment @ Segment { cascade, calibration, .. }) = &self.segment else { return Ok(all) };
+        let mut curve_of = |at| {
+            if queries.is_sparse() {
+                queries.fetch(at, &mut query);
+            }
+            (!self.is_void(query.view())).then(|| calibration.curve_for(query.terms.len()).entries)
+        };
+        let curves: Vec<_> = (0..queries.count()).map(&mut curve_of).collect();
+        for curve in &calibration.curves {
+            let served: Vec<u32> =
+                (0..).zip(&curves).filter(|(_, of)| **of == Some(curve.entries)).map(|(at, _)| at).collect();
+            let chosen = Chosen { source: &*queries, rows: &served };
+            let found = match segment.settings(curve, k, options)? {
+                Some(settings) => cascade
+                    .search_batch(&chosen, &settings, &[], &job)?
+                    .into_iter()
+                    .map(|found| found.hits)
+                    .collect(),
+                None => cascade.exact_batch(&chosen, k, &job)?,
+            };
+            served.iter().zip(found).for_each(|(&at, hits)| all[at as usize] = self.hits(&hits));
+        }
+        Ok(all)
+    }
+
+    /// Whether a sparse query has no term that any row has.
+    fn is_void(&self, query: Vector) -> bool {
+        self.kind() != Some(Kind::Dense)
+            && query.terms.first().is_none_or(|&term| term as usize == self.dimension())
     }
 
     fn hits(&self, hits: &[Hit]) -> Hits {
-        Hits {
-            ids: hits.iter().map(|hit| hit.row().into()).collect(),
-            scores: hits.iter().map(|hit| self.metric.score(hit.cost())).collect(),
+        let keeps_zeros = self.kind() == Some(Kind::Dense) || self.metric == Metric::L2;
+        let (mut ids, mut scores) = (Vec::with_capacity(hits.len()), Vec::with_capacity(hits.len()));
+        for hit in hits.iter().filter(|hit| keeps_zeros || hit.cost() != 0.0) {
+            ids.push(hit.row().into());
+            scores.push(self.metric.score(hit.cost()));
         }
+        Hits { ids, scores }
     }
 }
 
+fn job<'a>(k: usize, options: &SearchOptions<'a>) -> Result<Job<'a>> {
+    ensure!(k > 0, Invalid, "k must be at least 1");
+    options.job()
+}
+
 impl Segment {
-    /// What `options` come to, or `None` for an exact search.
-    fn settings<'a>(&self, k: usize, options: &'a SearchOptions) -> Result<Option<Settings<'a>>> {
+    /// What `options` come to on a `curve`, or `None` for an exact search.
+    fn settings<'a>(
+        &self,
+        curve: &Curve,
+        k: usize,
+        options: &'a SearchOptions,
+    ) -> Result<Option<Settings<'a>>> {
         let point = match options.recall {
             _ if options.exact => None,
-            Some(recall) => self.calibration.at_recall(recall),
-            None => self.calibration.at_effort(options.effort.unwrap_or(1.0), self.cascade.exact_work()),
+            Some(recall) => curve.at_recall(recall),
+            None => curve.at_effort(options.effort.unwrap_or(1.0), self.cascade.exact_work()),
         };
         if options.settings.is_empty() {
             return Ok(point.map(|point| point.settings(k)));

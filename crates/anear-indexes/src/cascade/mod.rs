@@ -6,9 +6,9 @@ mod search;
 
 use std::sync::{Arc, Mutex};
 
-use anear_vectors::encode::Encoded;
+use anear_vectors::encode::{Encoded, Shape};
 use anear_vectors::store::Sections;
-use anear_vectors::{Chosen, Job, Knob, Metric, Result, Rows};
+use anear_vectors::{Chosen, Job, Kind, Knob, Metric, Result, Rows};
 
 use self::order::{InRowOrder, Order};
 pub use self::search::{CANDIDATES, Found, Settings};
@@ -32,6 +32,7 @@ impl Cascade {
         previous: Option<&Self>,
         job: &Job,
     ) -> Result<Self> {
+        spec.check(if spec.bm25().is_some() && rows.is_sparse() { Kind::Text } else { Kind::of(rows) })?;
         let old_order = previous.map(|previous| previous.order.rows(rows.count())).transpose()?;
         let previous = previous
             .zip(old_order.as_deref())
@@ -47,11 +48,12 @@ impl Cascade {
         Ok(cascade)
     }
 
-    /// Reads what [`save`](Self::save) wrote, given the rows' count, dimension and metric.
-    pub fn load(spec: &Spec, sections: &Sections, shape: (usize, usize, Metric)) -> Result<Self> {
+    /// Reads what [`save`](Self::save) wrote.
+    pub fn load(spec: &Spec, sections: &Sections, shape: Shape) -> Result<Self> {
+        spec.check(shape.kind)?;
         let first = Encoded::load(&spec.first, &sections.folder("stage/0"), shape, None)?;
         let structure = spec.structure.load(&sections.folder("structure"), first)?;
-        let mut cascade = Self::over(structure, Order::load(sections, shape.0)?);
+        let mut cascade = Self::over(structure, Order::load(sections, shape.count)?);
         for (at, encoding) in (1..).zip(&spec.rescoring) {
             let stage = sections.folder(&format!("stage/{at}"));
             cascade.rescoring.push(Encoded::load(encoding, &stage, shape, Some(cascade.last_stage()))?);
@@ -99,15 +101,13 @@ impl Cascade {
     pub fn knobs(&self) -> impl Iterator<Item = Knob> {
         let rescoring =
             [CANDIDATES, rescore::PRUNE, rescore::PATIENCE].into_iter().filter(|_| self.rescores());
-        self.structure_knobs()
-            .chain(self.structure.stored().encoder().knobs().iter().copied())
-            .chain(rescoring)
+        self.structure_knobs().chain(self.structure.stored().knobs().iter().copied()).chain(rescoring)
     }
 
     /// Whether a search takes more candidates than hits. A first stage in blocks is scanned with rounded
     /// tables, so with no later stage it rescores its own candidates.
     pub fn rescores(&self) -> bool {
-        !self.rescoring.is_empty() || self.structure.stored().codes().blocks().is_some()
+        !self.rescoring.is_empty() || self.structure.stored().is_in_blocks() || self.structure.estimates()
     }
 
     /// Every stage, first to last. Their rows are in the structure's order.

@@ -2,7 +2,7 @@
 
 use anear_vectors::encode::Encoded;
 use anear_vectors::store::{Bytes, Sections};
-use anear_vectors::{Error, Hit, Result, Rows, ensure};
+use anear_vectors::{Error, Hit, Result, Row, Rows, ensure};
 
 /// The row at each place, or nothing if the two are the same.
 pub(super) struct Order(Bytes);
@@ -110,6 +110,14 @@ impl Rows for InRowOrder<'_> {
 
     fn read(&self, row: usize, out: &mut [f32]) {
         self.stage.read(self.place(row as u32), out);
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.stage.is_sparse()
+    }
+
+    fn fetch(&self, row: usize, out: &mut Row) {
+        self.stage.fetch(self.place(row as u32), out);
     }
 
     fn prefetch(&self, row: usize) {

@@ -4,10 +4,10 @@ use std::collections::BinaryHeap;
 
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Hit, Knob, Knobs, Values};
+use anear_vectors::{Hit, Knob, Knobs, Rows, Values, Vector};
 
 use super::Found;
-use crate::Work;
+use crate::{Structure, Work};
 
 /// Drops the candidates that are worse than the `k`-th by more than this share of its score.
 pub(super) const PRUNE: Knob = Knob { name: "prune", values: Values::From(0.0) };
@@ -34,14 +34,16 @@ pub(super) struct Rescorer {
 }
 
 impl Rescorer {
-    pub fn new(first: &Encoded, later: &[Encoded]) -> Self {
+    pub fn new(structure: &dyn Structure, later: &[Encoded]) -> Self {
+        let first = structure.stored();
         // With no later stage, a first one that is scanned in blocks scores its own hits again, precisely.
-        let own = Some(first).filter(|first| later.is_empty() && first.codes().blocks().is_some());
+        let own =
+            Some(first).filter(|first| structure.estimates() || (later.is_empty() && first.is_in_blocks()));
         let stage = |stored: &Encoded| {
             let (scorer, adds) = stored.rescorer();
             Stage { stored: stored.clone(), scorer, adds }
         };
-        let watches_for_crowds = !later.is_empty() && first.encoding().recipe.is_fine();
+        let watches_for_crowds = !later.is_empty() && first.encoding().recipe.is_fine() && !first.is_sparse();
         Self {
             stages: own.into_iter().chain(later).map(stage).collect(),
             watches_for_crowds,
@@ -51,7 +53,7 @@ impl Rescorer {
 
     /// Leaves the best `k` by the last stage, in order. Returns false if more candidates are needed, because these
     /// lie in a crowd of near-duplicates that the first stage's rounding put in no real order.
-    pub fn rescore(&mut self, query: &[f32], k: usize, knobs: Knobs, found: &mut Found) -> bool {
+    pub fn rescore(&mut self, query: Vector, k: usize, knobs: Knobs, found: &mut Found) -> bool {
         let (hits, mut were_enough, stages) = (&mut found.hits, true, self.stages.len());
         let (prune, patience) = (knobs.get(PRUNE), knobs.get(PATIENCE).map(|patience| patience as usize));
         let is_ordered = self.watches_for_crowds || prune.is_some() || patience.is_some();
@@ -91,10 +93,11 @@ impl Stage {
     /// Replaces the costs of `hits`, drops those that patience did not reach, and returns the largest change.
     fn rescore(
         &mut self,
-        query: &[f32],
+        query: Vector,
         hits: &mut Vec<Hit>,
         mut patience: Option<(usize, usize, &mut BinaryHeap<Hit>)>,
     ) -> f32 {
+        self.stored.locate(&mut hits.iter().map(|hit| hit.row()));
         hits.iter().take(ROWS_PREFETCHED).for_each(|hit| self.stored.prefetch_own(hit.row() as usize));
         self.scorer.prepare(query);
         patience.iter_mut().for_each(|(_, _, best)| best.clear());

@@ -1,7 +1,6 @@
 //! Taking queries through the structure or a scan, and then through the later stages.
 
-use anear_kernels::matrix::Matrix;
-use anear_vectors::{Chosen, Hit, Job, Knob, Knobs, Result, Rows, Top, Values, scan};
+use anear_vectors::{Chosen, Hit, Job, Knob, Knobs, Metric, Result, Row, Rows, Top, Values, Vector, scan};
 
 use super::Cascade;
 use super::order::Places;
@@ -36,6 +35,7 @@ pub struct Found {
     pub hits: Vec<Hit>,
     /// What finding them cost.
     pub work: Work,
+    is_answered: bool,
 }
 
 pub(super) struct Scratch {
@@ -46,7 +46,7 @@ pub(super) struct Scratch {
 
 /// A query on its way.
 struct Quest<'a> {
-    query: &'a [f32],
+    query: Vector<'a>,
     /// The places that it does not see.
     hidden: &'a [u32],
     /// The first stage's best, if a scan for a whole batch has found them.
@@ -57,7 +57,7 @@ struct Quest<'a> {
 
 impl Cascade {
     /// Searches one query.
-    pub fn search(&self, query: &[f32], settings: &Settings, job: &Job) -> Result<Found> {
+    pub fn search(&self, query: Vector, settings: &Settings, job: &Job) -> Result<Found> {
         let mut found = Found::default();
         self.answer(
             self.lease().scratch(),
@@ -82,12 +82,13 @@ impl Cascade {
             hidden.iter().map(|rows| rows.iter().map(|&row| places.of(row)).collect()).collect();
         let hidden_from = |query: usize| hidden.get(query).map_or(&[][..], Vec::as_slice);
         let mut all = vec![Found::default(); queries.count()];
-        let start = || (self.lease(), queries.buffer());
+        let start = || (self.lease(), Row::default());
         if settings.reach.is_some() {
             job.run(all.chunks_mut(QUERIES_PER_TASK).enumerate(), start, |(lease, query), (task, part)| {
                 (task * QUERIES_PER_TASK..).zip(part).try_for_each(|(at, found)| {
-                    queries.read(at, query);
-                    let quest = Quest { query, hidden: hidden_from(at), scanned: None, job: None };
+                    queries.fetch(at, query);
+                    let quest =
+                        Quest { query: query.view(), hidden: hidden_from(at), scanned: None, job: None };
                     self.answer(lease.scratch(), quest, *settings, found)
                 })
             })?;
@@ -95,7 +96,7 @@ impl Cascade {
 
         // One scan serves all that the structure left unanswered.
         let (open, answers): (Vec<u32>, Vec<_>) =
-            (0..).zip(&mut all).filter(|(_, found)| found.hits.is_empty()).unzip();
+            (0..).zip(&mut all).filter(|(_, found)| !found.is_answered).unzip();
         let keep = self.candidates(settings) + hidden.iter().map(Vec::len).max().unwrap_or(0);
         let chosen = Chosen { source: queries, rows: &open };
         let scanned = scan::nearest(self.structure.stored(), &chosen, keep, Some(settings.knobs), job)?;
@@ -103,17 +104,23 @@ impl Cascade {
             (open.into_iter().zip(scanned).zip(answers).collect(), job.alone());
         job.run(open.chunks_mut(QUERIES_PER_TASK), start, |(lease, query), open| {
             open.iter_mut().try_for_each(|((at, hits), found)| {
-                queries.read(*at as usize, query);
+                queries.fetch(*at as usize, query);
                 let (hidden, scanned) = (hidden_from(*at as usize), Some(std::mem::take(hits)));
-                let quest = Quest { query, hidden, scanned, job: Some(&alone) };
+                let quest = Quest { query: query.view(), hidden, scanned, job: Some(&alone) };
                 self.answer(lease.scratch(), quest, Settings { reach: None, ..*settings }, found)
             })
         })?;
         Ok(all)
     }
 
-    /// The best `k` of all rows by the last stage, for each query.
-    pub fn exact(&self, queries: &dyn Rows, k: usize, job: &Job) -> Result<Vec<Vec<Hit>>> {
+    /// The best `k` of all rows by the last stage.
+    pub fn exact(&self, query: Vector, k: usize, job: &Job) -> Result<Vec<Hit>> {
+        let mut hits = scan::nearest_to(self.last_stage(), query, k, None, job)?;
+        self.order.to_rows(&mut hits).map(|()| hits)
+    }
+
+    /// Likewise for each of `queries`.
+    pub fn exact_batch(&self, queries: &dyn Rows, k: usize, job: &Job) -> Result<Vec<Vec<Hit>>> {
         let mut found = scan::nearest(self.last_stage(), queries, k, None, job)?;
         found.iter_mut().try_for_each(|hits| self.order.to_rows(hits))?;
         Ok(found)
@@ -132,9 +139,12 @@ impl Cascade {
         found: &mut Found,
     ) -> Result<()> {
         let (mut reach, mut candidates) = (settings.reach, self.candidates(&settings));
+        let stored = self.structure.stored();
+        let ranks_by_overlap = stored.is_sparse() && stored.metric() != Metric::L2;
         let mut width = settings.k.min(candidates);
         let (k, knobs, hidden) = (settings.k.min(candidates), settings.knobs, quest.hidden);
         loop {
+            let mut found_all = false;
             found.hits.clear();
             if let Some(far) = reach {
                 // A user who sets the structure's own settings wants to see what it does with them.
@@ -148,30 +158,31 @@ impl Cascade {
                     &mut scratch.top,
                 )?;
                 found.work += outcome.work;
-                if !outcome.answered || scratch.top.unsorted().len() < k {
+                found_all = outcome.found_all && ranks_by_overlap;
+                if !outcome.answered || (scratch.top.unsorted().len() < k && !found_all) {
                     (reach, candidates) = (None, self.candidates(&settings));
                     continue;
                 }
                 found.hits.extend_from_slice(scratch.top.unsorted());
             } else {
                 let Some(job) = quest.job else { return Ok(()) };
-                let query = || Matrix { values: quest.query.to_vec(), columns: quest.query.len() };
-                let scan = || {
-                    scan::nearest(
-                        self.structure.stored(),
-                        &query(),
-                        candidates + hidden.len(),
-                        Some(knobs),
-                        job,
-                    )
-                };
-                found.hits = quest.scanned.take().map_or_else(|| scan().map(|all| all.concat()), Ok)?;
+                let scan =
+                    || scan::nearest_to(stored, quest.query, candidates + hidden.len(), Some(knobs), job);
+                found.hits = quest.scanned.take().map_or_else(scan, Ok)?;
                 found.hits.retain(|hit| !hidden.contains(&hit.row()));
                 found.hits.truncate(candidates);
                 found.work += self.scan_work();
             }
             let were_all = found.hits.len() < candidates || candidates == self.count();
-            if scratch.rescorer.rescore(quest.query, k, knobs, found) || were_all {
+            let were_enough = scratch.rescorer.rescore(quest.query, k, knobs, found) || were_all;
+            // A row with no term in common costs 0, so hits that cost no less show that better ones were missed.
+            let is_beaten = |last: &Hit| last.cost() > 0.0 || (last.cost() == 0.0 && !found_all);
+            if ranks_by_overlap && reach.is_some() && found.hits.last().is_some_and(is_beaten) {
+                reach = None;
+                continue;
+            }
+            if were_enough {
+                found.is_answered = true;
                 return self.order.to_rows(&mut found.hits);
             }
             candidates = candidates.saturating_mul(WIDENING).min(self.count());
@@ -196,7 +207,7 @@ impl Lease<'_> {
         let Cascade { structure, rescoring, .. } = self.cascade;
         self.scratch.get_or_insert_with(|| Scratch {
             searcher: structure.clone().searcher(),
-            rescorer: Rescorer::new(structure.stored(), rescoring),
+            rescorer: Rescorer::new(&**structure, rescoring),
             top: Top::new(1),
         })
     }

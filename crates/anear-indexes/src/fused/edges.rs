@@ -11,7 +11,7 @@
 use anear_kernels::keys::SLOTS;
 use anear_kernels::{floats, prefetch, signs};
 use anear_vectors::centre::Centre;
-use anear_vectors::encode::Encoded;
+use anear_vectors::encode::DenseCodes;
 use anear_vectors::store::Bytes;
 use anear_vectors::{Job, Result, Rows};
 use half::f16;
@@ -42,11 +42,11 @@ pub(super) struct EdgeCode<'a> {
 /// Lays `stored` and `graph` out as records. Also returns the length that nearly all rows stay within.
 pub(super) fn encode(
     rows: &dyn Rows,
-    stored: Encoded,
+    stored: DenseCodes,
     (graph, twins): (&Graph, &Twins),
     code: EdgeCode,
     job: &Job,
-) -> Result<(Encoded, f32)> {
+) -> Result<(DenseCodes, f32)> {
     let EdgeCode { centre, projection, shape, .. } = code;
     let stride = shape.stride();
     let mut records = stored.codes().records_of(0, stride, rows.count(), job)?;

@@ -17,10 +17,10 @@ use std::sync::Arc;
 
 use anear_kernels::keys::SLOTS;
 use anear_vectors::centre::Centre;
-use anear_vectors::encode::Encoded;
+use anear_vectors::encode::{DenseCodes, Encoded};
 use anear_vectors::store::{Bytes, Sections};
 use anear_vectors::words::{self, Word, option};
-use anear_vectors::{Chosen, Error, Job, Knob, Result, Rows, ensure};
+use anear_vectors::{Chosen, Error, Job, Kind, Knob, Result, Rows, ensure};
 
 use self::projection::{MAX_WIDTH, Projection, WIDTH_STEP};
 use self::record::Shape;
@@ -61,7 +61,8 @@ impl FusedRecipe {
         };
         let kept =
             source.previous.and_then(|previous| Some((previous.structure().filter(fits)?, previous.order)));
-        let options = self.graph.resolved(kept.map(|(old, _)| &old.options), Method::Products, Layout::Fixed);
+        let options =
+            self.graph.resolved(source, kept.map(|(old, _)| &old.options), Method::Products, Layout::Fixed);
         let degree = self.degree.unwrap_or(SLOTS);
         let wiring = Wiring { degree, per_node: degree, tolerances: &TOLERANCES, has_levels: false };
         let graph = kept
@@ -78,6 +79,10 @@ impl fmt::Display for FusedRecipe {
 }
 
 impl StructureRecipe for FusedRecipe {
+    fn check(&self, kind: Kind) -> Result<()> {
+        self.graph.check(kind)
+    }
+
     fn build(&self, source: &Source, job: &Job) -> Result<Built> {
         let (graph, options) = self.graph(source, job)?;
         let (mut graph, order) = graph.ordered(&options, job)?;
@@ -92,13 +97,16 @@ impl StructureRecipe for FusedRecipe {
         if links.is_some() {
             graph.edges.slots.chunks_mut(degree).for_each(<[u32]>::sort_unstable);
         }
-        let centre = Centre::of(rows, stored.metric(), &job);
+        let centre = Centre::of(rows, source.metric, &job);
         let (projection, stretch) = Projection::train(rows, &graph, self.width, &job)?;
+        let stored = dense({ stored }.get())?;
         let code_bytes = stored.encoder().code_bytes();
         let shape = Shape { code_bytes, width: projection.width(), degree, has_ids: links.is_none() };
         let code = edges::EdgeCode { centre: &centre, projection: &projection, stretch, shape };
         let (stored, query_length) = edges::encode(rows, stored, (&graph, &twins), code, &job)?;
+        let (codes, stored) = (stored.clone(), Encoded::from(stored));
         let mut fused = Fused {
+            codes,
             options,
             stored: stored.clone(),
             shape,
@@ -120,7 +128,8 @@ impl StructureRecipe for FusedRecipe {
         let (Some(width), Some(degree), Some(layout)) = (self.width, self.degree, self.graph.links) else {
             return Err(Error::Format("the saved spec lacks fused's options".into()));
         };
-        let (code_bytes, codes) = (stored.encoder().code_bytes(), stored.codes());
+        let dense = dense(stored.get())?;
+        let (code_bytes, codes) = (dense.encoder().code_bytes(), dense.codes());
         let shape = Shape { code_bytes, width, degree, has_ids: layout == Layout::Fixed };
         ensure!(
             codes.stride() == shape.stride() && codes.blocks().is_none(),
@@ -138,16 +147,22 @@ impl StructureRecipe for FusedRecipe {
             projection: Projection::load(&sections.folder("projection"), stored.dimension(), shape.width)?,
             query_length: sections.values("query_length", 1)?[0],
             stored,
+            codes: dense,
             shape,
         }))
     }
 }
 
+fn dense(codes: Option<&DenseCodes>) -> Result<DenseCodes> {
+    codes.cloned().ok_or_else(|| Error::Invalid("fused needs dense rows".into()))
+}
+
 #[derive(Clone)]
 struct Fused {
     options: GraphOptions,
-    /// Its codes lie within the records.
     stored: Encoded,
+    /// The same, whose codes lie within the records.
+    codes: DenseCodes,
     shape: Shape,
     /// The ids, unless the records hold them.
     links: Option<Links>,
@@ -167,7 +182,7 @@ impl Fused {
         };
         let edges = self.links.as_ref().map(|links| links.to_edges(&self.stored)).unwrap_or_else(|| {
             let (mut edges, records) =
-                (Edges::none(order.len(), self.shape.degree), self.stored.codes().records());
+                (Edges::none(order.len(), self.shape.degree), self.codes.codes().records());
             for ((node, slots), record) in
                 (0..).zip(edges.slots.chunks_mut(self.shape.degree)).zip(records.chunks(self.shape.stride()))
             {

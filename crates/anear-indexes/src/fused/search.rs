@@ -7,7 +7,7 @@ use anear_kernels::signs::{Factors, SignTable};
 use anear_kernels::{floats, prefetch};
 use anear_vectors::encode::Scorer;
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Hit, Metric, Result, Rows, Top};
+use anear_vectors::{Hit, Metric, Result, Rows, Top, Vector};
 
 use super::Fused;
 use super::record::Shape;
@@ -36,7 +36,7 @@ pub(super) struct FusedSearcher {
 impl FusedSearcher {
     pub fn new(fused: Arc<Fused>) -> Self {
         Self {
-            scorer: fused.stored.encoder().clone().scorer(),
+            scorer: fused.codes.encoder().clone().scorer(),
             twin_scorer: fused.stored.scorer(),
             walk: Walk::new(fused.stored.count()),
             table: SignTable::default(),
@@ -66,7 +66,7 @@ impl FusedSearcher {
         if self.with_twins.is_empty() && hidden.is_empty() {
             return 0;
         }
-        self.twin_scorer.prepare(query);
+        self.twin_scorer.prepare(Vector::dense(query));
         self.fused.twins.offer(
             &mut self.with_twins,
             length,
@@ -78,7 +78,12 @@ impl FusedSearcher {
 }
 
 impl Searcher for FusedSearcher {
-    fn search(&mut self, query: &[f32], request: &Request, top: &mut Top) -> Result<Outcome> {
+    fn search(
+        &mut self,
+        Vector { values: query, .. }: Vector,
+        request: &Request,
+        top: &mut Top,
+    ) -> Result<Outcome> {
         let shape = self.fused.shape;
         // The last term is for keeping the best in order.
         let hop_work = 2 * shape.stride() as Work + HOP_OVERHEAD + top.keep() as Work;
@@ -95,7 +100,7 @@ impl Searcher for FusedSearcher {
 
         let fused = &*self.fused;
         let mut records = Records {
-            records: fused.stored.codes().records(),
+            records: fused.codes.codes().records(),
             links: fused.links.as_ref().map(|links| links.view()),
             shape,
             stride: shape.stride(),
@@ -122,7 +127,7 @@ impl Searcher for FusedSearcher {
         let twin_work = (2 * shape.code_bytes) as Work + HOP_OVERHEAD / 4;
         let answered = hops < most_hops;
         let twins = if answered { self.offer_twins(query, length, request.hidden, top) } else { 0 };
-        Ok(Outcome { work: setup + hops as Work * hop_work + twins as Work * twin_work, answered })
+        Ok(Outcome::new(setup + hops as Work * hop_work + twins as Work * twin_work, answered))
     }
 }
 

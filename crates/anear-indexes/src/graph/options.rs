@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use anear_vectors::Result;
 use anear_vectors::encode::Encoding;
 use anear_vectors::words::{Word, option};
+use anear_vectors::{Kind, Result};
 
 use super::links::Layout;
+use crate::Source;
 
 const DEFAULT_EF_CONSTRUCTION: usize = 150;
 const MOST_EF_CONSTRUCTION: usize = 1 << 14;
@@ -75,17 +76,23 @@ impl GraphOptions {
     }
 
     /// These options, then those of the graph whose edges are `kept`, then the word's defaults.
-    pub fn resolved(&self, kept: Option<&Self>, edges: Method, links: Layout) -> Self {
+    pub fn resolved(&self, source: &Source, kept: Option<&Self>, edges: Method, links: Layout) -> Self {
         let found = kept.unwrap_or(self);
+        let usual =
+            if source.rows.is_sparse() { Compared::Codes(source.encoding.clone()) } else { Compared::Sketch };
         let edges = found.edges.unwrap_or(edges);
         Self {
             ef_construction: (edges == Method::Insertion)
                 .then(|| found.ef_construction.unwrap_or(DEFAULT_EF_CONSTRUCTION)),
             edges: Some(edges),
-            build: found.build.clone().or(Some(Compared::Sketch)),
+            build: found.build.clone().or(Some(usual)),
             links: self.links.or(found.links).or(Some(links)),
             order: self.order.or(found.order).or(Some("none")),
         }
+    }
+
+    pub fn check(&self, kind: Kind) -> Result<()> {
+        if let Some(Compared::Codes(encoding)) = &self.build { encoding.check(kind) } else { Ok(()) }
     }
 
     pub fn bisects(&self) -> bool {

@@ -5,11 +5,10 @@
 
 use std::sync::Arc;
 
-use anear_kernels::floats;
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::RowScorer;
 use anear_vectors::store::{Bytes, Sections};
-use anear_vectors::{Hit, Job, Knobs, Metric, Result, Rows, Top};
+use anear_vectors::{Hit, Job, Knobs, Metric, Result, Row, Rows, Top};
 use bytemuck::{Pod, Zeroable};
 
 use super::MOST_ENTRIES;
@@ -44,14 +43,14 @@ impl Twins {
     /// From `(node, twin)` pairs. Distances are those between the rows as `stored`.
     pub fn new(mut pairs: Vec<(u32, u32)>, stored: &Encoded) -> Self {
         pairs.sort_unstable();
-        let (mut centre, mut values, mut end) = (stored.buffer(), stored.buffer(), 0);
+        let (mut centre, mut values, mut end) = (Row::default(), Row::default(), 0);
         let describe = |pairs: &[(u32, u32)]| {
             let (node, start) = (pairs[0].0, end);
             end += pairs.len() as u32;
-            stored.read(node as usize, &mut centre);
+            stored.fetch(node as usize, &mut centre);
             let distances = pairs.iter().map(|&(_, twin)| {
-                stored.read(twin as usize, &mut values);
-                floats::squared_distance(&centre, &values).sqrt()
+                stored.fetch(twin as usize, &mut values);
+                Metric::L2.between(centre.view(), values.view()).sqrt()
             });
             Group { node, start, end, radius: distances.fold(0.0, f32::max) }
         };
@@ -164,11 +163,11 @@ pub(crate) fn add_entries(
         if round == MOST_ROUNDS || known >= MOST_ENTRIES {
             break;
         }
-        let start = || (structure.clone().searcher(), stored.buffer(), Top::new(1));
+        let start = || (structure.clone().searcher(), Row::default(), Top::new(1));
         let missed = job.map(checked.clone(), start, |(searcher, query, top), group| {
-            stored.read(group.node as usize, query);
+            stored.fetch(group.node as usize, query);
             top.reset(FOUND_AMONG);
-            searcher.search(query, &request, top)?;
+            searcher.search(query.view(), &request, top)?;
             let is_member =
                 |hit: &Hit| hit.row() == group.node || twins.of(group).binary_search(&hit.row()).is_ok();
             Ok(Some(group.node)

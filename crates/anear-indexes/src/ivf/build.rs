@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use anear_kernels::matrix::Matrix;
 use anear_vectors::encode::Encoded;
 use anear_vectors::kmeans::{self, Clustering, KMeans};
 use anear_vectors::scan::{self, Unencoded};
@@ -15,7 +14,8 @@ use crate::{Built, Cascade, Previous, Source, Spec};
 
 /// By default there are this many lists for each square root of the rows.
 const LISTS_PER_ROOT: f64 = 4.0;
-const SAMPLE_PER_LIST: usize = 64;
+/// k-means trains on about this many rows, but on 64 to 256 for each list.
+const USUAL_SAMPLE: usize = 1 << 18;
 /// Up to this many centroids are scanned by default, and beyond so many values of theirs by 4-bit codes first.
 const MOST_SCANNED: usize = 32_768;
 const MOST_SCANNED_BYTES: usize = 1 << 16;
@@ -63,27 +63,42 @@ fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> 
     let usual =
         (LISTS_PER_ROOT * (rows.count() as f64).sqrt()).min(rows.count() as f64 / 64.0).ceil() as usize;
     let lists = recipe.lists.unwrap_or(usual).min(rows.count());
-    let route = recipe
-        .route
-        .clone()
-        .map_or_else(|| if lists > MOST_SCANNED { "hnsw" } else { "flat" }.parse(), Ok)?;
-    // The longest centroid would take every row by inner product, so rows always go by distance.
-    let (by_distance, by_scan) =
-        (Source { metric: Metric::L2, ..*source }, kmeans::by_scan(rows, Metric::L2, job));
-    let assign = |centroids: &Matrix, members: &[u32]| {
+    let route = recipe.route.clone().map_or_else(
+        || {
+            if rows.is_sparse() {
+                "postings"
+            } else if lists > MOST_SCANNED {
+                "hnsw"
+            } else {
+                "flat"
+            }
+            .parse()
+        },
+        Ok,
+    )?;
+    // By inner product the longest centroid would take every row, so dense rows go by distance. Sparse rows are
+    // all far from every mean, and the shortest would take them, so they go by direction.
+    let spherical = source.metric == Metric::Cosine || (rows.is_sparse() && source.metric == Metric::Ip);
+    let assigning =
+        Source { metric: if spherical && rows.is_sparse() { Metric::Ip } else { Metric::L2 }, ..*source };
+    let by_scan = kmeans::by_scan(rows, assigning.metric, job);
+    let assign = |centroids: &dyn Rows, members: &[u32]| {
         if lists <= MOST_COMPARED {
             return by_scan(centroids, members);
         }
-        let router = router(&route, centroids, &by_distance, job)?;
+        let router = router(&route, centroids, &assigning, job)?;
         let found =
             router.search_batch(&Chosen { source: rows, rows: members }, &routing(&router, 1), &[], job)?;
         Ok(found.iter().map(|found| found.hits.first().map_or(0, |hit| hit.row())).collect())
     };
-    let spherical = source.metric == Metric::Cosine;
-    let k_means =
-        KMeans { sample_per_cluster: SAMPLE_PER_LIST, least_share: 0.1, spherical, ..KMeans::new(lists) };
+    let k_means = KMeans {
+        sample_per_cluster: (USUAL_SAMPLE / lists).clamp(64, 256),
+        least_share: 0.1,
+        spherical,
+        ..KMeans::new(lists)
+    };
     let Clustering { centroids, groups } = k_means.cluster(rows, &assign, job)?;
-    Ok((groups, Arc::new(router(&route, &centroids, source, job)?)))
+    Ok((groups, Arc::new(router(&route, &*centroids, source, job)?)))
 }
 
 fn router(route: &Route, centroids: &dyn Rows, source: &Source, job: &Job) -> Result<Cascade> {
@@ -92,6 +107,9 @@ fn router(route: &Route, centroids: &dyn Rows, source: &Source, job: &Job) -> Re
         Route::Whole(spec) => return build(spec),
         Route::Structure(structure) => structure.to_string(),
     };
+    if centroids.is_sparse() {
+        return build(&format!("{structure}/f16").parse()?);
+    }
     let drawn = source.rows.sample(TRIAL_ROWS, &mut job.random("router"));
     let queries = Chosen { source: source.rows, rows: &drawn };
     let exact = scan::nearest(&Unencoded(centroids, source.metric), &queries, 1, None, job)?.concat();

@@ -8,10 +8,10 @@ mod search;
 use std::fmt;
 use std::sync::Arc;
 
-use anear_vectors::encode::Encoded;
+use anear_vectors::encode::{Encoded, Shape};
 use anear_vectors::store::Sections;
 use anear_vectors::words::{self, Word, option};
-use anear_vectors::{Error, Job, Knob, MAX_ROWS, Result, Rows, Runs, Values};
+use anear_vectors::{Error, Job, Kind, Knob, MAX_ROWS, Result, Rows, Runs, Values};
 
 use crate::spec::Route;
 use crate::{Built, Cascade, Dial, Searcher, Source, Structure, StructureRecipe};
@@ -38,6 +38,14 @@ impl fmt::Display for IvfRecipe {
 }
 
 impl StructureRecipe for IvfRecipe {
+    fn serves(&self, kind: Kind) -> bool {
+        kind != Kind::Text
+    }
+
+    fn check(&self, kind: Kind) -> Result<()> {
+        self.route.as_ref().map_or(Ok(()), |route| route.check(kind))
+    }
+
     fn build(&self, source: &Source, job: &Job) -> Result<Built> {
         build::build(self, source, job)
     }
@@ -50,7 +58,7 @@ impl StructureRecipe for IvfRecipe {
         let router = Cascade::load(
             route,
             &sections.folder("router"),
-            (lists.count(), stored.dimension(), stored.metric()),
+            Shape { count: lists.count(), ..stored.shape() },
         )?;
         Ok(Arc::new(Ivf { stored, lists, router: Arc::new(router) }))
     }

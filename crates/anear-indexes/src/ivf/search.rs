@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Job, Knobs, Result, Top};
+use anear_vectors::{Job, Knobs, Result, Top, Vector};
 
 use super::{Ivf, NPROBE};
 use crate::{Cascade, Outcome, Request, Searcher, Settings, Work};
@@ -32,7 +32,7 @@ impl IvfSearcher {
 }
 
 impl Searcher for IvfSearcher {
-    fn search(&mut self, query: &[f32], request: &Request, top: &mut Top) -> Result<Outcome> {
+    fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome> {
         let (Ivf { stored, lists, router }, hidden) = (&*self.ivf, request.hidden);
         let more = if request.knobs.get(NPROBE).is_some() {
             1.0
@@ -64,6 +64,6 @@ impl Searcher for IvfSearcher {
             top.offer(hit.row(), hit.cost());
         }
         work += (rows * stored.scan_work(true)) as Work + nearest.len() as Work * LIST_OVERHEAD;
-        Ok(Outcome { work, answered: true })
+        Ok(Outcome::new(work, true))
     }
 }

@@ -11,7 +11,7 @@ use super::{Codes, Encoder, Encoding, Offsets};
 use crate::centre::Centre;
 use crate::scan::RowScorer;
 use crate::store::{Bytes, Sections};
-use crate::{Job, Knobs, Metric, Result, Rows, Runs, Top, kmeans};
+use crate::{Job, Knobs, Metric, Result, Rows, Runs, Top, Vector, kmeans};
 
 /// How a cost is put together, with `c` the centroid, `r` the remainder and `μ` the centre of all rows.
 #[derive(Clone, Copy, PartialEq)]
@@ -173,7 +173,7 @@ impl ClusterScorer {
             Form::Bracket => clusters.scale() * (floats::squared_distance(&self.query, centroid) - self.own),
             Form::Shifted => {
                 floats::subtract(&self.query, 1.0, centroid, &mut self.shifted);
-                self.remainders.prepare(&self.shifted);
+                self.remainders.prepare(Vector::dense(&self.shifted));
                 0.0
             }
         }
@@ -193,18 +193,18 @@ impl RowScorer for ClusterScorer {
         self.remainders.hasten(knobs);
     }
 
-    fn prepare(&mut self, query: &[f32]) {
+    fn prepare(&mut self, Vector { values: query, .. }: Vector) {
         self.query.copy_from_slice(query);
         let clusters = &*self.clusters;
         match clusters.form {
-            Form::Products => return self.remainders.prepare(query),
+            Form::Products => return self.remainders.prepare(Vector::dense(query)),
             Form::Shifted => return,
             Form::Bracket => {}
         }
         self.own = if clusters.centre.metric() == Metric::Cosine { floats::dot(query, query) } else { 0.0 };
         clusters.centre.shift(query, &mut self.shifted);
         self.shifted.iter_mut().for_each(|value| *value *= 2.0 * clusters.scale());
-        self.remainders.prepare(&self.shifted);
+        self.remainders.prepare(Vector::dense(&self.shifted));
     }
 
     fn cost(&mut self, row: usize) -> f32 {

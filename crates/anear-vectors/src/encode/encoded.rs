@@ -1,52 +1,71 @@
-//! Rows held as codes.
+//! Rows held as codes, whatever their kind.
 
+use std::any::Any;
+use std::ops::Deref;
 use std::sync::Arc;
 
-use anear_kernels::prefetch;
+use super::sparse::SparseCodes;
+use super::{DenseCodes, Encoding};
+use crate::scan::{RowScorer, Scored};
+use crate::store::Sections;
+use crate::text::Bm25Lists;
+use crate::{Error, Job, Kind, Knob, Metric, Result, Row, Rows};
 
-use super::clustered::{Clusters, Form};
-use super::row_scorers::{ByCode, Sum};
-use super::{Codes, Encoder, Encoding};
-use crate::scan::{ByReading, RowScorer, Scored};
-use crate::store::{BytesMut, Sections};
-use crate::{Error, Job, Metric, Result, Rows};
+/// What scanning a row costs beyond its bytes.
+pub(super) const ROW_OVERHEAD: usize = 128;
 
-/// What scanning a row costs beyond its bytes: alone, and in a block.
-const ROW_OVERHEAD: usize = 128;
-const SLOT_OVERHEAD: usize = 8;
+/// One copy of all rows.
+pub trait Stage: Scored + Any + Send {
+    /// The words that made it.
+    fn encoding(&self) -> &Encoding;
 
-/// One stage's copy of all rows. Clones share the bytes.
-#[derive(Clone)]
-pub struct Encoded {
-    encoding: Encoding,
-    encoder: Arc<dyn Encoder>,
-    codes: Codes,
-    beneath: Beneath,
-    count: usize,
-    dimension: usize,
-    metric: Metric,
-}
+    /// All that it holds.
+    fn save(&self) -> Sections;
 
-/// What the codes add to.
-#[derive(Clone)]
-enum Beneath {
-    Nothing,
-    Stage(Arc<Encoded>),
-    Centroids(Arc<Clusters>),
-}
+    /// Whether it holds the very values that it was given.
+    fn is_lossless(&self) -> bool;
 
-impl Beneath {
-    fn add_decoded(&self, row: usize, sums: &mut [f32]) {
-        match self {
-            Self::Nothing => {}
-            Self::Stage(stage) => stage.add_decoded(row, sums),
-            Self::Centroids(clusters) => clusters.add_centroid(row, sums),
-        }
+    /// What scoring one row costs, as the bytes that could be read in that time.
+    fn bytes_read(&self) -> usize;
+
+    /// Likewise for each row of a scan.
+    fn scan_work(&self, _hastened: bool) -> usize {
+        self.bytes_read() + ROW_OVERHEAD
     }
 
-    fn encoder_metric(&self, metric: Metric) -> Metric {
-        if let Self::Centroids(clusters) = self { clusters.encoder_metric() } else { metric }
+    /// The settings that [`RowScorer::hasten`] reads.
+    fn knobs(&self) -> &[Knob] {
+        &[]
     }
+
+    /// State for one query at a time, which shares the stage's bytes.
+    fn owned_scorer(&self) -> Box<dyn RowScorer>;
+
+    /// Like [`owned_scorer`](Self::owned_scorer), for rows whose cost at the stage before is known. If the
+    /// flag is set, its costs are to be added to those.
+    fn rescorer(&self) -> (Box<dyn RowScorer>, bool) {
+        (self.owned_scorer(), false)
+    }
+
+    /// Hints that it will soon be asked where the codes of `rows` are.
+    fn locate(&self, _rows: &mut dyn Iterator<Item = u32>) {}
+
+    /// Hints that a row's own code will soon be read. Whoever rescores has just read the stage beneath.
+    fn prefetch_own(&self, _row: usize) {}
+}
+
+/// A [`Stage`] of any kind. Clones share the bytes.
+#[derive(Clone)]
+pub struct Encoded(Arc<dyn Stage>);
+
+/// How many rows there are, of what kind and dimension, and how they are compared.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Shape {
+    pub kind: Kind,
+    pub count: usize,
+    pub dimension: usize,
+    pub metric: Metric,
 }
 
 impl Encoded {
@@ -58,16 +77,27 @@ impl Encoded {
         previous: Option<&Self>,
         job: &Job,
     ) -> Result<Self> {
+        let kind = if encoding.recipe.bm25().is_some() { Kind::Text } else { Kind::of(rows) };
+        encoding.check(kind)?;
         let missing = || Error::Invalid(format!("{encoding} needs an earlier stage"));
-        let beneath = match encoding.residual {
-            true => Beneath::Stage(Arc::new(previous.ok_or_else(missing)?.clone())),
-            false => Beneath::Nothing,
-        };
-        Self::over(beneath, encoding, rows, metric, job)
+        let previous = encoding.residual.then(|| previous.ok_or_else(missing)).transpose()?;
+        Ok(match (encoding.recipe.bm25(), encoding.recipe.sparse().filter(|_| rows.is_sparse())) {
+            (Some(bm25), _) => Bm25Lists::build(encoding, bm25, rows, job)?.into(),
+            (_, Some(format)) => SparseCodes::build(
+                encoding,
+                format,
+                rows,
+                metric,
+                previous.and_then(Self::get).cloned(),
+                job,
+            )?
+            .into(),
+            _ => DenseCodes::build(encoding, rows, metric, previous.and_then(Self::get), job)?.into(),
+        })
     }
 
     /// Like [`build`](Self::build), for rows that lie in clusters: the `i`-th ends before row `ends[i]`.
-    /// A residual encoding stores what each cluster's mean leaves out.
+    /// A residual encoding stores what each cluster's mean leaves out of dense rows.
     pub fn in_clusters(
         encoding: &Encoding,
         rows: &dyn Rows,
@@ -75,240 +105,125 @@ impl Encoded {
         ends: &[u32],
         job: &Job,
     ) -> Result<Self> {
-        if !encoding.residual {
-            return Self::over(Beneath::Nothing, encoding, rows, metric, job);
+        if encoding.residual && !rows.is_sparse() {
+            return DenseCodes::in_clusters(encoding, rows, metric, ends, job).map(Self::from);
         }
-        let clusters = Clusters::of(rows, ends, Form::of(metric, encoding), metric, job)?;
-        let encoded =
-            Self::over(Beneath::Centroids(Arc::new(clusters.clone())), encoding, rows, metric, job)?;
-        let clusters = clusters.with_offsets(rows, &*encoded.encoder, &encoded.codes, job)?;
-        Ok(Self { beneath: Beneath::Centroids(Arc::new(clusters)), ..encoded })
+        Self::build(encoding, rows, metric, None, job)
     }
 
-    fn over(
-        beneath: Beneath,
-        encoding: &Encoding,
-        rows: &dyn Rows,
-        metric: Metric,
-        job: &Job,
-    ) -> Result<Self> {
-        let remainder = Remainder { rows, beneath: &beneath };
-        let rows = if encoding.residual { &remainder } else { rows };
-        let encoder = encoding.recipe.train(rows, beneath.encoder_metric(metric), job)?;
-        let (count, dimension, code_bytes) = (rows.count(), rows.dimension(), encoder.code_bytes());
-        let mut bytes = BytesMut::zeros(count * code_bytes)?;
-        let size = Job::rows_per_task(dimension);
-        let tasks = bytes.chunks_mut((size * code_bytes).max(1)).enumerate();
-        job.step("encoding").run(
-            tasks,
-            || rows.buffer(),
-            |values, (task, codes)| {
-                for (row, code) in (task * size..).zip(codes.chunks_mut(code_bytes)) {
-                    rows.prefetch((row + 1).min(count - 1));
-                    rows.read(row, values);
-                    encoder.encode(values, code);
-                }
-                Ok(())
-            },
-        )?;
-        let codes = Codes::new(bytes.freeze(), code_bytes, code_bytes);
-        let recipe = encoding.recipe.resolved(dimension).unwrap_or_else(|| encoding.recipe.clone());
-        Ok(Self {
-            encoding: Encoding { recipe, ..*encoding },
-            encoder,
-            codes,
-            beneath,
-            count,
-            dimension,
-            metric,
-        })
-    }
-
-    /// Reads what [`save`](Self::save) wrote.
+    /// Reads what [`Stage::save`] wrote.
     pub fn load(
         encoding: &Encoding,
         sections: &Sections,
-        (count, dimension, metric): (usize, usize, Metric),
+        shape: Shape,
         previous: Option<&Self>,
     ) -> Result<Self> {
-        let beneath = match previous {
-            _ if !encoding.residual => Beneath::Nothing,
-            Some(stage) => Beneath::Stage(Arc::new(stage.clone())),
-            None => {
-                let form = Form::of(metric, encoding);
-                Beneath::Centroids(Arc::new(Clusters::load(
-                    &sections.folder("clusters"),
-                    (count, dimension, metric),
-                    form,
-                )?))
+        encoding.check(shape.kind)?;
+        let (sizes, previous) =
+            ((shape.count, shape.dimension, shape.metric), previous.filter(|_| encoding.residual));
+        Ok(match (encoding.recipe.bm25(), encoding.recipe.sparse().filter(|_| shape.kind == Kind::Sparse)) {
+            (Some(bm25), _) => Bm25Lists::load(encoding, bm25, sections, shape)?.into(),
+            (_, Some(format)) => {
+                SparseCodes::load(encoding, format, sections, sizes, previous.and_then(Self::get).cloned())?
+                    .into()
             }
-        };
-        let encoder =
-            encoding.recipe.load(&sections.folder("encoder"), dimension, beneath.encoder_metric(metric))?;
-        let codes = Codes::load(sections, count, encoder.code_bytes(), encoder.head())?;
-        Ok(Self { encoding: encoding.clone(), encoder, codes, beneath, count, dimension, metric })
+            _ => DenseCodes::load(encoding, sections, sizes, previous.and_then(Self::get))?.into(),
+        })
     }
 
-    /// The encoder and the records that hold the codes.
-    pub fn save(&self) -> Sections {
-        let sections = self.codes.save().with_folder("encoder", self.encoder.save());
-        match &self.beneath {
-            Beneath::Centroids(clusters) => sections.with_folder("clusters", clusters.save()),
-            _ => sections,
-        }
+    /// The stage itself, if it is an `S`.
+    pub fn get<S: Stage>(&self) -> Option<&S> {
+        (&*self.0 as &dyn Any).downcast_ref()
     }
 
     /// The same rows, laid out to be scored in runs.
     pub fn for_scans(self, job: &Job) -> Result<Self> {
-        let Some(head) = self.encoder.head() else { return Ok(self) };
-        Ok(Self { codes: self.codes.in_blocks(head, self.count, job)?, ..self })
+        self.get::<DenseCodes>()
+            .map_or(Ok(self.clone()), |dense| dense.clone().for_scans(job).map(Self::from))
     }
 
     /// The same rows, laid out to be scored here and there.
     pub fn for_gathers(self, job: &Job) -> Result<Self> {
-        Ok(Self { codes: self.codes.aligned(self.count, job)?, ..self })
+        self.get::<DenseCodes>()
+            .map_or(Ok(self.clone()), |dense| dense.clone().for_gathers(job).map(Self::from))
     }
 
-    /// The same rows, whose codes a structure has moved to `codes`.
-    pub fn moved_to(self, codes: Codes) -> Self {
-        Self { codes, ..self }
+    /// Whether it is laid out for scans by rounded tables.
+    pub fn is_in_blocks(&self) -> bool {
+        self.get::<DenseCodes>().is_some_and(|dense| dense.codes().blocks().is_some())
     }
 
-    /// The words that made it.
-    pub fn encoding(&self) -> &Encoding {
-        &self.encoding
-    }
-
-    /// The trained encoder.
-    pub fn encoder(&self) -> &Arc<dyn Encoder> {
-        &self.encoder
-    }
-
-    /// The codes.
-    pub fn codes(&self) -> &Codes {
-        &self.codes
+    /// Its kind and size.
+    pub fn shape(&self) -> Shape {
+        let kind = if self.encoding().recipe.bm25().is_some() { Kind::Text } else { Kind::of(self) };
+        Shape { kind, count: self.count(), dimension: self.dimension(), metric: self.metric() }
     }
 
     /// What the costs mean.
     pub fn metric(&self) -> Metric {
-        self.metric
-    }
-
-    /// The bytes that scoring one row reads.
-    pub fn bytes_read(&self) -> usize {
-        self.encoder.code_bytes()
-            + if let Beneath::Stage(stage) = &self.beneath { stage.bytes_read() } else { 0 }
-    }
-
-    /// What scanning one row costs, as the bytes that could be read in that time.
-    pub fn scan_work(&self, hastened: bool) -> usize {
-        let head = self.encoder.head().filter(|_| hastened && self.codes.blocks().is_some());
-        head.map_or(self.bytes_read() + ROW_OVERHEAD, |head| head.work + SLOT_OVERHEAD)
+        self.0.metric()
     }
 
     /// State for one query at a time.
     pub fn scorer(&self) -> Box<dyn RowScorer> {
-        match &self.beneath {
-            Beneath::Nothing => Box::new(self.by_code()),
-            Beneath::Centroids(clusters) => Box::new(clusters.clone().scorer(self.by_code())),
-            Beneath::Stage(stage) if self.costs_add() => Box::new(Sum(self.by_code(), stage.scorer())),
-            Beneath::Stage(_) => Box::new(ByReading::new(Box::new(self.clone()), self.metric)),
-        }
+        self.0.owned_scorer()
     }
+}
 
-    /// Distances do not add, and taking them from the summed vectors keeps small ones precise.
-    fn costs_add(&self) -> bool {
-        self.metric != Metric::L2
-            && self.encoding.recipe.is_fine()
-            && matches!(&self.beneath, Beneath::Stage(stage) if stage.scores_as_read())
+impl<S: Stage> From<S> for Encoded {
+    fn from(stage: S) -> Self {
+        Self(Arc::new(stage))
     }
+}
 
-    /// Like [`scorer`](Self::scorer), for rows whose cost at the stage before is known. If the flag is
-    /// set, its costs are to be added to those.
-    pub fn rescorer(&self) -> (Box<dyn RowScorer>, bool) {
-        let adds = self.costs_add();
-        (if adds { Box::new(self.by_code()) } else { self.scorer() }, adds)
-    }
+impl Deref for Encoded {
+    type Target = dyn Stage;
 
-    /// Hints that a row's own code will soon be read. Whoever rescores has just read the stage beneath.
-    pub fn prefetch_own(&self, row: usize) {
-        prefetch(self.codes.get(row));
-    }
-
-    fn by_code(&self) -> ByCode {
-        ByCode::new(self.encoder.clone().scorer(), self.codes.clone())
-    }
-
-    fn add_decoded(&self, row: usize, sums: &mut [f32]) {
-        self.encoder.add_decoded(self.codes.whole(row, &mut Vec::new()), sums);
-        self.beneath.add_decoded(row, sums);
+    fn deref(&self) -> &Self::Target {
+        &*self.0
     }
 }
 
 impl Rows for Encoded {
     fn count(&self) -> usize {
-        self.count
+        self.0.count()
     }
 
     fn dimension(&self) -> usize {
-        self.dimension
+        self.0.dimension()
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.0.is_sparse()
+    }
+
+    fn fetch(&self, row: usize, out: &mut Row) {
+        self.0.fetch(row, out);
     }
 
     fn read(&self, row: usize, out: &mut [f32]) {
-        out.fill(0.0);
-        self.add_decoded(row, out);
+        self.0.read(row, out);
     }
 
     fn prefetch(&self, row: usize) {
-        self.prefetch_own(row);
-        if let Beneath::Stage(stage) = &self.beneath {
-            stage.prefetch(row);
-        }
+        self.0.prefetch(row);
     }
 }
 
 impl Scored for Encoded {
     fn metric(&self) -> Metric {
-        self.metric
+        self.0.metric()
     }
 
     fn scores_as_read(&self) -> bool {
-        match self.beneath {
-            Beneath::Nothing => self.encoding.recipe.is_fine(),
-            Beneath::Stage(_) => true,
-            Beneath::Centroids(_) => false,
-        }
+        self.0.scores_as_read()
+    }
+
+    fn is_inverted(&self) -> bool {
+        self.0.is_inverted()
     }
 
     fn scorer(&self) -> Box<dyn RowScorer + '_> {
-        self.scorer()
-    }
-}
-
-/// What `beneath` leaves out of `rows`.
-struct Remainder<'a> {
-    rows: &'a dyn Rows,
-    beneath: &'a Beneath,
-}
-
-impl Rows for Remainder<'_> {
-    fn count(&self) -> usize {
-        self.rows.count()
-    }
-
-    fn dimension(&self) -> usize {
-        self.rows.dimension()
-    }
-
-    fn read(&self, row: usize, out: &mut [f32]) {
-        let negate = |values: &mut [f32]| values.iter_mut().for_each(|value| *value = -*value);
-        self.rows.read(row, out);
-        negate(out);
-        self.beneath.add_decoded(row, out);
-        negate(out);
-    }
-
-    fn prefetch(&self, row: usize) {
-        self.rows.prefetch(row);
+        self.0.owned_scorer()
     }
 }

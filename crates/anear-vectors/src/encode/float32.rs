@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use anear_kernels::floats;
+use anear_kernels::sparse::Value;
 
-use super::{Encoder, Recipe, Scorer};
+use super::{Encoder, Recipe, Scorer, SparseFormat};
 use crate::store::Sections;
 use crate::{Job, Metric, Result, Rows};
 
@@ -20,6 +21,10 @@ impl fmt::Display for Float32Recipe {
 impl Recipe for Float32Recipe {
     fn is_fine(&self) -> bool {
         true
+    }
+
+    fn sparse(&self) -> Option<SparseFormat> {
+        Some(SparseFormat::scalar(Value::F32, false))
     }
 
     fn train(&self, rows: &dyn Rows, metric: Metric, _: &Job) -> Result<Arc<dyn Encoder>> {

@@ -5,12 +5,14 @@
 
 mod clustered;
 mod codes;
+mod dense;
 mod encoded;
 mod float32;
 mod grid;
 mod pq;
 mod row_scorers;
 mod scaled;
+mod sparse;
 
 use std::fmt;
 use std::ops::Range;
@@ -18,12 +20,15 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub use codes::{Codes, Head};
-pub use encoded::Encoded;
+pub use dense::DenseCodes;
+pub use encoded::{Encoded, Shape, Stage};
+pub use sparse::SparseFormat;
 
 use self::scaled::ScaledRecipe;
 use crate::store::Sections;
+use crate::text::Bm25;
 use crate::words::{self, Reader, Vocabulary, Word};
-use crate::{Error, Job, Knob, Knobs, Metric, Result, Rows, Top};
+use crate::{Error, Job, Kind, Knob, Knobs, Metric, Result, Rows, Top, ensure};
 
 static ENCODERS: Vocabulary<Arc<dyn Recipe>> = Vocabulary::new(
     "an encoder",
@@ -36,10 +41,17 @@ static ENCODERS: Vocabulary<Arc<dyn Recipe>> = Vocabulary::new(
         ("i4", |_| Ok(Arc::new(grid::GridRecipe::I4))),
         ("rabitq", |word| Ok(Arc::new(grid::GridRecipe::rabitq(word)?))),
         ("pq", pq::read),
+        ("blocked", sparse::SparseRecipe::blocked),
+        ("packed", sparse::SparseRecipe::packed),
+        ("bm25", Bm25::read),
     ],
 );
 
-static TRANSFORMS: Vocabulary<()> = Vocabulary::new("a transform", &[("residual", |_| Ok(()))]);
+/// Each gives the share of the mass that it keeps, or nothing for `residual`.
+static TRANSFORMS: Vocabulary<Option<f32>> = Vocabulary::new(
+    "a transform",
+    &[("residual", |_| Ok(None)), ("mass", |word| Ok(Some(word.real("share", 0.01..=1.0)?.unwrap_or(0.7))))],
+);
 
 /// Makes `name` a word of every spec that this process reads, those in files included.
 pub fn register(name: &'static str, read: Reader<Arc<dyn Recipe>>) -> Result<()> {
@@ -59,11 +71,30 @@ pub trait Recipe: fmt::Display + Send + Sync {
         false
     }
 
-    /// Learns what the encoder needs from `rows`, of which there may be none.
-    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>>;
+    /// Whether it can store rows of this `kind`.
+    fn serves(&self, kind: Kind) -> bool {
+        kind == Kind::Dense || (kind == Kind::Sparse && self.sparse().is_some())
+    }
+
+    /// Learns what the encoder needs from dense `rows`, of which there may be none.
+    fn train(&self, _rows: &dyn Rows, _metric: Metric, _job: &Job) -> Result<Arc<dyn Encoder>> {
+        Err(Error::Invalid(format!("{self} cannot store dense rows")))
+    }
 
     /// Reads what [`Encoder::save`] wrote.
-    fn load(&self, sections: &Sections, dimension: usize, metric: Metric) -> Result<Arc<dyn Encoder>>;
+    fn load(&self, _sections: &Sections, _dimension: usize, _metric: Metric) -> Result<Arc<dyn Encoder>> {
+        Err(Error::Format(format!("{self} cannot store dense rows")))
+    }
+
+    /// How it stores sparse rows, if it can.
+    fn sparse(&self) -> Option<SparseFormat> {
+        None
+    }
+
+    /// How it stores text, if it can.
+    fn bm25(&self) -> Option<Bm25> {
+        None
+    }
 }
 
 /// Turns rows into codes of one size. It owns no vectors.
@@ -155,6 +186,8 @@ impl Offsets<'_> {
 pub struct Encoding {
     /// Whether it stores only what the stage before it, or a centroid, leaves out.
     pub residual: bool,
+    /// If given, it stores only a sparse row's heaviest entries, up to this share of their summed magnitudes.
+    pub mass: Option<f32>,
     /// The encoder.
     pub recipe: Arc<dyn Recipe>,
 }
@@ -171,13 +204,35 @@ impl Encoding {
 
     /// Reads the words of a stage: any `transforms`, then the `encoder`.
     pub fn from_words(transforms: &[Word], encoder: &Word) -> Result<Self> {
+        let (mut residual, mut mass) = (false, None);
         for transform in transforms {
-            TRANSFORMS.resolve(transform)?;
+            let is_repeated = match TRANSFORMS.resolve(transform)? {
+                None if mass.is_some() => return Err(transform.error("residual must come before mass")),
+                None => std::mem::replace(&mut residual, true),
+                Some(share) => mass.replace(share).is_some(),
+            };
+            if is_repeated {
+                return Err(transform.error(format_args!("{} is given twice", transform.name)));
+            }
         }
-        if let Some(repeated) = transforms.get(1) {
-            return Err(repeated.error("residual is given twice"));
-        }
-        Ok(Self { residual: !transforms.is_empty(), recipe: ENCODERS.resolve(encoder)? })
+        Ok(Self { residual, mass, recipe: ENCODERS.resolve(encoder)? })
+    }
+
+    /// Refuses rows of a `kind` that it cannot store.
+    pub fn check(&self, kind: Kind) -> Result<()> {
+        let fitting = match kind {
+            Kind::Dense => "f32, f16, bf16, fixed, i8, i4, rabitq or pq",
+            Kind::Sparse => "f32, f16, bf16, fixed, i8, i4, blocked or packed",
+            Kind::Text => "bm25",
+        };
+        let (recipe, name) = (&self.recipe, kind.name());
+        ensure!(recipe.serves(kind), Invalid, "{recipe} cannot store {name} rows; use {fitting}");
+        ensure!(
+            self.mass.is_none() || kind == Kind::Sparse,
+            Invalid,
+            "mass is for sparse rows, not {name} ones"
+        );
+        Ok(())
     }
 }
 
@@ -191,6 +246,7 @@ impl FromStr for Encoding {
 
 impl fmt::Display for Encoding {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}{}", if self.residual { "residual/" } else { "" }, self.recipe)
+        let mass = self.mass.map(|share| format!("mass(share={share})/")).unwrap_or_default();
+        write!(formatter, "{}{mass}{}", if self.residual { "residual/" } else { "" }, self.recipe)
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Codes, Offsets, Scorer};
 use crate::scan::RowScorer;
-use crate::{Knobs, Top};
+use crate::{Knobs, Top, Vector};
 
 pub(super) struct ByCode {
     scorer: Box<dyn Scorer>,
@@ -27,8 +27,8 @@ impl RowScorer for ByCode {
         self.scorer.hasten(knobs);
     }
 
-    fn prepare(&mut self, query: &[f32]) {
-        self.scorer.prepare(query);
+    fn prepare(&mut self, query: Vector) {
+        self.scorer.prepare(query.values);
     }
 
     fn cost(&mut self, row: usize) -> f32 {
@@ -53,10 +53,10 @@ impl RowScorer for ByCode {
 }
 
 /// A residual stage under a metric whose costs add.
-pub(super) struct Sum(pub ByCode, pub Box<dyn RowScorer>);
+pub(super) struct Sum(pub Box<dyn RowScorer>, pub Box<dyn RowScorer>);
 
 impl RowScorer for Sum {
-    fn prepare(&mut self, query: &[f32]) {
+    fn prepare(&mut self, query: Vector) {
         self.0.prepare(query);
         self.1.prepare(query);
     }

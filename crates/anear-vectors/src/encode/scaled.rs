@@ -8,11 +8,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use anear_kernels::floats::{self, Element};
-use anear_kernels::integers;
+use anear_kernels::{integers, sparse};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::{Encoder, Recipe, Scorer};
+use super::{Encoder, Recipe, Scorer, SparseFormat};
 use crate::centre::Centre;
 use crate::store::Sections;
 use crate::words::Word;
@@ -24,6 +24,7 @@ pub(super) const TRAILER_BYTES: usize = 2 * size_of::<f32>();
 pub(super) trait Value: Element + Send + Sync {
     /// What a row's largest magnitude is scaled to.
     const LARGEST: f32;
+    const SPARSE: sparse::Value;
     /// The type that a query is held in.
     type Query: Copy + Default + Send;
 
@@ -36,9 +37,10 @@ pub(super) trait Value: Element + Send + Sync {
 
 /// Values of 16 bits meet the query as floats.
 macro_rules! wide_value {
-    ($type:ty, $largest:expr, $round:path) => {
+    ($type:ty, $name:ident, $largest:expr, $round:path) => {
         impl Value for $type {
             const LARGEST: f32 = $largest;
+            const SPARSE: sparse::Value = sparse::Value::$name;
             type Query = f32;
 
             fn round(values: &mut [f32], scale: f32, out: &mut [Self]) {
@@ -58,9 +60,9 @@ macro_rules! wide_value {
     };
 }
 
-wide_value!(f16, 1024.0, narrow);
-wide_value!(bf16, 1024.0, narrow);
-wide_value!(i16, 32_767.0, integers::round);
+wide_value!(f16, F16, 1024.0, narrow);
+wide_value!(bf16, Bf16, 1024.0, narrow);
+wide_value!(i16, I16, 32_767.0, integers::round);
 
 fn narrow<T>(values: &mut [f32], scale: f32, out: &mut [T])
 where
@@ -72,6 +74,7 @@ where
 
 impl Value for i8 {
     const LARGEST: f32 = 127.0;
+    const SPARSE: sparse::Value = sparse::Value::I8;
     type Query = i16;
 
     fn round(values: &mut [f32], scale: f32, out: &mut [Self]) {
@@ -124,6 +127,10 @@ impl<V: Value> fmt::Display for ScaledRecipe<V> {
 impl<V: Value> Recipe for ScaledRecipe<V> {
     fn is_fine(&self) -> bool {
         true
+    }
+
+    fn sparse(&self) -> Option<SparseFormat> {
+        Some(SparseFormat::scalar(V::SPARSE, self.one_range))
     }
 
     fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {

@@ -4,8 +4,7 @@ mod ladder;
 mod probes;
 
 use anear_indexes::{Cascade, Settings, Work};
-use anear_kernels::floats;
-use anear_vectors::{Job, Knobs, Rows};
+use anear_vectors::{Job, Knobs, Metric, Rows, ensure};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::probes::Probes;
@@ -69,11 +68,9 @@ fn log_share(from: f64, to: f64, value: f64) -> f64 {
 /// What a build measured of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Calibration {
-    /// By rising work.
-    points: Vec<Point>,
-    /// The search at effort 1.
-    pub default: Point,
-    /// How many queries it was measured on.
+    /// One, or for sparse rows one for each of several lengths of query, shortest first.
+    pub curves: Vec<Curve>,
+    /// How many queries they were measured on.
     pub queries: usize,
     /// The most precise copy's root mean square error, as a share of the rows' length.
     pub stored_error: f64,
@@ -83,24 +80,70 @@ impl Calibration {
     /// For a scan of the original values, which needs no measuring.
     pub fn exact() -> Self {
         let default = Point { recall: 1.0, assured: 1.0, ceiling: 1.0, ..Point::default() };
-        Self { points: vec![default], default, queries: 0, stored_error: 0.0 }
+        Self {
+            curves: vec![Curve { entries: 0, points: vec![default], default }],
+            queries: 0,
+            stored_error: 0.0,
+        }
     }
 
-    pub fn measure(cascade: &Cascade, rows: &dyn Rows, probes: &Probes, job: &Job) -> Result<Self> {
-        let (points, default) = ladder::climb(cascade, rows, probes, job)?;
-        let stored_error = relative_error(rows, &cascade.most_precise()?, job);
-        Ok(Self { points, default, queries: probes.count(), stored_error })
+    pub fn measure(cascade: &Cascade, rows: &dyn Rows, probes: &[Probes], job: &Job) -> Result<Self> {
+        let curve = |(at, each): (usize, &Probes)| {
+            let (points, default) = ladder::climb(cascade, rows, each, &job.part(at..at + 1, probes.len()))?;
+            Ok(Curve { entries: each.entries, points, default })
+        };
+        Ok(Self {
+            curves: probes.iter().enumerate().map(curve).collect::<Result<_>>()?,
+            queries: probes.iter().map(Probes::count).sum(),
+            stored_error: relative_error(rows, &cascade.most_precise()?, job),
+        })
+    }
+
+    /// Refuses what a damaged file may hold.
+    pub fn checked(self) -> Result<Self> {
+        ensure!(!self.curves.is_empty(), Format, "the manifest has no calibration");
+        Ok(self)
+    }
+
+    /// The curve for a query with so many sparse `entries`.
+    pub fn curve_for(&self, entries: usize) -> &Curve {
+        &self.curves[self.curves.partition_point(|curve| curve.entries < entries).min(self.curves.len() - 1)]
+    }
+
+    /// The curve with the lowest default recall, which speaks for all.
+    pub fn weakest(&self) -> &Curve {
+        self.curves.iter().fold(&self.curves[0], |weakest, curve| {
+            if curve.default.recall < weakest.default.recall { curve } else { weakest }
+        })
     }
 
     /// The best recall that the stored rows allow.
     pub fn ceiling(&self) -> f64 {
-        self.points.last().map_or(1.0, |last| last.ceiling.max(last.recall))
+        self.curves
+            .iter()
+            .filter_map(|curve| curve.points.last())
+            .map(|last| last.ceiling.max(last.recall))
+            .fold(1.0, f64::min)
     }
 
+    /// The most that a default search costs.
     pub fn default_work(&self) -> Work {
-        self.default.work as Work
+        self.curves.iter().map(|curve| curve.default.work as Work).max().unwrap_or(0)
     }
+}
 
+/// Recall against work, for queries of one length.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Curve {
+    /// It serves the sparse queries of up to this many entries that no shorter curve does.
+    pub entries: usize,
+    /// By rising work.
+    points: Vec<Point>,
+    /// The search at effort 1.
+    pub default: Point,
+}
+
+impl Curve {
     /// The cheapest search that is assured of `recall`, if one was measured.
     pub fn at_recall(&self, recall: f64) -> Option<Point> {
         let above = self.points.iter().position(|point| point.assured >= recall)?;
@@ -126,7 +169,7 @@ impl Calibration {
     }
 
     /// Each measured point's effort and recall.
-    pub fn curve(&self) -> impl Iterator<Item = (f64, f64)> {
+    pub fn efforts(&self) -> impl Iterator<Item = (f64, f64)> {
         let effort = |point: &Point| {
             if point.work == self.default.work { 1.0 } else { point.work / self.default.work }
         };
@@ -135,13 +178,11 @@ impl Calibration {
 }
 
 fn relative_error(rows: &dyn Rows, stored: &dyn Rows, job: &Job) -> f64 {
-    let (mut original, mut decoded, mut error, mut total) =
-        (rows.buffer(), rows.buffer(), 0.0, f64::MIN_POSITIVE);
+    let (mut error, mut total) = (0.0, f64::MIN_POSITIVE);
     for row in rows.sample(ERROR_SAMPLE, &mut job.random("error")) {
-        rows.read(row as usize, &mut original);
-        stored.read(row as usize, &mut decoded);
-        error += f64::from(floats::squared_distance(&original, &decoded));
-        total += f64::from(floats::dot(&original, &original));
+        let (original, decoded) = (rows.row(row as usize), stored.row(row as usize));
+        error += f64::from(Metric::L2.between(original.view(), decoded.view()));
+        total += f64::from(original.view().squared_length());
     }
     (error / total).sqrt()
 }

@@ -2,10 +2,9 @@
 
 use anear_indexes::{Cascade, Found, Settings};
 use anear_kernels::floats;
-use anear_kernels::matrix::Matrix;
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::{self, Unencoded};
-use anear_vectors::{Chosen, Hit, Job, Rows};
+use anear_vectors::{Hit, Job, Row, Rows};
 
 use super::K;
 use crate::{Metric, Result};
@@ -15,11 +14,45 @@ const QUERIES: usize = 600;
 const DEPTH: usize = 4 * K;
 /// A row is a copy of another at this share of the squared distance that is usual among neighbours.
 const COPY_SHARE: f32 = 0.01;
+/// Sparse rows are cut to these many entries, as far as most rows have more than half as many.
+const LENGTHS: [usize; 4] = [4, 16, 64, 256];
+const QUERIES_PER_LENGTH: usize = 400;
 const QUERIES_FOR_PRECISION: usize = 200;
+
+/// Copies of some rows.
+struct Queries {
+    rows: Vec<Row>,
+    dimension: usize,
+    is_sparse: bool,
+}
+
+impl Rows for Queries {
+    fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn dimension(&self) -> usize {
+        self.dimension
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.is_sparse
+    }
+
+    fn fetch(&self, row: usize, out: &mut Row) {
+        out.set(self.rows[row].view());
+    }
+
+    fn read(&self, row: usize, out: &mut [f32]) {
+        self.spread(row, out);
+    }
+}
 
 pub(crate) struct Probes {
     metric: Metric,
-    queries: Matrix,
+    queries: Queries,
+    /// How many entries the queries were cut to, or 0.
+    pub entries: usize,
     /// For a query that is a stored row, that row and its copies, which it would find too easily.
     hidden: Vec<Vec<u32>>,
     /// The nearest other rows, best first.
@@ -31,32 +64,57 @@ pub(crate) struct Probes {
 }
 
 impl Probes {
-    pub fn new(
+    /// One set of probes, or for sparse rows with no sample queries one for each length.
+    pub fn sets(
         rows: &dyn Rows,
         metric: Metric,
         sample_queries: Option<&dyn Rows>,
         job: &Job,
-    ) -> Result<Self> {
-        let source = sample_queries.unwrap_or(rows);
-        let drawn = source.sample(QUERIES, &mut job.random("probes"));
-        let queries = Chosen { source, rows: &drawn }.to_matrix();
-        let near = scan::nearest(&Unencoded(rows, metric), &queries, DEPTH, None, job)?;
-        let probes = Self { metric, queries, hidden: Vec::new(), near, crowded: false, fidelity: 1.0 };
-        Ok(if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) })
+    ) -> Result<Vec<Self>> {
+        let (source, are_cut) =
+            (sample_queries.unwrap_or(rows), rows.is_sparse() && sample_queries.is_none());
+        let drawn =
+            source.sample(if are_cut { QUERIES_PER_LENGTH } else { QUERIES }, &mut job.random("probes"));
+        let whole: Vec<Row> = drawn.iter().map(|&row| source.row(row as usize)).collect();
+        let is_common = |&(at, &length): &(usize, &usize)| {
+            at == 0 || 2 * whole.iter().filter(|row| 2 * row.terms.len() > length).count() > whole.len()
+        };
+        let lengths: Vec<usize> = if are_cut {
+            LENGTHS.iter().enumerate().filter(is_common).map(|(_, &length)| length).collect()
+        } else {
+            vec![0]
+        };
+        let all = lengths
+            .iter()
+            .flat_map(|&length| whole.iter().map(move |row| cut(row, length, metric)))
+            .collect();
+        let held =
+            |queries| Queries { rows: queries, dimension: rows.dimension(), is_sparse: rows.is_sparse() };
+        let mut all = held(all);
+        let mut near = scan::nearest(&Unencoded(rows, metric), &all, DEPTH, None, job)?;
+        if rows.is_sparse() && metric != Metric::L2 {
+            near.iter_mut().for_each(|hits| hits.retain(|hit| hit.cost() != 0.0));
+        }
+        let set = |entries| {
+            let (queries, near) =
+                (held(all.rows.drain(..whole.len()).collect()), near.drain(..whole.len()).collect());
+            let probes =
+                Self { metric, queries, entries, hidden: Vec::new(), near, crowded: false, fidelity: 1.0 };
+            if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) }
+        };
+        Ok(lengths.into_iter().map(set).collect())
     }
 
     /// Hides each query's own row and its copies, and drops the queries that lie within a crowd of copies.
     fn without_copies(self, rows: &dyn Rows, own_rows: &[u32]) -> Self {
-        let mut values = rows.buffer();
-        let mut distance = |query: &[f32], hit: &Hit| {
-            rows.read(hit.row() as usize, &mut values);
-            floats::squared_distance(query, &values)
+        let (mut values, own) = (Row::default(), own_rows.iter().map(|&row| rows.row(row as usize)));
+        let mut distance = |own: &Row, hit: &Hit| {
+            rows.fetch(hit.row() as usize, &mut values);
+            Metric::L2.between(own.view(), values.view())
         };
-        let distances: Vec<Vec<f32>> = self
-            .queries
-            .rows()
+        let distances: Vec<Vec<f32>> = own
             .zip(&self.near)
-            .map(|(query, near)| near.iter().map(|hit| distance(query, hit)).collect())
+            .map(|(own, near)| near.iter().map(|hit| distance(&own, hit)).collect())
             .collect();
         let mut farthest: Vec<f32> =
             distances.iter().map(|distances| floats::largest_magnitude(distances)).collect();
@@ -76,7 +134,7 @@ impl Probes {
                 let mut copies: Vec<u32> =
                     copies.iter().map(|(hit, _)| hit.row()).filter(|&row| row != own_rows[at]).collect();
                 copies.push(own_rows[at]);
-                kept.push(at as u32);
+                kept.push(self.queries.rows[at].clone());
                 hidden.push(copies);
                 near.push(others.iter().map(|(hit, _)| **hit).collect());
             }
@@ -84,7 +142,7 @@ impl Probes {
         if kept.len() * 20 < own_rows.len() {
             return Self { crowded: true, ..self };
         }
-        Self { queries: Chosen { source: &self.queries, rows: &kept }.to_matrix(), hidden, near, ..self }
+        Self { queries: Queries { rows: kept, ..self.queries }, hidden, near, ..self }
     }
 
     pub fn count(&self) -> usize {
@@ -99,7 +157,7 @@ impl Probes {
     pub fn near_as_stored(&self, cascade: &Cascade, job: &Job) -> Result<Vec<Vec<Hit>>> {
         let stored = cascade.most_precise()?;
         job.map(
-            self.queries.rows().zip(&self.near),
+            self.queries.rows.iter().map(Row::view).zip(&self.near),
             || stored.stage().scorer(),
             |scorer, (query, near)| {
                 scorer.prepare(query);
@@ -117,28 +175,22 @@ impl Probes {
         stored_near: &[Vec<Hit>],
         job: &Job,
     ) -> Result<Vec<[f64; 2]>> {
-        let tasks = self.queries.rows().zip(&self.near).zip(found).zip(stored_near);
-        job.map(
-            tasks,
-            || rows.buffer(),
-            |values, (((query, near), found), stored_near)| {
-                let mut true_cost = |hit: &Hit| {
-                    near.iter()
-                        .find(|known| known.row() == hit.row())
-                        .map(|known| known.cost())
-                        .unwrap_or_else(|| {
-                            rows.read(hit.row() as usize, values);
-                            self.metric.cost(query, values)
-                        })
-                };
-                let unfound =
-                    stored_near.iter().filter(|near| found.hits.iter().all(|hit| hit.row() != near.row()));
-                let mut all: Vec<Hit> = unfound.chain(&found.hits).copied().collect();
-                all.sort_unstable();
-                Ok([&found.hits, &all]
-                    .map(|hits| self.fidelity * recall(near, hits.iter().map(&mut true_cost))))
-            },
-        )
+        let tasks = self.queries.rows.iter().map(Row::view).zip(&self.near).zip(found).zip(stored_near);
+        job.map(tasks, Row::default, |values, (((query, near), found), stored_near)| {
+            let mut true_cost = |hit: &Hit| {
+                near.iter().find(|known| known.row() == hit.row()).map(|known| known.cost()).unwrap_or_else(
+                    || {
+                        rows.fetch(hit.row() as usize, values);
+                        self.metric.between(query, values.view())
+                    },
+                )
+            };
+            let unfound =
+                stored_near.iter().filter(|near| found.hits.iter().all(|hit| hit.row() != near.row()));
+            let mut all: Vec<Hit> = unfound.chain(&found.hits).copied().collect();
+            all.sort_unstable();
+            Ok([&found.hits, &all].map(|hits| self.fidelity * recall(near, hits.iter().map(&mut true_cost))))
+        })
     }
 
     /// The near rows of some of the queries, one query's after another's.
@@ -149,7 +201,9 @@ impl Probes {
     /// The recall of choosing among each query's near rows by `encoded`, a copy of [`near_rows`](Self::near_rows).
     pub fn recall_among_near(&self, encoded: &Encoded) -> f64 {
         let (mut scorer, mut start, mut total) = (encoded.scorer(), 0, 0.0);
-        for (query, near) in self.queries.rows().zip(&self.near).take(QUERIES_FOR_PRECISION) {
+        for (query, near) in
+            self.queries.rows.iter().map(Row::view).zip(&self.near).take(QUERIES_FOR_PRECISION)
+        {
             scorer.prepare(query);
             // Ties must not fall back on the true order, so later rows win them.
             let mut ranked: Vec<Hit> =
@@ -160,6 +214,17 @@ impl Probes {
         }
         total / self.count().clamp(1, QUERIES_FOR_PRECISION) as f64
     }
+}
+
+/// A query made of `row`: its heaviest entries, if a `length` is given.
+fn cut(row: &Row, length: usize, metric: Metric) -> Row {
+    let mut query = row.clone();
+    if length > 0 {
+        query.keep_heaviest(|_| length);
+        let norm = if metric == Metric::Cosine { query.view().squared_length().sqrt() } else { 1.0 };
+        query.values.iter_mut().for_each(|value| *value /= norm);
+    }
+    query
 }
 
 /// The share of the best [`K`] that hits with these true `costs` match. A tie with the last counts.

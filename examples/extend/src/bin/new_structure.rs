@@ -11,7 +11,7 @@ use anear_indexes::{Built, Dial, Outcome, Request, Searcher, Source, Structure, 
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::RowScorer;
 use anear_vectors::store::Sections;
-use anear_vectors::{Job, Knob, Rows, Top, Values};
+use anear_vectors::{Job, Knob, Rows, Top, Values, Vector};
 
 struct SlabRecipe;
 
@@ -71,15 +71,15 @@ struct SlabSearcher {
 }
 
 impl Searcher for SlabSearcher {
-    fn search(&mut self, query: &[f32], request: &Request, top: &mut Top) -> Result<Outcome> {
+    fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome> {
         let (Slab { stored, keys }, reach) = (&*self.slab, request.reach as usize);
-        let middle = keys.partition_point(|&key| key < query[0]);
+        let middle = keys.partition_point(|&key| key < query.values[0]);
         let places = middle.saturating_sub(reach)..middle.saturating_add(reach).min(keys.len());
         self.scorer.prepare(query);
         for place in places.clone().filter(|&place| !request.hidden.contains(&(place as u32))) {
             top.offer(place as u32, self.scorer.cost(place));
         }
-        Ok(Outcome { work: (places.len() * stored.scan_work(false)) as Work, answered: true })
+        Ok(Outcome::new((places.len() * stored.scan_work(false)) as Work, true))
     }
 }
 

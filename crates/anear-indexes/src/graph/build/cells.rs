@@ -40,7 +40,7 @@ pub(super) struct Partition {
 /// Clusters `members`, of which there is at least one, into groups of about `size`.
 pub(super) fn partition(sketch: &Sketch, members: &[u32], size: usize, job: &Job) -> Result<Partition> {
     let clusters = members.len().div_ceil(size);
-    let assign = |centroids: &Matrix, rows: &[u32]| {
+    let assign = |centroids: &dyn Rows, rows: &[u32]| {
         let cells = Cells::over(&sketched(centroids)?, job)?;
         let start = || (Tile::default(), Vec::new());
         let labels =
@@ -57,17 +57,21 @@ pub(super) fn partition(sketch: &Sketch, members: &[u32], size: usize, job: &Job
     };
     let k_means = KMeans { clusters, rounds: 3, sample_per_cluster: 64, least_share: 0.3, spherical: false };
     let centroids = k_means.train(sketch, members, &assign, job)?;
-    let groups = grouped(members, &assign(&centroids, members)?, clusters);
+    let groups = grouped(members, &assign(&*centroids, members)?, clusters);
     let pieces = (0..)
         .zip(&groups)
         .flat_map(|(cell, group)| group.chunks(MOST_CELL_ROWS).map(move |piece| (cell, piece.to_vec())));
     let (cells, groups): (Vec<u32>, _) = pieces.unzip();
-    Ok(Partition { groups, centroids: Chosen { source: &centroids, rows: &cells }.to_matrix() })
+    Ok(Partition { groups, centroids: Chosen { source: &*centroids, rows: &cells }.to_matrix() })
 }
 
-fn sketched(centroids: &Matrix) -> Result<Sketch> {
+fn sketched(centroids: &dyn Rows) -> Result<Sketch> {
     let mut sketch = Sketch::zeros(centroids.count(), centroids.dimension())?;
-    centroids.rows().enumerate().for_each(|(row, values)| sketch.set(row, values));
+    centroids
+        .block(0..centroids.count())
+        .rows()
+        .enumerate()
+        .for_each(|(row, values)| sketch.set(row, values));
     Ok(sketch)
 }
 

@@ -6,7 +6,8 @@ use anear_vectors::centre::Centre;
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::{RowScorer, Scored, Unencoded};
 use anear_vectors::sketch::Sketch;
-use anear_vectors::{Job, Metric, Result, Rows};
+use anear_vectors::sparse::Hashed;
+use anear_vectors::{Job, Metric, Result, Row, Rows};
 
 use crate::graph::options::Compared;
 use crate::graph::prune::Distances;
@@ -19,13 +20,21 @@ pub(super) fn of(
     compared: Option<&Compared>,
     job: &Job,
 ) -> Result<(Sketch, Option<Encoded>)> {
-    let lifted = if metric == Metric::L2 { None } else { Lifted::of(rows, job)? };
+    let lifted = if metric == Metric::L2 || rows.is_sparse() { None } else { Lifted::of(rows, job)? };
     let rows = lifted.as_ref().map_or(rows, |lifted| lifted);
     let codes = match compared {
-        Some(Compared::Codes(encoding)) => Some(Encoded::build(encoding, rows, Metric::L2, None, job)?),
+        Some(Compared::Codes(encoding)) => Some(Encoded::build(
+            encoding,
+            rows,
+            if rows.is_sparse() { metric } else { Metric::L2 },
+            None,
+            job,
+        )?),
         _ => None,
     };
     let rows = codes.as_ref().map_or(rows, |codes| codes);
+    let hashed = Hashed(rows);
+    let rows = if rows.is_sparse() { &hashed } else { rows };
     Ok((Sketch::of(rows, &Centre::of(rows, Metric::L2, job), job)?, codes))
 }
 
@@ -100,24 +109,28 @@ pub(super) struct ByCodes<'a> {
     codes: &'a Encoded,
     /// For a search's many distances from one row, and for pruning's few from each of many.
     scorers: [(Box<dyn RowScorer + 'a>, Option<u32>); 2],
-    values: Vec<f32>,
+    row: Row,
 }
 
 impl<'a> ByCodes<'a> {
     /// `decoded` reads the `codes`. A coarse code's scorer takes longer to prepare than a few rows to decode.
     pub fn new(codes: &'a Encoded, decoded: &'a Unencoded) -> Self {
         let few = if codes.scores_as_read() { codes.scorer() } else { decoded.scorer() };
-        Self { codes, scorers: [(codes.scorer(), None), (few, None)], values: codes.buffer() }
+        Self { codes, scorers: [(codes.scorer(), None), (few, None)], row: Row::default() }
     }
 
     fn gather(&mut self, scorer: usize, node: u32, others: &[u32], distances: &mut [f32]) {
         let (scorer, prepared) = &mut self.scorers[scorer];
         if prepared.replace(node) != Some(node) {
-            self.codes.read(node as usize, &mut self.values);
-            scorer.prepare(&self.values);
+            self.codes.fetch(node as usize, &mut self.row);
+            scorer.prepare(self.row.view());
         }
         scorer.gather(others, f32::INFINITY, distances);
-        distances.iter_mut().for_each(|distance| *distance = distance.abs());
+        // Sparse rows keep their own metric. The inverse of a product orders them as it does, and has ratios to prune by.
+        let is_product = self.codes.metric() != Metric::L2;
+        distances
+            .iter_mut()
+            .for_each(|cost| *cost = if is_product { (-*cost).max(1e-36).recip() } else { cost.abs() });
     }
 }
 

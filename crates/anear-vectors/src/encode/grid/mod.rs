@@ -14,10 +14,11 @@ use std::sync::Arc;
 
 use anear_kernels::floats;
 use anear_kernels::packed::{self, GROUP_BYTES};
+use anear_kernels::sparse::Value;
 
 use self::scorer::{BOUND, GridScorer, QUERY_BITS};
 use super::scaled::TRAILER_BYTES;
-use super::{Encoder, Head, Recipe, Scorer};
+use super::{Encoder, Head, Recipe, Scorer, SparseFormat};
 use crate::centre::Centre;
 use crate::rotation::Rotation;
 use crate::store::Sections;
@@ -74,6 +75,10 @@ impl fmt::Display for GridRecipe {
 }
 
 impl Recipe for GridRecipe {
+    fn sparse(&self) -> Option<SparseFormat> {
+        (!self.rotates).then(|| SparseFormat::scalar(Value::U4, false))
+    }
+
     fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
         let rotation =
             self.rotates.then(|| Rotation::new(self.padded(rows.dimension()), &mut job.random("rabitq")));

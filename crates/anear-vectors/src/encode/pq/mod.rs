@@ -115,7 +115,7 @@ fn train_run<const N: usize>(sample: &Matrix, job: &Job) -> Result<Vec<[f32; N]>
     if members.is_empty() {
         return Ok(vec![[0.0; N]; sample.columns]);
     }
-    let assign = |centroids: &Matrix, rows: &[u32]| {
+    let assign = |centroids: &dyn Rows, rows: &[u32]| {
         let coordinates = by_coordinate::<N>(centroids);
         let (squares, mut costs, last) =
             (squared_lengths(&coordinates), [0.0; N], centroids.count() as u32 - 1);
@@ -126,11 +126,12 @@ fn train_run<const N: usize>(sample: &Matrix, job: &Job) -> Result<Vec<[f32; N]>
     };
     let k_means =
         KMeans { rounds: ROUNDS, sample_per_cluster: usize::MAX, ..KMeans::new(members.len().min(N)) };
-    Ok(by_coordinate(&k_means.train(sample, &members, &assign, job)?))
+    Ok(by_coordinate(&*k_means.train(sample, &members, &assign, job)?))
 }
 
 /// Too few centroids are repeated, so that every code has a meaning.
-fn by_coordinate<const N: usize>(centroids: &Matrix) -> Vec<[f32; N]> {
+fn by_coordinate<const N: usize>(centroids: &dyn Rows) -> Vec<[f32; N]> {
+    let centroids = centroids.block(0..centroids.count());
     let value =
         |centroid: usize, column| centroids.values[centroid % centroids.count() * centroids.columns + column];
     (0..centroids.columns).map(|column| std::array::from_fn(|centroid| value(centroid, column))).collect()

@@ -1,0 +1,303 @@
+//! Dense rows held as codes of one size.
+
+use std::sync::Arc;
+
+use anear_kernels::prefetch;
+
+use super::clustered::{Clusters, Form};
+use super::encoded::ROW_OVERHEAD;
+use super::row_scorers::{ByCode, Sum};
+use super::{Codes, Encoder, Encoding, Stage};
+use crate::scan::{ByReading, RowScorer, Scored};
+use crate::store::{BytesMut, Sections};
+use crate::{Job, Knob, Metric, Result, Rows};
+
+/// What scanning a row of a block costs beyond its bytes.
+const SLOT_OVERHEAD: usize = 8;
+
+/// The stage of dense rows. Clones share the bytes.
+#[derive(Clone)]
+pub struct DenseCodes {
+    encoding: Encoding,
+    encoder: Arc<dyn Encoder>,
+    codes: Codes,
+    beneath: Beneath,
+    count: usize,
+    dimension: usize,
+    metric: Metric,
+}
+
+/// What the codes add to.
+#[derive(Clone)]
+enum Beneath {
+    Nothing,
+    Stage(Arc<DenseCodes>),
+    Centroids(Arc<Clusters>),
+}
+
+impl Beneath {
+    fn add_decoded(&self, row: usize, sums: &mut [f32]) {
+        match self {
+            Self::Nothing => {}
+            Self::Stage(stage) => stage.add_decoded(row, sums),
+            Self::Centroids(clusters) => clusters.add_centroid(row, sums),
+        }
+    }
+
+    fn encoder_metric(&self, metric: Metric) -> Metric {
+        if let Self::Centroids(clusters) = self { clusters.encoder_metric() } else { metric }
+    }
+}
+
+impl DenseCodes {
+    /// The codes add to a `previous` stage, if one is given.
+    pub(super) fn build(
+        encoding: &Encoding,
+        rows: &dyn Rows,
+        metric: Metric,
+        previous: Option<&Self>,
+        job: &Job,
+    ) -> Result<Self> {
+        let beneath = previous.map_or(Beneath::Nothing, |stage| Beneath::Stage(Arc::new(stage.clone())));
+        Self::over(beneath, encoding, rows, metric, job)
+    }
+
+    pub(super) fn in_clusters(
+        encoding: &Encoding,
+        rows: &dyn Rows,
+        metric: Metric,
+        ends: &[u32],
+        job: &Job,
+    ) -> Result<Self> {
+        let clusters = Clusters::of(rows, ends, Form::of(metric, encoding), metric, job)?;
+        let encoded =
+            Self::over(Beneath::Centroids(Arc::new(clusters.clone())), encoding, rows, metric, job)?;
+        let clusters = clusters.with_offsets(rows, &*encoded.encoder, &encoded.codes, job)?;
+        Ok(Self { beneath: Beneath::Centroids(Arc::new(clusters)), ..encoded })
+    }
+
+    fn over(
+        beneath: Beneath,
+        encoding: &Encoding,
+        rows: &dyn Rows,
+        metric: Metric,
+        job: &Job,
+    ) -> Result<Self> {
+        let remainder = Remainder { rows, beneath: &beneath };
+        let rows = if encoding.residual { &remainder } else { rows };
+        let encoder = encoding.recipe.train(rows, beneath.encoder_metric(metric), job)?;
+        let (count, dimension, code_bytes) = (rows.count(), rows.dimension(), encoder.code_bytes());
+        let mut bytes = BytesMut::zeros(count * code_bytes)?;
+        let size = Job::rows_per_task(dimension);
+        let tasks = bytes.chunks_mut((size * code_bytes).max(1)).enumerate();
+        job.step("encoding").run(
+            tasks,
+            || rows.buffer(),
+            |values, (task, codes)| {
+                for (row, code) in (task * size..).zip(codes.chunks_mut(code_bytes)) {
+                    rows.prefetch((row + 1).min(count - 1));
+                    rows.read(row, values);
+                    encoder.encode(values, code);
+                }
+                Ok(())
+            },
+        )?;
+        let codes = Codes::new(bytes.freeze(), code_bytes, code_bytes);
+        let recipe = encoding.recipe.resolved(dimension).unwrap_or_else(|| encoding.recipe.clone());
+        Ok(Self {
+            encoding: Encoding { recipe, ..*encoding },
+            encoder,
+            codes,
+            beneath,
+            count,
+            dimension,
+            metric,
+        })
+    }
+
+    pub(super) fn load(
+        encoding: &Encoding,
+        sections: &Sections,
+        (count, dimension, metric): (usize, usize, Metric),
+        previous: Option<&Self>,
+    ) -> Result<Self> {
+        let beneath = match previous {
+            _ if !encoding.residual => Beneath::Nothing,
+            Some(stage) => Beneath::Stage(Arc::new(stage.clone())),
+            None => {
+                let form = Form::of(metric, encoding);
+                Beneath::Centroids(Arc::new(Clusters::load(
+                    &sections.folder("clusters"),
+                    (count, dimension, metric),
+                    form,
+                )?))
+            }
+        };
+        let encoder =
+            encoding.recipe.load(&sections.folder("encoder"), dimension, beneath.encoder_metric(metric))?;
+        let codes = Codes::load(sections, count, encoder.code_bytes(), encoder.head())?;
+        Ok(Self { encoding: encoding.clone(), encoder, codes, beneath, count, dimension, metric })
+    }
+
+    /// The same rows, laid out to be scored in runs.
+    pub fn for_scans(self, job: &Job) -> Result<Self> {
+        let Some(head) = self.encoder.head() else { return Ok(self) };
+        Ok(Self { codes: self.codes.in_blocks(head, self.count, job)?, ..self })
+    }
+
+    /// The same rows, laid out to be scored here and there.
+    pub fn for_gathers(self, job: &Job) -> Result<Self> {
+        Ok(Self { codes: self.codes.aligned(self.count, job)?, ..self })
+    }
+
+    /// The same rows, whose codes a structure has moved to `codes`.
+    pub fn moved_to(self, codes: Codes) -> Self {
+        Self { codes, ..self }
+    }
+
+    /// The trained encoder.
+    pub fn encoder(&self) -> &Arc<dyn Encoder> {
+        &self.encoder
+    }
+
+    /// The codes.
+    pub fn codes(&self) -> &Codes {
+        &self.codes
+    }
+
+    /// Distances do not add, and taking them from the summed vectors keeps small ones precise.
+    fn costs_add(&self) -> bool {
+        self.metric != Metric::L2
+            && self.encoding.recipe.is_fine()
+            && matches!(&self.beneath, Beneath::Stage(stage) if stage.scores_as_read())
+    }
+
+    fn by_code(&self) -> ByCode {
+        ByCode::new(self.encoder.clone().scorer(), self.codes.clone())
+    }
+
+    fn add_decoded(&self, row: usize, sums: &mut [f32]) {
+        self.encoder.add_decoded(self.codes.whole(row, &mut Vec::new()), sums);
+        self.beneath.add_decoded(row, sums);
+    }
+}
+
+impl Stage for DenseCodes {
+    fn encoding(&self) -> &Encoding {
+        &self.encoding
+    }
+
+    fn save(&self) -> Sections {
+        let sections = self.codes.save().with_folder("encoder", self.encoder.save());
+        match &self.beneath {
+            Beneath::Centroids(clusters) => sections.with_folder("clusters", clusters.save()),
+            _ => sections,
+        }
+    }
+
+    fn is_lossless(&self) -> bool {
+        self.encoder.is_lossless()
+    }
+
+    fn bytes_read(&self) -> usize {
+        self.encoder.code_bytes()
+            + if let Beneath::Stage(stage) = &self.beneath { stage.bytes_read() } else { 0 }
+    }
+
+    fn scan_work(&self, hastened: bool) -> usize {
+        let head = self.encoder.head().filter(|_| hastened && self.codes.blocks().is_some());
+        head.map_or(self.bytes_read() + ROW_OVERHEAD, |head| head.work + SLOT_OVERHEAD)
+    }
+
+    fn knobs(&self) -> &[Knob] {
+        self.encoder.knobs()
+    }
+
+    fn owned_scorer(&self) -> Box<dyn RowScorer> {
+        match &self.beneath {
+            Beneath::Nothing => Box::new(self.by_code()),
+            Beneath::Centroids(clusters) => Box::new(clusters.clone().scorer(self.by_code())),
+            Beneath::Stage(stage) if self.costs_add() => {
+                Box::new(Sum(Box::new(self.by_code()), stage.owned_scorer()))
+            }
+            Beneath::Stage(_) => Box::new(ByReading::new(Box::new(self.clone()), self.metric)),
+        }
+    }
+
+    fn rescorer(&self) -> (Box<dyn RowScorer>, bool) {
+        let adds = self.costs_add();
+        (if adds { Box::new(self.by_code()) } else { self.owned_scorer() }, adds)
+    }
+
+    fn prefetch_own(&self, row: usize) {
+        prefetch(self.codes.get(row));
+    }
+}
+
+impl Rows for DenseCodes {
+    fn count(&self) -> usize {
+        self.count
+    }
+
+    fn dimension(&self) -> usize {
+        self.dimension
+    }
+
+    fn read(&self, row: usize, out: &mut [f32]) {
+        out.fill(0.0);
+        self.add_decoded(row, out);
+    }
+
+    fn prefetch(&self, row: usize) {
+        self.prefetch_own(row);
+        if let Beneath::Stage(stage) = &self.beneath {
+            stage.prefetch(row);
+        }
+    }
+}
+
+impl Scored for DenseCodes {
+    fn metric(&self) -> Metric {
+        self.metric
+    }
+
+    fn scores_as_read(&self) -> bool {
+        match self.beneath {
+            Beneath::Nothing => self.encoding.recipe.is_fine(),
+            Beneath::Stage(_) => true,
+            Beneath::Centroids(_) => false,
+        }
+    }
+
+    fn scorer(&self) -> Box<dyn RowScorer + '_> {
+        self.owned_scorer()
+    }
+}
+
+/// What `beneath` leaves out of `rows`.
+struct Remainder<'a> {
+    rows: &'a dyn Rows,
+    beneath: &'a Beneath,
+}
+
+impl Rows for Remainder<'_> {
+    fn count(&self) -> usize {
+        self.rows.count()
+    }
+
+    fn dimension(&self) -> usize {
+        self.rows.dimension()
+    }
+
+    fn read(&self, row: usize, out: &mut [f32]) {
+        let negate = |values: &mut [f32]| values.iter_mut().for_each(|value| *value = -*value);
+        self.rows.read(row, out);
+        negate(out);
+        self.beneath.add_decoded(row, out);
+        negate(out);
+    }
+
+    fn prefetch(&self, row: usize) {
+        self.rows.prefetch(row);
+    }
+}

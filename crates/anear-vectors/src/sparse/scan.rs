@@ -1,0 +1,130 @@
+//! Exhaustive search of sparse rows for many queries at once.
+//!
+//! The queries are inverted, so each row meets only those that share a term with it. The best few by those
+//! sums then go to the same scorer as a single query's rows.
+
+use anear_kernels::vectorized;
+
+use crate::scan::Scored;
+use crate::{Hit, Job, Metric, Result, Row, Rows, Top};
+
+/// The sums for this many queries stay in the first-level cache.
+const PASS_QUERIES: usize = 2048;
+const PASS_HITS: usize = 1 << 21;
+const ROWS_PER_TASK: usize = 2048;
+/// The two ways to sum differ by rounding, so a few more than are wanted are scored again.
+const SPARE_HITS: usize = 6;
+const LANES: usize = 16;
+
+/// For each term, the queries that have it, with their values.
+struct Inverted {
+    starts: Vec<usize>,
+    entries: Vec<(u32, f32)>,
+}
+
+impl Inverted {
+    fn of(queries: &[Row], dimension: usize, scale: f32) -> Self {
+        let mut starts = vec![0; dimension + 2];
+        queries.iter().flat_map(|query| &query.terms).for_each(|&term| starts[term as usize + 2] += 1);
+        (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+        let mut entries = vec![(0, 0.0); starts[dimension + 1]];
+        for (at, query) in (0..).zip(queries) {
+            for (term, value) in query.view().entries() {
+                entries[starts[term as usize + 1]] = (at, scale * value);
+                starts[term as usize + 1] += 1;
+            }
+        }
+        Self { starts, entries }
+    }
+}
+
+/// One thread's share of a pass.
+struct Worker {
+    tops: Vec<Top>,
+    cutoffs: Vec<f32>,
+    sums: Box<[f32; PASS_QUERIES]>,
+    row: Row,
+}
+
+impl Worker {
+    fn visit(&mut self, at: u32, inverted: &Inverted, metric: Metric) {
+        let row = self.row.view();
+        let sums = &mut *self.sums;
+        sums[..self.cutoffs.len()].fill(if metric == Metric::L2 { row.squared_length() } else { 0.0 });
+        for (term, value) in row.entries() {
+            for &(query, weight) in
+                &inverted.entries[inverted.starts[term as usize]..inverted.starts[term as usize + 1]]
+            {
+                sums[query as usize % PASS_QUERIES] += weight * value;
+            }
+        }
+        let groups = sums
+            .as_chunks::<LANES>()
+            .0
+            .iter()
+            .zip(self.cutoffs.as_chunks_mut::<LANES>().0)
+            .zip(self.tops.chunks_mut(LANES));
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((sums, cutoffs), tops) in groups {
+                    // Rows come in rising order, so one that only ties with the cutoff has lost.
+                    if sums.iter().zip(&*cutoffs).fold(false, |any, (sum, cutoff)| any | (sum < cutoff)) {
+                        for ((&sum, cutoff), top) in sums.iter().zip(cutoffs).zip(tops) {
+                            if sum < *cutoff {
+                                *cutoff = top.offered(at, sum);
+                            }
+                        }
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// The best `keep` of all `rows` for each query, best first.
+pub(crate) fn nearest(
+    rows: &dyn Scored,
+    queries: &dyn Rows,
+    keep: usize,
+    job: &Job,
+) -> Result<Vec<Vec<Hit>>> {
+    let (metric, kept, mut found) = (rows.metric(), keep + SPARE_HITS, Vec::with_capacity(queries.count()));
+    for pass in Job::ranges(queries.count(), (PASS_HITS / kept).clamp(1, PASS_QUERIES)) {
+        let queries: Vec<Row> = pass.map(|query| queries.row(query)).collect();
+        let inverted =
+            Inverted::of(&queries, rows.dimension(), if metric == Metric::L2 { -2.0 } else { -1.0 });
+        let start = || {
+            let mut cutoffs = vec![f32::INFINITY; queries.len()];
+            cutoffs.resize(queries.len().next_multiple_of(LANES), f32::NEG_INFINITY);
+            Worker {
+                tops: vec![Top::new(kept); queries.len()],
+                cutoffs,
+                sums: Box::new([0.0; PASS_QUERIES]),
+                row: Row::default(),
+            }
+        };
+        let mut workers = job.run(Job::ranges(rows.count(), ROWS_PER_TASK), start, |worker, task| {
+            for row in task {
+                rows.fetch(row, &mut worker.row);
+                worker.visit(row as u32, &inverted, metric);
+            }
+            Ok(())
+        })?;
+        let mut best =
+            |query: usize| Top::merged(workers.iter_mut().map(|worker| &mut worker.tops[query]), kept);
+        let candidates: Vec<_> = (0..queries.len()).map(&mut best).collect();
+        found.extend(job.map(
+            queries.iter().zip(candidates),
+            || rows.scorer(),
+            |scorer, (query, mut hits)| {
+                scorer.prepare(query.view());
+                hits.iter_mut().for_each(|hit| *hit = Hit::new(hit.row(), scorer.cost(hit.row() as usize)));
+                hits.sort_unstable();
+                hits.truncate(keep);
+                Ok(hits)
+            },
+        )?);
+    }
+    Ok(found)
+}
