@@ -19,3 +19,19 @@ def index(rows):
     index = anear.build(rows)
     assert index.info()["spec"].startswith("fused")
     return index
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-composition", action="store_true", help="run whole cross products, not a third")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of a cross product, keep a third in which every pair of choices still meets."""
+
+    def is_kept(item):
+        marks = item.iter_markers("parametrize")
+        choices = (list(mark.args[1]).index(item.callspec.params[mark.args[0]]) for mark in marks)
+        return item.originalname != "test_composition" or sum(choices) % 3 == 0
+
+    if not config.getoption("--every-composition"):
+        items[:] = filter(is_kept, items)

@@ -1,6 +1,7 @@
 """Seeded collections, and brute force in 64 bits to judge searches by."""
 
 import numpy as np
+import scipy.sparse as sp
 
 METRICS = ["cosine", "ip", "l2"]
 
@@ -45,3 +46,35 @@ def assert_scores_right(hits, scores, tolerance=1e-4):
 def assert_same(hits, other):
     np.testing.assert_array_equal(hits.ids, other.ids)
     np.testing.assert_array_equal(hits.scores, other.scores)
+
+
+def documents(rows, entries=40, seed=0, terms=3000):
+    """Sparse rows that each mix two topics, as a model's do. All seeds share the topics."""
+    topics, random = np.random.default_rng(99).integers(terms, size=(300, 150)), np.random.default_rng(seed)
+    mixed = np.take_along_axis(random.integers(300, size=(rows, 2)), random.integers(2, size=(rows, entries)), 1)
+    chosen = topics[mixed, (150 * random.random((rows, entries)) ** 2).astype(int)] ** 2 // terms
+    weights = np.log1p(random.exponential(size=(rows, entries)) * (0.2 + chosen / terms)).astype(np.float32)
+    matrix = sp.csr_matrix((weights.ravel(), chosen.ravel(), np.arange(rows + 1) * entries), (rows, terms))
+    matrix.sum_duplicates()
+    return matrix
+
+
+def sparse_scores(rows, queries, metric):
+    rows, queries = rows.astype(np.float64), queries.astype(np.float64)
+    products = (queries @ rows.T).toarray()
+    of_queries, of_rows = (np.asarray(x.multiply(x).sum(axis=1)).reshape(-1, 1) for x in (queries, rows))
+    if metric == "l2":
+        return 2 * products - of_queries - of_rows.T
+    return products / np.maximum(np.sqrt(of_queries * of_rows.T), 1e-300) if metric == "cosine" else products
+
+
+def sparse_recall(hits, scores, k=10, skip=None):
+    """Like `recall`, where rows that score 0 are no hits."""
+    found = wanted = 0
+    for at, (each, true) in enumerate(zip(hits, scores, strict=True)):
+        assert len(set(each.ids)) == len(each), "a row was returned twice"
+        best = np.partition(true, -k)[-k:]
+        if skip is None or not skip[at]:
+            found += min((true[each.ids] >= best.min() - 1e-6 * abs(best.min())).sum(), np.count_nonzero(best))
+            wanted += np.count_nonzero(best)
+    return found / wanted

@@ -83,7 +83,7 @@ def with_value(value, dtype=np.float32):
         (ROWS, {"seed": -1}, "seed must be"),
         (ROWS, {"progress": "yes"}, "progress must be"),
         (ROWS, {"M": 16}, "unknown build option 'M'; expected one of: metric"),
-        (ROWS, {"sample_queries": ROWS[:, :3]}, "sample_queries have dimension 3, but the rows have 6"),
+        (ROWS, {"sample_queries": ROWS[:, :3]}, "a sample query has dimension 3, but the index has 6"),
         (ROWS, {"sample_queries": with_value(np.nan)}, "sample query 17 has NaN"),
     ],
 )
@@ -100,7 +100,7 @@ def test_build_refuses(vectors, options, message):
         (ROWS[0, :5], {}, "dimension 5, but the index has 6"),
         (ROWS[:, :5], {}, "dimension 5, but the index has 6"),
         (ROWS[None], {}, "one vector or a 2-D array"),
-        ("a question", {}, "not str"),
+        ("a question", {}, "a query is text, but the index is dense"),
         (ROWS, {"k": 0}, "k must be at least 1"),
         (ROWS, {"k": -1}, "k must be a positive integer, not -1"),
         (ROWS, {"k": 2.5}, "k must be a positive integer"),

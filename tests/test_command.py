@@ -133,7 +133,7 @@ def promising(path):
             "row 1 is cut short",
         ),
         ("rows.fvecs", lambda path: path.write_bytes(np.int32([-5, 0]).tobytes()), "row 0 has dimension -5"),
-        ("rows.txt", Path.touch, "expected .npy"),
+        ("rows.doc", Path.touch, "expected one of: .npy"),
         ("rows.npy", lambda path: None, "No such file"),
     ],
 )

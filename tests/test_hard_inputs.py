@@ -188,3 +188,21 @@ def test_the_largest_dimension():
     rows = embeddings(300, 65_536)
     hits = anear.build(rows, metric="ip").search(rows[:20])
     assert recall(hits, true_scores(rows, rows[:20], "ip")) >= 0.99
+
+
+@pytest.mark.parametrize("spec", ["ivf/residual/pq(bits=4)", "ivf/residual/rabitq(4)", "flat/pq"])
+def test_an_outlier_does_not_harm_coarse_codes(spec, queries):
+    rows, recalls = embeddings(4000), []
+    for scale in (1, 1e4):
+        rows[0] *= scale
+        index, scores = anear.build(rows, metric="l2", spec=spec), true_scores(rows, queries, "l2")
+        recalls.append([recall(index.search(queries, exact=exact), scores) for exact in (False, True)])
+    np.testing.assert_allclose(*recalls, atol=0.03)
+
+
+@pytest.mark.parametrize(("encoder", "least"), [("i4", 0.9), ("rabitq(1)", 0.55), ("rabitq(8)", 0.97)])
+def test_residual_codes_tell_rows_of_tight_clusters_apart(encoder, least):
+    vectors = clusters(10, 0.01)(np.random.default_rng(0))[:-1]
+    rows, queries = vectors[QUERIES::3], vectors[:100]
+    index = anear.build(rows, metric="l2", spec=f"ivf/residual/{encoder}")
+    assert recall(index.search(queries, exact=True), true_scores(rows, queries, "l2")) >= least

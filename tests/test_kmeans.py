@@ -48,6 +48,12 @@ def test_no_cluster_is_empty(rows, k, spherical):
     assert set(labels) == set(range(k)) and np.isfinite(centroids).all()
 
 
+def test_copies_take_one_cluster():
+    rows = ROWS[:3000] * (np.arange(3000) % 2)[:, None]
+    centroids, labels = anear.kmeans(rows, 50)
+    assert (labels == true_scores(centroids, rows, "l2").argmax(axis=1)).all()
+
+
 def test_the_same_at_any_thread_count():
     rows = embeddings(30_000)
     one, many, other = (anear.kmeans(rows, 200, **given) for given in ({"threads": 1}, {}, {"seed": 1}))

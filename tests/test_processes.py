@@ -62,7 +62,12 @@ def test_an_exception_in_the_callback_stops_the_build(rows):
 
 
 @pytest.mark.parametrize(
-    "work", ["anear.build(rows)", "anear.build(rows, spec='flat/f32').search(rows, exact=True)"]
+    "work",
+    [
+        "anear.build(rows)",
+        "anear.build(rows, spec='flat/f32').search(rows, exact=True)",
+        "anear.build(rows.reshape(-1, 2000), spec='flat/pq(2)')",
+    ],
 )
 def test_ctrl_c_stops_long_work(work):
     # Either would take far longer than the time allowed.

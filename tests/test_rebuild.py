@@ -64,3 +64,17 @@ def test_an_empty_index_and_a_bad_spec():
     assert len(anear.build(np.empty((0, 4))).rebuild("hnsw/f16")) == 0
     with pytest.raises(anear.ArgumentError, match="f17 is not an encoder"):
         anear.build(ROWS[:9]).rebuild("hnsw/f17")
+
+
+def test_a_coarse_copy_keeps_its_recall_under_cosine():
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(20, 48))[random.integers(20, size=4200)] + 0.1 * embeddings(4200)
+    rows, queries = vectors[200:], vectors[:200]
+    rebuilt = anear.build(rows, spec="ivf/residual/pq(bits=4)").rebuild("flat/f32")
+    assert recall(rebuilt.search(queries), true_scores(rows, queries, "cosine")) >= rebuilt.info()["recall"] - 0.04
+
+
+def test_a_finer_route_routes_better():
+    coarse = anear.build(ROWS, metric="l2", spec="ivf(200,route=flat/pq(2,bits=4))/f32")
+    before, after = (recall(index.search(QUERIES, nprobe=4), SCORES) for index in (coarse, coarse.rebuild("ivf(route=flat/f32)/f32")))
+    assert after > before + 0.2

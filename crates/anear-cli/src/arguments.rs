@@ -31,6 +31,9 @@ pub(crate) struct Build {
     /// cosine, ip or l2 [default: cosine for dense rows, ip for sparse ones]
     #[arg(long)]
     pub metric: Option<Metric>,
+    /// The composition, such as 'fused/i8 > residual/i8'
+    #[arg(long, default_value = "auto")]
+    pub spec: String,
     #[command(flatten)]
     pub building: Building,
 }
@@ -39,6 +42,9 @@ pub(crate) struct Build {
 pub(crate) struct Rebuild {
     /// The index file whose rows to take
     pub index: PathBuf,
+    /// The new composition
+    #[arg(long)]
+    pub spec: String,
     #[command(flatten)]
     pub building: Building,
 }
@@ -48,9 +54,6 @@ pub(crate) struct Building {
     /// The index file to write
     #[arg(short, long)]
     pub output: PathBuf,
-    /// The composition, such as 'fused/i8 > residual/i8'
-    #[arg(long, default_value = "auto")]
-    pub spec: String,
     /// Queries like the real ones, to calibrate on
     #[arg(long)]
     pub sample_queries: Option<PathBuf>,

@@ -20,26 +20,27 @@ pub(crate) fn run(command: Command) -> Result<()> {
     }
 }
 
-fn build(Build { vectors, metric, building }: &Build) -> Result<()> {
+fn build(Build { vectors, metric, spec, building }: &Build) -> Result<()> {
     let build = |rows: Collection, options: BuildOptions| {
         anear::build(input(&rows, &mut Vec::new())?, &options.metric(*metric))
     };
-    write_index(building, vectors, anear_io::read, build)
+    write_index(spec, building, vectors, anear_io::read, build)
 }
 
-fn rebuild(Rebuild { index, building }: &Rebuild) -> Result<()> {
+fn rebuild(Rebuild { index, spec, building }: &Rebuild) -> Result<()> {
     let load = |path: &Path| anear::load(path, &LoadOptions::new());
-    write_index(building, index, load, |index, options| index.rebuild(&options))
+    write_index(spec, building, index, load, |index, options| index.rebuild(&options))
 }
 
 /// Checks all that it can, and only then reads the `input`, makes an index of it and saves that.
 fn write_index<T>(
+    spec: &str,
     arguments: &Building,
     input: &Path,
     read: impl FnOnce(&Path) -> Result<T>,
     make: impl FnOnce(T, BuildOptions) -> Result<Index>,
 ) -> Result<()> {
-    let options = BuildOptions::new().spec(&arguments.spec).seed(arguments.seed).threads(arguments.threads);
+    let options = BuildOptions::new().spec(spec).seed(arguments.seed).threads(arguments.threads);
     options.check()?;
     Index::check_destination(&arguments.output)?;
     let (rows, samples) =

@@ -35,10 +35,7 @@ pub(crate) struct HnswRecipe {
 
 impl HnswRecipe {
     pub fn read(word: &mut Word) -> Result<Self> {
-        Ok(Self {
-            m: word.number("m", 2..=MOST_EDGES / 2, 1)?,
-            graph: GraphOptions::read(word, Method::Insertion)?,
-        })
+        Ok(Self { m: word.number("m", 2..=MOST_EDGES / 2, 1)?, graph: GraphOptions::read(word)? })
     }
 }
 

@@ -151,7 +151,7 @@ pub struct Outcome {
     pub work: Work,
     /// If false, the hits are to be ignored and every row scanned.
     pub answered: bool,
-    /// Whether every sparse row that has a positive product with the query was offered.
+    /// Whether every sparse row that shares a term with the query was offered.
     pub found_all: bool,
 }
 

@@ -109,3 +109,24 @@ fn mean(rows: &dyn Rows, sample: &[u32]) -> Vec<f32> {
     }
     sums.into_iter().map(|sum| (sum / sample.len().max(1) as f64) as f32).collect()
 }
+
+/// Those of `members` that are not far outliers: beyond the nearest `share` of them, and many times as far from
+/// `point` as any of those.
+pub(crate) fn inliers(rows: &dyn Rows, members: &[u32], point: &[f32], share: f32) -> Vec<u32> {
+    const FAR: f32 = 25.0;
+    let mut values = rows.buffer();
+    let mut distance = |&row: &u32| {
+        rows.read(row as usize, &mut values);
+        floats::squared_distance(point, &values)
+    };
+    let distances: Vec<f32> = members.iter().map(&mut distance).collect();
+    let mut sorted = distances.clone();
+    sorted.sort_unstable_by(f32::total_cmp);
+    let limit = FAR * sorted.get((share * sorted.len() as f32) as usize).copied().unwrap_or(f32::INFINITY);
+    members
+        .iter()
+        .zip(distances)
+        .filter(|&(_, distance)| distance <= limit || limit == 0.0 || limit.is_nan())
+        .map(|(&row, _)| row)
+        .collect()
+}

@@ -1,9 +1,12 @@
 //! What long work needs from its caller: threads, a seed, and someone to report to.
 
+use std::cell::{Cell, OnceCell};
 use std::num::NonZero;
 use std::ops::{ControlFlow, Range};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use rand::SeedableRng;
 
@@ -13,6 +16,15 @@ use crate::{Error, Result};
 pub type Random = rand::rngs::Xoshiro256PlusPlus;
 
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
+/// A thread that waits for its helpers reports this often.
+const WAITING: Duration = Duration::from_millis(50);
+
+thread_local! {
+    /// On a helper, whether the thread that it helps was told to stop.
+    static HELPED_STOPPED: OnceCell<Arc<AtomicBool>> = const { OnceCell::new() };
+    static LAST_FRACTION: Cell<f32> = const { Cell::new(0.0) };
+}
 
 /// How far one step of a job has come.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +54,8 @@ pub struct Job<'a> {
     pub step: &'static str,
     /// The part of that step that this job makes up, if not all of it.
     pub part: Option<(f32, f32)>,
+    /// Whether it is [within a task](Self::alone), so that its reports only ask whether to go on.
+    pub is_inner: bool,
 }
 
 struct Queue<I> {
@@ -65,9 +79,9 @@ impl Job<'_> {
         self.part.map_or(fraction, |(from, to)| from + fraction * (to - from))
     }
 
-    /// The same job for use within one of its tasks: on one thread, and reporting nothing.
+    /// The same job for use within one of its tasks: on one thread, and adding nothing to the progress.
     pub fn alone(&self) -> Self {
-        Self { threads: NonZero::new(1), watcher: None, ..*self }
+        Self { threads: NonZero::new(1), is_inner: true, ..*self }
     }
 
     /// A generator that depends only on the seed and on `purpose`.
@@ -77,12 +91,18 @@ impl Job<'_> {
         )
     }
 
-    /// Tells the watcher how far this step has come, and fails if it asks to stop. Only the thread
-    /// that started the job may call this.
+    /// Tells the watcher how far this step has come, and fails if it asks to stop.
     pub fn report(&self, fraction: f32) -> Result<()> {
-        let fraction = self.within_part(fraction);
-        let stop =
-            self.watcher.is_some_and(|watcher| watcher(Progress { step: self.step, fraction }).is_break());
+        let stop = self.watcher.is_some_and(|watcher| {
+            HELPED_STOPPED
+                .with(|helped| helped.get().map(|stopped| stopped.load(Ordering::Relaxed)))
+                .unwrap_or_else(|| {
+                    if !self.is_inner {
+                        LAST_FRACTION.set(self.within_part(fraction));
+                    }
+                    watcher(Progress { step: self.step, fraction: LAST_FRACTION.get() }).is_break()
+                })
+        });
         if stop { Err(Error::Interrupted) } else { Ok(()) }
     }
 
@@ -113,28 +133,54 @@ impl Job<'_> {
         let queue = Mutex::new(Queue { tasks: tasks.enumerate(), failure: None });
         let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
         let next = || Some(lock()).filter(|queue| queue.failure.is_none())?.tasks.next();
-        let drain = |is_caller: bool| {
+        let fail = |at: usize, error: Error| {
+            let failure = &mut lock().failure;
+            if failure.as_ref().is_none_or(|(earliest, _)| at < *earliest) {
+                *failure = Some((at, error));
+            }
+        };
+        let drain = || {
             let mut state = state();
             while let Some((at, task)) = next() {
-                let allowed = if is_caller { self.report(at as f32 / count as f32) } else { Ok(()) };
-                if let Err(error) = allowed.and_then(|()| work(&mut state, task)) {
-                    let failure = &mut lock().failure;
-                    if failure.as_ref().is_none_or(|(earliest, _)| at < *earliest) {
-                        *failure = Some((at, error));
-                    }
-                }
+                self.report(at as f32 / count as f32)
+                    .and_then(|()| work(&mut state, task))
+                    .unwrap_or_else(|error| fail(at, error));
             }
             state
         };
-        let states = thread::scope(|scope| {
-            // A thread that the system refuses leaves its share to the others.
-            let spawn = |_| thread::Builder::new().spawn_scoped(scope, || drain(false)).ok();
-            let helpers: Vec<_> = (1..self.threads_for(count)).filter_map(spawn).collect();
-            let mut states = vec![drain(true)];
-            let joined = helpers.into_iter().map(|helper| helper.join());
-            states.extend(joined.map(|state| state.unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
-            states
-        });
+        let helpers = self.threads_for(count) - 1;
+        let states = if helpers == 0 {
+            vec![drain()]
+        } else {
+            thread::scope(|scope| {
+                let (stopped, (working, done)) = (Arc::new(AtomicBool::new(false)), mpsc::channel::<()>());
+                let spawn = |working| {
+                    let stopped = stopped.clone();
+                    let help = move || {
+                        let _until_done = working;
+                        HELPED_STOPPED.with(|helped| _ = helped.set(stopped));
+                        drain()
+                    };
+                    // A thread that the system refuses leaves its share to the others.
+                    thread::Builder::new().spawn_scoped(scope, help).ok()
+                };
+                let helpers: Vec<_> = std::iter::repeat_n(working, helpers).filter_map(spawn).collect();
+                let mut states = vec![drain()];
+                while {
+                    stopped.store(matches!(lock().failure, Some((_, Error::Interrupted))), Ordering::Relaxed);
+                    done.recv_timeout(WAITING) == Err(mpsc::RecvTimeoutError::Timeout)
+                } {
+                    if !stopped.load(Ordering::Relaxed) {
+                        self.alone().report(0.0).unwrap_or_else(|error| fail(count, error));
+                    }
+                }
+                let joined = helpers.into_iter().map(|helper| helper.join());
+                states.extend(
+                    joined.map(|state| state.unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+                );
+                states
+            })
+        };
         lock().failure.take().map_or(Ok(states), |(_, error)| Err(error))
     }
 

@@ -11,6 +11,7 @@ use rand::seq::SliceRandom;
 use crate::scan::{self, Unencoded};
 use crate::{Chosen, Hit, Job, Metric, Random, Result, Row, Rows, sparse};
 
+const MOST_REFILLS: usize = 2;
 /// A task of this many products of values ends soon enough to answer Ctrl-C.
 const TASK_PRODUCTS: usize = 1 << 32;
 
@@ -50,18 +51,24 @@ impl KMeans {
     pub fn cluster(&self, rows: &dyn Rows, assign: Assign, job: &Job) -> Result<Clustering> {
         let all: Vec<u32> = (0..rows.count() as u32).collect();
         let mut sampled = self.sampled_groups(rows, &all, assign, job)?;
-        let mut centroids = self.centroids(rows, &sampled, job)?;
-        let mut groups = grouped(&all, &assign(&*centroids, &all)?, self.clusters);
-        let refill = Self { least_share: 0.0, ..*self };
-        let changed = refill.even_out(rows, &mut groups, all.len(), &mut job.random("empty clusters"));
-        for &cluster in &changed {
-            groups[cluster].sort_unstable();
-            sampled[cluster].clone_from(&groups[cluster]);
+        let (refill, mut random) = (Self { least_share: 0.0, ..*self }, job.random("empty clusters"));
+        let mut refills = 0;
+        loop {
+            let centroids = self.centroids(rows, &sampled, job)?;
+            let mut groups = grouped(&all, &assign(&*centroids, &all)?, self.clusters);
+            let changed = refill.even_out(rows, &mut groups, all.len(), &mut random);
+            for &cluster in &changed {
+                groups[cluster].sort_unstable();
+                sampled[cluster].clone_from(&groups[cluster]);
+            }
+            // Centroids that moved may take other rows too. But among copies of too few rows, some always tie.
+            if changed.is_empty() || refills == MOST_REFILLS {
+                let centroids =
+                    if changed.is_empty() { centroids } else { self.centroids(rows, &sampled, job)? };
+                return Ok(Clustering { centroids, groups });
+            }
+            refills += 1;
         }
-        if !changed.is_empty() {
-            centroids = self.centroids(rows, &sampled, job)?;
-        }
-        Ok(Clustering { centroids, groups })
     }
 
     /// Finds centroids for the `members` of `rows`, which are at least as many as the clusters.
@@ -94,7 +101,8 @@ impl KMeans {
         Ok(groups)
     }
 
-    fn centroids(&self, rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Box<dyn Rows>> {
+    /// The centroid of each group of rows. No group is empty.
+    pub fn centroids(&self, rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<Box<dyn Rows>> {
         if rows.is_sparse() {
             return Ok(Box::new(sparse::means::means(rows, groups, self.spherical, job)?));
         }
@@ -116,16 +124,24 @@ impl KMeans {
     ) -> Vec<usize> {
         let mut changed = Vec::new();
         let least = ((self.least_share * sampled as f32 / groups.len() as f32) as usize).max(1);
+        // A group that cannot be told apart, as one of copies, is split only when no other can be.
         let mut by_size: BinaryHeap<_> =
-            groups.iter().enumerate().map(|(at, group)| (group.len(), Reverse(at))).collect();
+            groups.iter().enumerate().map(|(at, group)| (true, group.len(), Reverse(at))).collect();
         for small in 0..groups.len() {
-            if groups[small].len() < least
-                && let Some((size, Reverse(large))) = by_size.pop()
-                && size >= 2 * least
+            while groups[small].len() < least
+                && let Some((is_untried, size, Reverse(large))) = by_size.pop()
             {
-                groups[small] = split(rows, &mut groups[large], random);
-                by_size.extend([small, large].map(|at| (groups[at].len(), Reverse(at))));
-                changed.extend([small, large]);
+                if size < 2 * least || size != groups[large].len() {
+                    continue;
+                }
+                if let Some(cut) = cut(rows, &mut groups[large], random).or((!is_untried).then_some(size / 2))
+                {
+                    groups[small] = groups[large].split_off(cut);
+                    by_size.extend([small, large].map(|at| (is_untried, groups[at].len(), Reverse(at))));
+                    changed.extend([small, large]);
+                    break;
+                }
+                by_size.push((false, size, Reverse(large)));
             }
         }
         changed.sort_unstable();
@@ -193,16 +209,18 @@ pub(crate) fn means(rows: &dyn Rows, groups: &[Vec<u32>], job: &Job) -> Result<M
     Ok(means)
 }
 
-/// Halves `group` across the line through two of its rows, and returns one half.
-fn split(rows: &dyn Rows, group: &mut Vec<u32>, random: &mut Random) -> Vec<u32> {
+/// Sorts `group` along the line through two of its rows, and returns its middle, unless that parts equal rows.
+fn cut(rows: &dyn Rows, group: &mut [u32], random: &mut Random) -> Option<usize> {
     let (mut direction, mut values) = (rows.buffer(), Row::default());
-    for sign in [1.0, -1.0] {
-        rows.fetch(group[random.random_range(0..group.len())] as usize, &mut values);
+    let first = random.random_range(0..group.len());
+    for (at, sign) in [(first, 1.0), ((first + random.random_range(1..group.len())) % group.len(), -1.0)] {
+        rows.fetch(group[at] as usize, &mut values);
         values.view().add_to(sign, &mut direction);
     }
-    group.sort_by_cached_key(|&row| {
+    let mut along = |row: u32| {
         rows.fetch(row as usize, &mut values);
         Hit::new(row, values.view().dot_with(&direction))
-    });
-    group.split_off(group.len() / 2)
+    };
+    group.sort_by_cached_key(|&row| along(row));
+    Some(group.len() / 2).filter(|&middle| along(group[middle - 1]).cost() != along(group[middle]).cost())
 }

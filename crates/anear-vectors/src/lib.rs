@@ -50,7 +50,7 @@ pub use error::{Error, Result};
 pub use job::{Job, Progress, Random, Watcher};
 pub use knobs::{Knob, Knobs, Values};
 pub use metric::Metric;
-pub use rows::{Chosen, Kind, Rows};
+pub use rows::{Chosen, Kind, Rows, Unit};
 pub use runs::Runs;
 pub use top::{Hit, Top};
 pub use vector::{Row, Vector};

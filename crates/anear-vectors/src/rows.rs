@@ -146,3 +146,47 @@ impl Rows for Chosen<'_> {
         self.source.prefetch(self.rows[row] as usize);
     }
 }
+
+/// Decoded rows, scaled back to the length 1 that they had under cosine.
+pub struct Unit<'a>(pub &'a dyn Rows);
+
+impl Unit<'_> {
+    /// What decodes shorter than this was a zero vector.
+    const LEAST_LENGTH: f32 = 0.1;
+
+    fn scale(values: &mut [f32]) {
+        let length = anear_kernels::floats::dot(values, values).sqrt();
+        if (length - 1.0).abs() > 4.0 * f32::EPSILON {
+            let factor = if length > Self::LEAST_LENGTH { length.recip() } else { 0.0 };
+            values.iter_mut().for_each(|value| *value *= factor);
+        }
+    }
+}
+
+impl Rows for Unit<'_> {
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    fn dimension(&self) -> usize {
+        self.0.dimension()
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.0.is_sparse()
+    }
+
+    fn read(&self, row: usize, out: &mut [f32]) {
+        self.0.read(row, out);
+        Self::scale(out);
+    }
+
+    fn fetch(&self, row: usize, out: &mut Row) {
+        self.0.fetch(row, out);
+        Self::scale(&mut out.values);
+    }
+
+    fn prefetch(&self, row: usize) {
+        self.0.prefetch(row);
+    }
+}

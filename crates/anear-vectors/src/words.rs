@@ -13,6 +13,8 @@ use winnow::{LocatingSlice, ModalResult, Parser};
 use crate::{Error, Result, ensure};
 
 const MAX_SPEC_BYTES: usize = 4096;
+/// Other libraries take these when an index is made.
+const SEARCH_SETTINGS: [&str; 5] = ["ef", "slack", "nprobe", "query_bits", "candidates"];
 const MAX_DEPTH: usize = 6;
 
 /// Reads a word's options, and gives its meaning.
@@ -126,6 +128,9 @@ impl<'a> Word<'a> {
         let (name, known) = (self.name, self.known_options.join(", "));
         let cause = match self.options.first() {
             None => return Ok(()),
+            Some((Some(option), _)) if SEARCH_SETTINGS.contains(option) => {
+                format!("{option} is given to a search, not in a spec")
+            }
             Some(_) if known.is_empty() => format!("{name} takes no options"),
             Some((None, value)) => format!("the option {value} needs a name; {name} takes: {known}"),
             Some((Some(option), _)) if self.known_options.contains(option) => {

@@ -1,7 +1,7 @@
 //! Every encoder under every metric, against plain arithmetic.
 
 use anear_vectors::encode::Encoded;
-use anear_vectors::{Hit, Job, Metric, Random, Rows, Top, Vectors, scan};
+use anear_vectors::{Hit, Job, Metric, Random, Rows, Top, Vector, Vectors, scan};
 use proptest::prelude::{ProptestConfig, proptest};
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -63,7 +63,7 @@ proptest! {
         let (encoded, query, zero) = (encode(stages, &rows, metric), read(&rows, 0), vec![0.0; dimension]);
         let size = (0..40).map(|row| plain_cost(Metric::L2, &read(&rows, row), &zero)).fold(0.0, f64::max);
         let mut scorer = encoded.scorer();
-        scorer.prepare(&query);
+        scorer.prepare(Vector::dense(&query));
         for row in 0..40 {
             let decoded = read(&encoded, row);
             assert!(plain_cost(Metric::L2, &decoded, &read(&rows, row)) <= error * error * size);
@@ -84,7 +84,7 @@ proptest! {
         let rows = Vectors::new(&values, dimension)?.checked(metric, "row", &job)?;
         let (encoded, query) = (encode(&[stage], &rows, metric), read(&rows, 200));
         let mut scorer = encoded.scorer();
-        scorer.prepare(&query);
+        scorer.prepare(Vector::dense(&query));
         let errors = (0..200).map(|row| f64::from(scorer.cost(row)) - plain_cost(metric, &query, &read(&rows, row)));
         let weight = if metric == Metric::L2 { 2.0 } else { 1.0 };
         let found = (errors.map(|error| error * error).sum::<f64>() / 200.0 * dimension as f64).sqrt() / weight;
@@ -106,7 +106,7 @@ proptest! {
         let queries = Vectors::new(&queries, dimension)?.checked(metric, "query", &job)?;
         let mut scorer = encoded.scorer();
         for (query, found) in scan::nearest(&encoded, &queries, keep, None, &job)?.into_iter().enumerate() {
-            scorer.prepare(&read(&queries, query));
+            scorer.prepare(queries.row(query).view());
             let mut all: Vec<Hit> = (0..1500).map(|row| Hit::new(row, scorer.cost(row as usize))).collect();
             all.sort();
             assert_eq!(found, all[..keep]);

@@ -2,7 +2,7 @@
 
 use anear_indexes::{Cascade, Spec};
 use anear_vectors::text::Bm25Lists;
-use anear_vectors::{Job, Rows, ensure};
+use anear_vectors::{Job, Rows, Unit, ensure};
 
 use crate::calibration::Calibration;
 use crate::input::Space;
@@ -86,7 +86,9 @@ impl Index {
         let segment = self.segment.as_ref().map(|old| {
             let stored = old.cascade.most_precise()?;
             let counts = stored.stage().get::<Bm25Lists>().map(|lists| lists.counts(&job)).transpose()?;
-            let rows = counts.as_ref().map_or(&stored as &dyn Rows, |counts| counts);
+            let unit = Unit(&stored);
+            let rows: &dyn Rows = if metric == Metric::Cosine { &unit } else { &stored };
+            let rows = counts.as_ref().map_or(rows, |counts| counts);
             Planner::new(rows, metric, samples.as_deref(), &job).after(old).segment(spec.as_ref())
         });
         Ok(Self { metric, space: self.space.clone(), segment: segment.transpose()?, spec: as_asked(spec) })

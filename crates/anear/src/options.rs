@@ -191,7 +191,7 @@ impl<'a> SearchOptions<'a> {
 
 fn job<'a>(threads: Option<usize>, watcher: Option<Watcher<'a>>, step: &'static str) -> Result<Job<'a>> {
     ensure!(threads != Some(0), Invalid, "threads must be at least 1");
-    Ok(Job { threads: threads.and_then(NonZero::new), seed: 0, watcher, step, part: None })
+    Ok(Job { threads: threads.and_then(NonZero::new), seed: 0, watcher, step, ..Job::default() })
 }
 
 /// A level that was asked for and cannot be had is an error, never a silent change of speed.

@@ -1,9 +1,12 @@
 //! Searching an index.
 
+use std::collections::BTreeMap;
+use std::f64::consts::SQRT_2;
+
 use anear_indexes::{CANDIDATES, Settings};
 use anear_vectors::{Chosen, Hit, Job, Knobs, Row, Vector, ensure};
 
-use crate::calibration::Curve;
+use crate::calibration::Plan;
 use crate::index::Segment;
 use crate::{Error, Index, Input, Kind, Metric, Query, Result, SearchOptions};
 
@@ -38,13 +41,11 @@ impl Index {
         let job = job(k, options)?;
         let query = self.space.query(query, self.metric, &job)?;
         let Some(segment) = &self.segment else { return Ok(Hits::default()) };
-        Ok(self.hits(
-            &match segment.settings(segment.calibration.curve_for(query.terms.len()), k, options)? {
-                _ if self.is_void(query.view()) => Vec::new(),
-                Some(settings) => segment.cascade.search(query.view(), &settings, &job)?.hits,
-                None => segment.cascade.exact(query.view(), k, &job)?,
-            },
-        ))
+        Ok(self.hits(&match segment.settings(segment.calibration.plan_for(query.terms.len()), k, options)? {
+            _ if self.is_void(query.view()) => Vec::new(),
+            Some(settings) => segment.cascade.search(query.view(), &settings, &job)?.hits,
+            None => segment.cascade.exact(query.view(), k, &job)?,
+        }))
     }
 
     fn search_many(&self, queries: Input, k: usize, options: &SearchOptions) -> Result<Vec<Hits>> {
@@ -55,18 +56,21 @@ impl Index {
         let queries = self.space.queries(queries, self.metric, "query", &job)?;
         let (mut all, mut query) = (vec![Hits::default(); queries.count()], Row::default());
         let Some(segment @ Segment { cascade, calibration, .. }) = &self.segment else { return Ok(all) };
-        let mut curve_of = |at| {
+        let mut plan_of = |at| {
             if queries.is_sparse() {
                 queries.fetch(at, &mut query);
             }
-            (!self.is_void(query.view())).then(|| calibration.curve_for(query.terms.len()).entries)
+            (!self.is_void(query.view())).then(|| calibration.plan_for(query.terms.len()))
         };
-        let curves: Vec<_> = (0..queries.count()).map(&mut curve_of).collect();
-        for curve in &calibration.curves {
-            let served: Vec<u32> =
-                (0..).zip(&curves).filter(|(_, of)| **of == Some(curve.entries)).map(|(at, _)| at).collect();
+        let mut planned = BTreeMap::<Plan, Vec<u32>>::new();
+        // Even with nothing to search, the settings are checked.
+        planned.insert(calibration.plan_for(0), Vec::new());
+        for at in 0..queries.count() {
+            plan_of(at).into_iter().for_each(|plan| planned.entry(plan).or_default().push(at as u32));
+        }
+        for (plan, served) in planned {
             let chosen = Chosen { source: &*queries, rows: &served };
-            let found = match segment.settings(curve, k, options)? {
+            let found = match segment.settings(plan, k, options)? {
                 Some(settings) => cascade
                     .search_batch(&chosen, &settings, &[], &job)?
                     .into_iter()
@@ -102,17 +106,17 @@ fn job<'a>(k: usize, options: &SearchOptions<'a>) -> Result<Job<'a>> {
 }
 
 impl Segment {
-    /// What `options` come to on a `curve`, or `None` for an exact search.
-    fn settings<'a>(
-        &self,
-        curve: &Curve,
-        k: usize,
-        options: &'a SearchOptions,
-    ) -> Result<Option<Settings<'a>>> {
+    /// What `options` come to under a `plan`, or `None` for an exact search.
+    fn settings<'a>(&self, plan: Plan, k: usize, options: &'a SearchOptions) -> Result<Option<Settings<'a>>> {
+        let (curve, more) = (&self.calibration.curves[plan.curve], SQRT_2.powi(plan.doublings.into()));
+        let at_effort = |effort: f64| curve.at_effort(more * effort, self.cascade.exact_work());
         let point = match options.recall {
             _ if options.exact => None,
+            Some(recall) if plan.doublings > 0 => {
+                curve.at_recall(recall).and_then(|point| at_effort(curve.effort_of(&point)))
+            }
             Some(recall) => curve.at_recall(recall),
-            None => curve.at_effort(options.effort.unwrap_or(1.0), self.cascade.exact_work()),
+            None => at_effort(options.effort.unwrap_or(1.0)),
         };
         if options.settings.is_empty() {
             return Ok(point.map(|point| point.settings(k)));

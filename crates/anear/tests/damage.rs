@@ -1,6 +1,6 @@
 //! No damage to a file may give a panic or a silently different index.
 
-use anear::{BuildOptions, Error, Index, Metric, SearchOptions, Vectors};
+use anear::{BuildOptions, Error, Index, Input, Metric, SearchOptions, SparseVectors, Vectors};
 use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
@@ -96,25 +96,61 @@ fn nonsense_under_valid_checksums_never_panics() {
         ("ivf(9)/pq(3)", Metric::Ip),
     ] {
         let (values, whole) = saved(spec, metric, 600);
-        let queries = Vectors::new(&values[..16 * DIMENSION], DIMENSION).unwrap();
-        let mut answered = 0;
-        for round in 0..300 {
-            let Ok(index) = Index::from_bytes(&forged(&whole, &mut random)) else { continue };
-            assert!(index.info().bytes > 0);
-            if round % 10 == 0
-                && let Ok(rebuilt) = index.rebuild(&BuildOptions::new().spec(spec))
-            {
-                assert_eq!(rebuilt.len(), 600);
-            }
-            for options in
-                [SearchOptions::new(), SearchOptions::new().effort(0.5), SearchOptions::new().exact(true)]
-            {
-                if let Ok(all) = index.search_batch(queries, 10, &options) {
-                    assert!(all.iter().flat_map(|hits| &hits.ids).all(|&id| id < 600));
-                    answered += 1;
-                }
+        forge_and_search(
+            &whole,
+            spec,
+            Vectors::new(&values[..16 * DIMENSION], DIMENSION).unwrap().into(),
+            &mut random,
+        );
+    }
+}
+
+#[test]
+fn nonsense_in_sparse_and_text_files_never_panics() {
+    let mut random = Random::seed_from_u64(2);
+    let terms: Vec<u32> = (0..600 * 9).map(|_| random.random_range(0..50)).collect();
+    let (offsets, values): (Vec<usize>, Vec<f32>) = (
+        (0..=600).map(|row| 9 * row).collect(),
+        terms.iter().map(|_| random.random_range(-0.2..1.0)).collect(),
+    );
+    let sparse = |rows: usize| {
+        Input::from(SparseVectors::new(&offsets[..=rows], &terms[..9 * rows], &values[..9 * rows]).unwrap())
+    };
+    let texts: Vec<String> = terms.chunks(9).map(|terms| format!("{terms:?}")).collect();
+    let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+    for (spec, metric) in [
+        ("postings/packed(8) > residual/blocked", Metric::Ip),
+        ("postings(1,neighbours=2)/mass/i4 > f32", Metric::L2),
+        ("hnsw(4)/blocked", Metric::Cosine),
+        ("ivf(9)/packed", Metric::Ip),
+        ("postings/bm25", Metric::Ip),
+    ] {
+        let [rows, queries] = [600, 16]
+            .map(|count| if spec.ends_with("bm25") { Input::Text(&texts[..count]) } else { sparse(count) });
+        let whole =
+            anear::build(rows, &BuildOptions::new().spec(spec).metric(metric)).unwrap().to_bytes().unwrap();
+        forge_and_search(&whole, spec, queries, &mut random);
+    }
+}
+
+fn forge_and_search(whole: &[u8], spec: &str, queries: Input, random: &mut Random) {
+    let mut answered = 0;
+    for round in 0..300 {
+        let Ok(index) = Index::from_bytes(&forged(whole, random)) else { continue };
+        assert!(index.info().bytes > 0);
+        if round % 10 == 0
+            && let Ok(rebuilt) = index.rebuild(&BuildOptions::new().spec(spec))
+        {
+            assert_eq!(rebuilt.len(), 600);
+        }
+        for options in
+            [SearchOptions::new(), SearchOptions::new().effort(0.5), SearchOptions::new().exact(true)]
+        {
+            if let Ok(all) = index.search_batch(queries, 10, &options) {
+                assert!(all.iter().flat_map(|hits| &hits.ids).all(|&id| id < 600));
+                answered += 1;
             }
         }
-        assert!(answered > 300, "the forgeries did not reach the search");
     }
+    assert!(answered > 300, "the forgeries of {spec} did not reach the search");
 }

@@ -82,10 +82,11 @@ impl Cascade {
             hidden.iter().map(|rows| rows.iter().map(|&row| places.of(row)).collect()).collect();
         let hidden_from = |query: usize| hidden.get(query).map_or(&[][..], Vec::as_slice);
         let mut all = vec![Found::default(); queries.count()];
-        let start = || (self.lease(), Row::default());
+        let (start, alone) = (|| (self.lease(), Row::default()), job.alone());
         if settings.reach.is_some() {
             job.run(all.chunks_mut(QUERIES_PER_TASK).enumerate(), start, |(lease, query), (task, part)| {
                 (task * QUERIES_PER_TASK..).zip(part).try_for_each(|(at, found)| {
+                    alone.report(0.0)?;
                     queries.fetch(at, query);
                     let quest =
                         Quest { query: query.view(), hidden: hidden_from(at), scanned: None, job: None };
@@ -100,10 +101,10 @@ impl Cascade {
         let keep = self.candidates(settings) + hidden.iter().map(Vec::len).max().unwrap_or(0);
         let chosen = Chosen { source: queries, rows: &open };
         let scanned = scan::nearest(self.structure.stored(), &chosen, keep, Some(settings.knobs), job)?;
-        let (mut open, alone): (Vec<_>, _) =
-            (open.into_iter().zip(scanned).zip(answers).collect(), job.alone());
+        let mut open: Vec<_> = open.into_iter().zip(scanned).zip(answers).collect();
         job.run(open.chunks_mut(QUERIES_PER_TASK), start, |(lease, query), open| {
             open.iter_mut().try_for_each(|((at, hits), found)| {
+                alone.report(0.0)?;
                 queries.fetch(*at as usize, query);
                 let (hidden, scanned) = (hidden_from(*at as usize), Some(std::mem::take(hits)));
                 let quest = Quest { query: query.view(), hidden, scanned, job: Some(&alone) };

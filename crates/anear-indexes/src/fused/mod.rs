@@ -50,7 +50,7 @@ impl FusedRecipe {
         Ok(Self {
             width: word.number("width", WIDTH_STEP..=MAX_WIDTH, WIDTH_STEP)?,
             degree: word.number("degree", SLOTS..=MAX_DEGREE, SLOTS)?,
-            graph: GraphOptions::read(word, Method::Products)?,
+            graph: GraphOptions::read(word)?,
         })
     }
 

@@ -55,8 +55,7 @@ pub(crate) struct GraphOptions {
 }
 
 impl GraphOptions {
-    /// `usual` is the word's own way to find edges.
-    pub fn read(word: &mut Word, usual: Method) -> Result<Self> {
+    pub fn read(word: &mut Word) -> Result<Self> {
         let options = Self {
             ef_construction: word.number("ef_construction", 1..=MOST_EF_CONSTRUCTION, 1)?,
             edges: word.one_of("edges", &[Method::Insertion, Method::Products])?,
@@ -64,7 +63,7 @@ impl GraphOptions {
             links: word.one_of("links", &[Layout::Plain, Layout::Fixed, Layout::Packed])?,
             order: word.one_of("order", &["none", "bisect"])?,
         };
-        if options.ef_construction.is_some() && options.edges.unwrap_or(usual) == Method::Products {
+        if options.ef_construction.is_some() && options.edges == Some(Method::Products) {
             return Err(word.error("ef_construction needs edges=insertion"));
         }
         Ok(options)
@@ -80,7 +79,7 @@ impl GraphOptions {
         let found = kept.unwrap_or(self);
         let usual =
             if source.rows.is_sparse() { Compared::Codes(source.encoding.clone()) } else { Compared::Sketch };
-        let edges = found.edges.unwrap_or(edges);
+        let edges = found.edges.or(found.ef_construction.map(|_| Method::Insertion)).unwrap_or(edges);
         Self {
             ef_construction: (edges == Method::Insertion)
                 .then(|| found.ef_construction.unwrap_or(DEFAULT_EF_CONSTRUCTION)),

@@ -50,11 +50,19 @@ fn keep(recipe: &IvfRecipe, previous: Previous, source: &Source, job: &Job) -> O
     let ivf = previous.structure::<Ivf>()?;
     let fits = recipe.lists.is_none_or(|lists| lists.min(source.rows.count()) == ivf.lists.count());
     fits.then(|| {
-        let router = match &recipe.route {
-            None => ivf.router.clone(),
-            Some(route) => Arc::new(router(route, &ivf.router.most_precise()?, source, job)?),
-        };
-        Ok((ivf.lists.iter().map(|run| previous.order[run].to_vec()).collect(), router))
+        let groups: Vec<Vec<u32>> = ivf.lists.iter().map(|run| previous.order[run].to_vec()).collect();
+        let router =
+            match recipe.route.as_ref().filter(|route| route.to_string() != ivf.router.spec().to_string()) {
+                None => ivf.router.clone(),
+                // The old router's copy of the centroids may be coarse.
+                Some(route) => Arc::new(router(
+                    route,
+                    &*k_means(groups.len(), source).centroids(source.rows, &groups, job)?,
+                    source,
+                    job,
+                )?),
+            };
+        Ok((groups, router))
     })
 }
 
@@ -76,11 +84,11 @@ fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> 
         },
         Ok,
     )?;
-    // By inner product the longest centroid would take every row, so dense rows go by distance. Sparse rows are
-    // all far from every mean, and the shortest would take them, so they go by direction.
-    let spherical = source.metric == Metric::Cosine || (rows.is_sparse() && source.metric == Metric::Ip);
-    let assigning =
-        Source { metric: if spherical && rows.is_sparse() { Metric::Ip } else { Metric::L2 }, ..*source };
+    let k_means = k_means(lists, source);
+    let assigning = Source {
+        metric: if k_means.spherical && rows.is_sparse() { Metric::Ip } else { Metric::L2 },
+        ..*source
+    };
     let by_scan = kmeans::by_scan(rows, assigning.metric, job);
     let assign = |centroids: &dyn Rows, members: &[u32]| {
         if lists <= MOST_COMPARED {
@@ -91,14 +99,21 @@ fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> 
             router.search_batch(&Chosen { source: rows, rows: members }, &routing(&router, 1), &[], job)?;
         Ok(found.iter().map(|found| found.hits.first().map_or(0, |hit| hit.row())).collect())
     };
-    let k_means = KMeans {
+    let Clustering { centroids, groups } = k_means.cluster(rows, &assign, job)?;
+    Ok((groups, Arc::new(router(&route, &*centroids, source, job)?)))
+}
+
+/// By inner product the longest centroid would take every row, so dense rows go by distance. Sparse rows are all
+/// far from every mean, and the shortest would take them, so they go by direction.
+fn k_means(lists: usize, source: &Source) -> KMeans {
+    let spherical =
+        source.metric == Metric::Cosine || (source.rows.is_sparse() && source.metric == Metric::Ip);
+    KMeans {
         sample_per_cluster: (USUAL_SAMPLE / lists).clamp(64, 256),
         least_share: 0.1,
         spherical,
         ..KMeans::new(lists)
-    };
-    let Clustering { centroids, groups } = k_means.cluster(rows, &assign, job)?;
-    Ok((groups, Arc::new(router(&route, &*centroids, source, job)?)))
+    }
 }
 
 fn router(route: &Route, centroids: &dyn Rows, source: &Source, job: &Job) -> Result<Cascade> {

@@ -103,7 +103,10 @@ impl Accumulator {
             let read_rows = read_rows.min(rows.len());
             prefetch(&rows[..read_rows.min(PREFETCHED_ROWS)]);
             self.read.push((read_runs, read_rows));
-            (postings, is_whole) = (postings + read_rows, is_whole && read_runs == runs.len());
+            (postings, is_whole) = (
+                postings + read_rows,
+                is_whole && read_runs == runs.len() && lists.get(term, -value).0.is_empty(),
+            );
         }
 
         let unit = 255.0 / census.range;

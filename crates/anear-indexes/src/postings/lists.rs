@@ -163,10 +163,12 @@ impl Lists {
     /// The runs and the rows whose values for `term` have the sign of `value`. Damaged starts give none.
     #[inline]
     pub fn get(&self, term: u32, value: f32) -> (&[Run], &[u32]) {
-        let (starts, list): (&[Start], _) = (
-            bytemuck::cast_slice(&self.starts),
-            term as usize + if value < 0.0 { self.dimension } else { 0 },
-        );
+        self.by_number(term as usize + if value < 0.0 { self.dimension } else { 0 })
+    }
+
+    #[inline]
+    pub fn by_number(&self, list: usize) -> (&[Run], &[u32]) {
+        let starts: &[Start] = bytemuck::cast_slice(&self.starts);
         let Some([from, to]) = starts.get(list..).and_then(<[Start]>::first_chunk) else { return (&[], &[]) };
         let runs = bytemuck::cast_slice(&self.runs).get(from.run as usize..to.run as usize);
         runs.zip(bytemuck::cast_slice(&self.rows).get(from.row as usize..to.row as usize)).unwrap_or_default()

@@ -32,7 +32,11 @@ pub(crate) fn read(source: Source) -> Result<SparseTable> {
     ensure!(rows <= MAX_ROWS, Invalid, "{rows} rows are above the limit of {MAX_ROWS}");
     let (of_rows, terms) = match &format[0][..] {
         b"csr" => {
-            return Ok(SparseTable::numbered(archive.indices("indptr")?, archive.indices("indices")?, values));
+            return Ok(SparseTable::numbered(
+                archive.indices("indptr")?,
+                archive.indices("indices")?,
+                values,
+            ));
         }
         b"coo" => (archive.indices("row")?, archive.indices("col")?),
         b"csc" => {

@@ -8,7 +8,7 @@ use anear_kernels::{floats, prefetch};
 
 use super::row_scorers::ByCode;
 use super::{Codes, Encoder, Encoding, Offsets};
-use crate::centre::Centre;
+use crate::centre::{Centre, inliers};
 use crate::scan::RowScorer;
 use crate::store::{Bytes, Sections};
 use crate::{Job, Knobs, Metric, Result, Rows, Runs, Top, Vector, kmeans};
@@ -49,6 +49,13 @@ impl Clusters {
     pub fn of(rows: &dyn Rows, ends: &[u32], form: Form, metric: Metric, job: &Job) -> Result<Self> {
         let runs = Runs::new(ends);
         let groups: Vec<Vec<u32>> = runs.iter().map(|run| run.map(|row| row as u32).collect()).collect();
+        // One far row would drag its cluster's mean, and so lengthen every remainder there.
+        let means = kmeans::means(rows, &groups, job)?;
+        let groups = job.map(
+            groups.iter().zip(means.rows()),
+            || (),
+            |(), (group, mean)| Ok(inliers(rows, group, mean, 0.5)),
+        )?;
         let centroids = Bytes::copy_of(&kmeans::means(rows, &groups, job)?.values);
         Ok(Self {
             form,

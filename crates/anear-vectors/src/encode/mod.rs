@@ -204,6 +204,9 @@ impl Encoding {
 
     /// Reads the words of a stage: any `transforms`, then the `encoder`.
     pub fn from_words(transforms: &[Word], encoder: &Word) -> Result<Self> {
+        if TRANSFORMS.resolve(encoder).is_ok() {
+            return Err(encoder.error(format_args!("an encoder must follow, as in {}/f16", encoder.name)));
+        }
         let (mut residual, mut mass) = (false, None);
         for transform in transforms {
             let is_repeated = match TRANSFORMS.resolve(transform)? {

@@ -105,9 +105,25 @@ impl Calibration {
         Ok(self)
     }
 
-    /// The curve for a query with so many sparse `entries`.
-    pub fn curve_for(&self, entries: usize) -> &Curve {
-        &self.curves[self.curves.partition_point(|curve| curve.entries < entries).min(self.curves.len() - 1)]
+    /// How to search for a query with so many sparse `entries`.
+    pub fn plan_for(&self, entries: usize) -> Plan {
+        let (longer, last) =
+            (self.curves.partition_point(|curve| curve.entries < entries), self.curves.len() - 1);
+        if longer > last {
+            let longest = self.curves[last].entries;
+            return Plan {
+                curve: last,
+                doublings: if longest == 0 {
+                    0
+                } else {
+                    (entries as f32 / longest as f32).log2().round() as u8
+                },
+            };
+        }
+        // Longer queries are harder for postings, and shorter ones for graphs.
+        let shorter = longer.saturating_sub(usize::from(self.curves[longer].entries > entries));
+        let is_dearer = self.curves[shorter].default.work > self.curves[longer].default.work;
+        Plan { curve: if is_dearer { shorter } else { longer }, doublings: 0 }
     }
 
     /// The curve with the lowest default recall, which speaks for all.
@@ -132,10 +148,17 @@ impl Calibration {
     }
 }
 
+/// Which curve serves a query, and how often its length doubles the longest that was measured.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Plan {
+    pub curve: usize,
+    pub doublings: u8,
+}
+
 /// Recall against work, for queries of one length.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Curve {
-    /// It serves the sparse queries of up to this many entries that no shorter curve does.
+    /// How many entries its sparse queries had, or 0 if it serves all.
     pub entries: usize,
     /// By rising work.
     points: Vec<Point>,
@@ -151,6 +174,11 @@ impl Curve {
         let point = from.towards(to, log_share(misses(from.assured), misses(to.assured), misses(recall)));
         // The default may be more cautious than the curve, and asking for more must not undo that.
         Some(if recall >= DEFAULT_RECALL && point.work < self.default.work { self.default } else { point })
+    }
+
+    /// The effort of a `point`.
+    pub fn effort_of(&self, point: &Point) -> f64 {
+        if point.work == self.default.work { 1.0 } else { point.work / self.default.work }
     }
 
     /// The search that does `effort` times the default's work, or `None` if an exact one is no dearer.
@@ -170,10 +198,7 @@ impl Curve {
 
     /// Each measured point's effort and recall.
     pub fn efforts(&self) -> impl Iterator<Item = (f64, f64)> {
-        let effort = |point: &Point| {
-            if point.work == self.default.work { 1.0 } else { point.work / self.default.work }
-        };
-        self.points.iter().map(move |point| (effort(point), point.recall))
+        self.points.iter().map(|point| (self.effort_of(point), point.recall))
     }
 }
 

@@ -14,7 +14,7 @@ const QUERIES: usize = 600;
 const DEPTH: usize = 4 * K;
 /// A row is a copy of another at this share of the squared distance that is usual among neighbours.
 const COPY_SHARE: f32 = 0.01;
-/// Sparse rows are cut to these many entries, as far as most rows have more than half as many.
+/// Sparse rows are cut to these many entries, as far as most rows have over a third as many.
 const LENGTHS: [usize; 4] = [4, 16, 64, 256];
 const QUERIES_PER_LENGTH: usize = 400;
 const QUERIES_FOR_PRECISION: usize = 200;
@@ -51,7 +51,7 @@ impl Rows for Queries {
 pub(crate) struct Probes {
     metric: Metric,
     queries: Queries,
-    /// How many entries the queries were cut to, or 0.
+    /// How many entries most of the queries have, if they were cut from rows; or 0.
     pub entries: usize,
     /// For a query that is a stored row, that row and its copies, which it would find too easily.
     hidden: Vec<Vec<u32>>,
@@ -95,9 +95,17 @@ impl Probes {
         if rows.is_sparse() && metric != Metric::L2 {
             near.iter_mut().for_each(|hits| hits.retain(|hit| hit.cost() != 0.0));
         }
-        let set = |entries| {
-            let (queries, near) =
+        let set = |_| {
+            let (queries, near): (Queries, _) =
                 (held(all.rows.drain(..whole.len()).collect()), near.drain(..whole.len()).collect());
+            let mut lengths: Vec<usize> = queries
+                .rows
+                .iter()
+                .map(|query| query.terms.len())
+                .filter(|&length| are_cut && length > 0)
+                .collect();
+            lengths.sort_unstable();
+            let entries = lengths.get(lengths.len() / 2).copied().unwrap_or(0);
             let probes =
                 Self { metric, queries, entries, hidden: Vec::new(), near, crowded: false, fidelity: 1.0 };
             if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) }
@@ -105,7 +113,8 @@ impl Probes {
         Ok(lengths.into_iter().map(set).collect())
     }
 
-    /// Hides each query's own row and its copies, and drops the queries that lie within a crowd of copies.
+    /// Hides each query's own row and its copies, and drops the queries that lie within a crowd of copies, and
+    /// sparse ones that have nothing to find.
     fn without_copies(self, rows: &dyn Rows, own_rows: &[u32]) -> Self {
         let (mut values, own) = (Row::default(), own_rows.iter().map(|&row| rows.row(row as usize)));
         let mut distance = |own: &Row, hit: &Hit| {
@@ -130,7 +139,9 @@ impl Probes {
             let (copies, others): (Vec<_>, Vec<_>) = hits.iter().zip(distances).partition(is_copy);
             let in_crowd =
                 farthest <= COPY_SHARE.powi(2) * usual || (others.len() < K && hits.len() == DEPTH);
-            if !in_crowd {
+            if !in_crowd
+                && (!self.queries.is_sparse || !(others.is_empty() || self.queries.rows[at].terms.is_empty()))
+            {
                 let mut copies: Vec<u32> =
                     copies.iter().map(|(hit, _)| hit.row()).filter(|&row| row != own_rows[at]).collect();
                 copies.push(own_rows[at]);

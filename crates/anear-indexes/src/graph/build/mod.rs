@@ -97,7 +97,6 @@ mod tests {
     use rand::RngExt;
 
     use super::*;
-    use crate::graph::options::Method;
 
     #[test]
     fn every_node_is_reached_from_the_entries() {
@@ -113,8 +112,7 @@ mod tests {
         for (word, has_levels) in
             [("any(edges=products)", false), ("any(edges=insertion,ef_construction=9)", true)]
         {
-            let options =
-                GraphOptions::read(&mut words::parse(word).unwrap()[0][0], Method::Products).unwrap();
+            let options = GraphOptions::read(&mut words::parse(word).unwrap()[0][0]).unwrap();
             let wiring = Wiring { degree: 4, per_node: 2, tolerances: &[1.0, 1.2], has_levels };
             let graph = graph(&source, &options, &wiring, &job).unwrap();
 

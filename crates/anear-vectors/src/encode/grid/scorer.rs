@@ -68,6 +68,8 @@ pub(super) struct GridScorer {
     /// The query, rotated and weighted, and the same in bytes and in 16 bits.
     values: Vec<f32>,
     bytes: Rounded,
+    /// What those bytes leave out, for a precise product with a code of one plane.
+    rest: Rounded,
     shorts: Vec<i16>,
     short_step: f32,
     short_sum: i32,
@@ -104,6 +106,7 @@ impl GridScorer {
             grid,
             haste: None,
             bytes: Default::default(),
+            rest: Rounded::default(),
             narrow: Rounded::default(),
             bit_planes: Vec::new(),
             tables: Tables::default(),
@@ -130,7 +133,14 @@ impl GridScorer {
             }
             _ => (&self.bytes, packed::dot(&self.bytes.values, plane, bits)),
         };
-        self.estimate(query, bits)(dot, bytemuck::pod_read_unaligned(factors))
+        let factors: [f32; 2] = bytemuck::pod_read_unaligned(factors);
+        let cost = self.estimate(query, bits)(dot, factors);
+        if self.haste.is_some() {
+            return cost;
+        }
+        let rest = packed::dot(&self.rest.values, plane, bits) as f32
+            - ((1 << bits) - 1) as f32 / 2.0 * self.rest.sum;
+        cost - factors[0] * rest * self.rest.step
     }
 
     /// Gives that cost from the product of `query` with a plane of so many `bits`, its step and the row's bias.
@@ -171,7 +181,7 @@ impl Scorer for GridScorer {
     fn hasten(&mut self, knobs: Knobs) {
         let bits = knobs.get(QUERY_BITS).map_or(8, |bits| bits as usize);
         let bound = knobs.get(BOUND).map_or(DEFAULT_BOUND, |bound| bound as f32);
-        self.haste = self.grid.rotation.as_ref().map(|_| (bits, bound));
+        self.haste = Some((bits, bound));
     }
 
     fn prepare(&mut self, query: &[f32]) {
@@ -189,12 +199,18 @@ impl Scorer for GridScorer {
                 self.narrow.narrow(&self.values, query_bits, &mut self.bit_planes);
                 error = error.hypot(0.7 / (1 << query_bits) as f32);
             }
-            self.doubt =
-                if *bits > 1 { bound * error * floats::dot(&self.values, &self.values).sqrt() } else { 0.0 };
+            self.doubt = if *bits > 1 && rotation.is_some() {
+                bound * error * floats::dot(&self.values, &self.values).sqrt()
+            } else {
+                0.0
+            };
         }
         if self.grid.planes.len() > 1 {
             self.short_step = i8::hold_query(&self.values, &mut self.shorts);
             self.short_sum = self.shorts.iter().fold(0, |sum: i32, &value| sum.wrapping_add(value.into()));
+        } else if self.haste.is_none() {
+            floats::add_scaled(&mut self.values, -self.bytes.step, &self.bytes.values);
+            self.rest.set(&self.values);
         }
     }
 
@@ -207,6 +223,7 @@ impl Scorer for GridScorer {
     fn gather(&mut self, codes: &Codes, rows: &[u32], cutoff: f32, costs: &mut [f32]) {
         let (count, all) = (costs.len(), self.grid.code_bytes);
         if self.haste.is_none()
+            || self.grid.rotation.is_none()
             || (self.grid.bits > 1 && (cutoff == f32::INFINITY || all <= SHORT_CODE_BYTES))
         {
             return codes.gather(

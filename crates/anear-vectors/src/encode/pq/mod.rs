@@ -14,7 +14,7 @@ use anear_kernels::{codebook, floats};
 
 use self::scorer::PqScorer;
 use super::{Encoder, Head, Recipe, Scorer};
-use crate::centre::Centre;
+use crate::centre::{Centre, inliers};
 use crate::kmeans::KMeans;
 use crate::store::Sections;
 use crate::words::Word;
@@ -67,7 +67,8 @@ impl<const N: usize> Recipe for PqRecipe<N> {
     fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
         let (centre, runs) = (Centre::of(rows, metric, job), self.runs(rows.dimension()));
         let wanted = (SAMPLE_PER_CENTROID * N).max(LEAST_SAMPLE).min(SAMPLE_VALUES / rows.dimension());
-        let drawn = rows.sample(wanted, &mut job.random("pq"));
+        // A centroid for a far outlier would take the whole range of the rounded tables.
+        let drawn = inliers(rows, &rows.sample(wanted, &mut job.random("pq")), centre.point(), 0.99);
         let mut sample = Chosen { source: rows, rows: &drawn }.to_matrix();
         sample.rows_mut().for_each(|row| floats::add_scaled(row, -1.0, centre.point()));
         // The runs are shared among the threads, so each is clustered on one.
