@@ -57,7 +57,8 @@ def with_bm25s(texts: list[str]) -> tuple[Search, Search]:
     index.index(words(texts), show_progress=False)
 
     def search(queries: list[str]) -> Any:
-        return index.retrieve(words(queries, return_ids=False), k=K, n_threads=1, show_progress=False)
+        known = [query or [""] for query in words(queries, return_ids=False)]  # it refuses an empty query
+        return index.retrieve(known, k=K, n_threads=1, show_progress=False)
 
     return lambda queries: [search([query]) for query in queries], search
 

@@ -97,6 +97,28 @@ def test_default_recall_at_any_length_of_query(large, entries, k):
     assert sparse_recall(index.search(queries, k), sparse_scores(rows, queries, "ip"), k) >= 0.94
 
 
+@pytest.mark.parametrize("weights", ["tf-idf", "binary"])
+@pytest.mark.parametrize("entries", [4, 1500])
+def test_queries_of_common_terms_and_very_long_ones(weights, entries):
+    def counts(rows, entries, seed):
+        terms = np.random.default_rng(seed).zipf(1.15, rows * entries) % 10_000
+        return sp.csr_matrix((np.ones(len(terms)), (np.arange(len(terms)) // entries, terms)), (rows, 10_000))
+
+    rows, queries = counts(15_000, 40, 0).sign(), counts(150, entries, 1).sign()
+    if weights == "tf-idf":
+        rows, queries = (x @ sp.diags(np.log(15_001 / (1 + rows.getnnz(axis=0)))) for x in (rows, queries))
+    hits = anear.build(rows, metric="cosine").search(queries)
+    assert sparse_recall(hits, sparse_scores(rows, queries, "cosine")) >= 0.9
+
+
+def test_small_distances_between_long_rows():
+    rows = sp.csr_matrix(np.c_[np.full(500, 2000.0), np.random.default_rng(0).random((500, 5))].astype(np.float32))
+    index = anear.build(rows, metric="l2", spec="flat/f32")
+    hits = index.search(rows[:50])
+    assert sparse_recall(hits, sparse_scores(rows, rows[:50], "l2") - 1) >= 0.99
+    assert_same(hits[7], index.search(as_dicts(rows[7])[0]))
+
+
 FORMS = {
     "csc": lambda rows: rows.tocsc(),
     "coo array": sp.coo_array,

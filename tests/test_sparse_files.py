@@ -37,6 +37,7 @@ WRITERS = {
     "bin": write_bin,
     "jsonl": write_jsonl,
     "windows.JSONL": lambda path, rows: write_jsonl(path, rows, "\r\n\r\n", "utf-8-sig"),
+    "old.jsonl": lambda path, rows: write_jsonl(path, rows, "\r"),
     "wide.jsonl": lambda path, rows: write_jsonl(path, rows, encoding="utf-16"),
 }
 

@@ -74,6 +74,10 @@ def test_saved_rebuilt_and_at_any_thread_count(tmp_path):
         ("don\u2019t", "DON'T"),
         ("ef\ufb01cient", "efficient"),
         ("hy\u00adphen", "hyphen"),
+        ("\u2068isolated\u2069", "isolated"),
+        ("İstanbul", "istanbul"),
+        ("Anear™", "anear"),
+        ("error:timeout", "timeout"),
         ("\uff21\uff22\uff23", "abc"),
         ("a\u00a0b\tc\r\nd", "c"),
         ("Привет, мир", "МИР"),
@@ -97,6 +101,11 @@ def test_stemming_and_stop_words(tmp_path):
     index = anear.load(tmp_path / "index")
     assert index.search("the run").ids.tolist() == [2, 0]
     assert len(index.search("the")) == 0
+
+
+@pytest.mark.parametrize(("stemmer", "text", "query"), [("french", "l'homme", "hommes"), ("turkish", "IRMAK", "\u0131rmak")])
+def test_a_language_reads_its_own_letters(stemmer, text, query):
+    assert anear.build(["other", text], spec=f"postings/bm25(stemmer={stemmer})").search(query).ids.tolist() == [1]
 
 
 @pytest.mark.parametrize("language", ["arabic", "german", "greek", "norwegian", "russian", "turkish"])

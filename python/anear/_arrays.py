@@ -21,6 +21,10 @@ def convert(name: str, value: Any, allow_single: bool, allow_pair: bool) -> Any:
         raise ArgumentError(f"{name} must be a list of rows, not one {type(value).__name__}")
     if isinstance(value, list | tuple) and value and isinstance(value[0], str | Mapping):
         return _objects(value)
+    if isinstance(value, list | tuple) and value and _sparse.is_matrix(value[0]):
+        raise ArgumentError(f"{name} is a list of sparse rows; stack them into one matrix")
+    if allow_pair and isinstance(value, list) and value and isinstance(value[0], tuple):
+        raise ArgumentError(f"a batch of sparse {name} is a matrix or a list of dicts, not a list of pairs")
     if allow_pair and isinstance(value, tuple) and len(value) == 2:
         return _sparse.pair(name, *value)
     array = _as_array(name, value)

@@ -70,9 +70,7 @@ pub fn read(path: &Path) -> Result<Collection> {
         "csr" => sparse::binary::read_csr(source).map(Collection::Sparse),
         "bin" => sparse::binary::read_bin(source).map(Collection::Sparse),
         "jsonl" => sparse::json_lines::read(&source.text()?),
-        "txt" => Ok(Collection::Text(
-            source.text()?.replace("\r\n", "\n").split_terminator(['\n', '\r']).map(String::from).collect(),
-        )),
+        "txt" => Ok(Collection::Text(source.text()?.lines().map(String::from).collect())),
         _ => dense(source, ", .npz, .csr, .bin, .jsonl, .txt").map(Collection::Dense),
     });
     rows.map_err(|error| error.in_file(path))
@@ -120,7 +118,7 @@ impl<'a> Source<'a> {
         self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
     }
 
-    /// UTF-8, or what a byte order mark says.
+    /// UTF-8, or what a byte order mark says, with one kind of line end.
     fn text(mut self) -> Result<String> {
         let mut bytes = Vec::new();
         self.reader.read_to_end(&mut bytes).map_err(Error::io(self.path))?;
@@ -128,11 +126,11 @@ impl<'a> Source<'a> {
         let line_of = |at: usize| text[..at].matches('\n').count() + 1;
         if let Some(at) = text.find('\u{fffd}').filter(|_| is_malformed).or_else(|| text.find('\0')) {
             return Err(Error::Invalid(format!(
-                "line {} is not UTF-8 text; save the file as UTF-8",
+                "line {} is not UTF-8 text, or has a zero byte; save the file as UTF-8",
                 line_of(at)
             )));
         }
-        Ok(text.into_owned())
+        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
     }
 }
 

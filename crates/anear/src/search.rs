@@ -1,7 +1,6 @@
 //! Searching an index.
 
 use std::collections::BTreeMap;
-use std::f64::consts::SQRT_2;
 
 use anear_indexes::{CANDIDATES, Settings};
 use anear_vectors::{Chosen, Hit, Job, Knobs, Row, Vector, ensure};
@@ -108,7 +107,7 @@ fn job<'a>(k: usize, options: &SearchOptions<'a>) -> Result<Job<'a>> {
 impl Segment {
     /// What `options` come to under a `plan`, or `None` for an exact search.
     fn settings<'a>(&self, plan: Plan, k: usize, options: &'a SearchOptions) -> Result<Option<Settings<'a>>> {
-        let (curve, more) = (&self.calibration.curves[plan.curve], SQRT_2.powi(plan.doublings.into()));
+        let (curve, more) = (&self.calibration.curves[plan.curve], 2f64.powi(plan.doublings.into()));
         let at_effort = |effort: f64| curve.at_effort(more * effort, self.cascade.exact_work());
         let point = match options.recall {
             _ if options.exact => None,

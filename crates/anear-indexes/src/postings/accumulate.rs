@@ -16,7 +16,7 @@ const IMPUTED: f32 = 0.3;
 const STRONG_PER_CANDIDATE: usize = 4;
 const POSTING_WORK: Work = 24;
 const TERM_WORK: Work = 1024;
-const PREFETCHED_ROWS: usize = 96;
+const PREFETCHED_ROWS: usize = 256;
 
 pub(super) struct Accumulator {
     /// All zero between searches.

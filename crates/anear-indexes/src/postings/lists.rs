@@ -1,6 +1,6 @@
 //! Each term's rows, in runs of about equal weight.
 //!
-//! Negative values have lists of their own, after all others. A very long list loses its lightest runs.
+//! Negative values have lists of their own, after all others. In a large collection, long lists lose their lightest runs.
 
 use anear_vectors::store::{Bytes, BytesMut, Sections};
 use anear_vectors::{Job, Result, Row, Rows};
@@ -8,11 +8,12 @@ use bytemuck::{Pod, Zeroable};
 
 /// Weights that differ only in these low bits share a run: they are within about a tenth of each other.
 const RUN_SHIFT: u32 = 20;
-/// A list keeps about this many postings for each square root of the rows.
-const KEPT_PER_ROOT: f64 = 8.0;
-const LEAST_KEPT: f64 = 4096.0;
-/// The lightest weight to keep is judged by a sample in which a list would keep this many.
-const KEPT_IN_SAMPLE: usize = 128;
+/// Lists are kept whole up to this many postings in all. Beyond that the longest are cut to one length, so that
+/// two fifths of all postings remain.
+const ALWAYS_KEPT: usize = 1 << 24;
+/// Where to cut is judged by one row in this many.
+const SAMPLE_STRIDE: usize = 16;
+const LEAST_IN_SAMPLE: usize = 64;
 const ROWS_PER_TASK: usize = 4096;
 const LISTS_PER_TASK: usize = 64;
 
@@ -103,22 +104,30 @@ impl Inverted {
     }
 }
 
+/// For each list, the greatest key that it keeps.
+fn last_keys(rows: &dyn Rows, job: &Job) -> Result<Vec<u64>> {
+    let mut sample = Inverted::of(rows, SAMPLE_STRIDE, &vec![u64::MAX; 2 * rows.dimension()], job)?;
+    let (mut room, lists) = ((sample.keys.len() * 2 / 5).max(ALWAYS_KEPT / SAMPLE_STRIDE), sample.lists());
+    let mut lengths: Vec<usize> = lists.iter().map(|list| list.len()).collect();
+    lengths.sort_unstable();
+    let mut longest = usize::MAX;
+    for (at, &length) in lengths.iter().enumerate() {
+        if length * (lengths.len() - at) > room {
+            longest = (room / (lengths.len() - at)).max(LEAST_IN_SAMPLE);
+            break;
+        }
+        room -= length;
+    }
+    // Whole runs are kept, so a list of equal weights loses nothing.
+    let last = |list: &&mut [u64]| {
+        list.get(longest).map(|key| key | u64::from(u32::MAX)).filter(|cut| list.last() > Some(cut))
+    };
+    Ok(lists.iter().map(|list| last(list).unwrap_or(u64::MAX)).collect())
+}
+
 impl Lists {
     pub fn build(rows: &dyn Rows, job: &Job) -> Result<Self> {
-        let kept = (std::env::var("KEPT").map_or(KEPT_PER_ROOT, |v| v.parse().unwrap())
-            * (rows.count() as f64).sqrt())
-        .max(LEAST_KEPT) as usize;
-        let mut last = vec![u64::MAX; 2 * rows.dimension()];
-        if rows.count() > kept {
-            let mut sample = Inverted::of(rows, kept / KEPT_IN_SAMPLE, &last, &job.part(0..1, 10))?;
-            for (last, list) in last.iter_mut().zip(sample.lists()) {
-                // Whole runs are kept, and a list of equal weights loses nothing.
-                let cut = list
-                    .get(KEPT_IN_SAMPLE)
-                    .filter(|&&key| list.last().is_some_and(|last| last >> 32 > key >> 32));
-                *last = cut.map_or(u64::MAX, |key| key | u64::from(u32::MAX));
-            }
-        }
+        let last = last_keys(rows, &job.part(0..1, 10))?;
         let mut inverted = Inverted::of(rows, 1, &last, &job.part(1..10, 10))?;
         let mut postings = BytesMut::zeros(4 * inverted.keys.len())?;
         bytemuck::cast_slice_mut(&mut postings)

@@ -7,10 +7,9 @@ use serde::Deserialize;
 use serde::de::{MapAccess, Visitor};
 
 use super::SparseTable;
-use crate::Collection;
+use crate::{Collection, Table};
 
 #[derive(Deserialize)]
-#[serde(expecting = "an object with a \"vector\" or a \"text\"")]
 struct Line {
     vector: Option<Entries>,
     text: Option<String>,
@@ -44,6 +43,11 @@ pub(crate) fn read(text: &str) -> Result<Collection> {
     let (mut table, mut texts, mut has_vectors) = (SparseTable::default(), Vec::new(), None);
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
         let fault = |cause: String| Error::Invalid(format!("line {number}: {cause}"));
+        // Files that were joined each bring their own byte order mark.
+        let line = line.trim_start_matches(['\u{feff}', ' ', '\t']);
+        if !line.starts_with('{') {
+            return Err(fault("each line must be one JSON object".into()));
+        }
         let line: Line = serde_json::from_str(line)
             .map_err(|cause| fault(cause.to_string().replace(" at line 1 column", " at column")))?;
         match (*has_vectors.get_or_insert(line.vector.is_some()), line.vector, line.text) {
@@ -59,5 +63,9 @@ pub(crate) fn read(text: &str) -> Result<Collection> {
             (false, None, None) => return Err(fault("it has neither a \"vector\" nor a \"text\"".into())),
         }
     }
-    Ok(if has_vectors == Some(false) { Collection::Text(texts) } else { Collection::Sparse(table) })
+    Ok(match has_vectors {
+        Some(true) => Collection::Sparse(table),
+        Some(false) => Collection::Text(texts),
+        None => Collection::Dense(Table { values: Vec::new(), columns: 0 }),
+    })
 }

@@ -114,8 +114,10 @@ impl<'a> SparseVectors<'a> {
             row.clear();
             add_up(known, row);
             row.push(dimension as u32 - 1, rest as f32);
-            let largest =
-                magnitude(&row.values, metric, |_| "as the sum of a repeated term".into()).map_err(blame)?;
+            let largest = magnitude(&row.values, metric, |_| {
+                "as the sum of a repeated term, or the length of its unknown terms".into()
+            })
+            .map_err(blame)?;
             rescale_in_place(&mut row.values, largest, metric);
             Ok(())
         })

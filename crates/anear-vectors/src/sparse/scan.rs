@@ -6,7 +6,7 @@
 use anear_kernels::vectorized;
 
 use crate::scan::Scored;
-use crate::{Hit, Job, Metric, Result, Row, Rows, Top};
+use crate::{Hit, Job, Metric, Result, Row, Rows, Top, Vector};
 
 /// The sums for this many queries stay in the first-level cache.
 const PASS_QUERIES: usize = 2048;
@@ -14,16 +14,24 @@ const PASS_HITS: usize = 1 << 21;
 const ROWS_PER_TASK: usize = 2048;
 /// The two ways to sum differ by rounding, so a few more than are wanted are scored again.
 const SPARE_HITS: usize = 6;
+/// A squared distance below this share of the query's squared length is mostly rounding if it is taken from a
+/// product, so it is taken from the differences.
+pub(crate) const CANCELLING: f32 = 0.01;
+/// What a sum's rounding may hide, as a share of that length.
+const ROUNDING: f32 = 2e-6;
 const LANES: usize = 16;
 
 /// For each term, the queries that have it, with their values.
-struct Inverted {
+struct Inverted<'a> {
+    /// Each query, and what its length adds to a cost.
+    queries: Vec<(Vector<'a>, f32)>,
     starts: Vec<usize>,
     entries: Vec<(u32, f32)>,
 }
 
-impl Inverted {
-    fn of(queries: &[Row], dimension: usize, scale: f32) -> Self {
+impl<'a> Inverted<'a> {
+    fn of(queries: &'a [Row], dimension: usize, metric: Metric) -> Self {
+        let (scale, own) = if metric == Metric::L2 { (-2.0, 1.0) } else { (-1.0, 0.0) };
         let mut starts = vec![0; dimension + 2];
         queries.iter().flat_map(|query| &query.terms).for_each(|&term| starts[term as usize + 2] += 1);
         (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
@@ -34,7 +42,14 @@ impl Inverted {
                 starts[term as usize + 1] += 1;
             }
         }
-        Self { starts, entries }
+        Self {
+            queries: queries
+                .iter()
+                .map(|query| (query.view(), own * query.view().squared_length()))
+                .collect(),
+            starts,
+            entries,
+        }
     }
 }
 
@@ -63,16 +78,23 @@ impl Worker {
             .0
             .iter()
             .zip(self.cutoffs.as_chunks_mut::<LANES>().0)
-            .zip(self.tops.chunks_mut(LANES));
+            .zip(self.tops.chunks_mut(LANES).zip(inverted.queries.chunks(LANES)));
         vectorized(
             #[inline(always)]
             || {
-                for ((sums, cutoffs), tops) in groups {
+                for ((sums, cutoffs), (tops, queries)) in groups {
                     // Rows come in rising order, so one that only ties with the cutoff has lost.
                     if sums.iter().zip(&*cutoffs).fold(false, |any, (sum, cutoff)| any | (sum < cutoff)) {
-                        for ((&sum, cutoff), top) in sums.iter().zip(cutoffs).zip(tops) {
+                        for ((&sum, cutoff), (top, &(query, own))) in
+                            sums.iter().zip(cutoffs).zip(tops.iter_mut().zip(queries))
+                        {
                             if sum < *cutoff {
-                                *cutoff = top.offered(at, sum);
+                                let cost = if own > 0.0 && sum + own < CANCELLING * own {
+                                    metric.between(query, row)
+                                } else {
+                                    sum + own
+                                };
+                                *cutoff = top.offered(at, cost) - (1.0 - ROUNDING) * own;
                             }
                         }
                     }
@@ -92,8 +114,7 @@ pub(crate) fn nearest(
     let (metric, kept, mut found) = (rows.metric(), keep + SPARE_HITS, Vec::with_capacity(queries.count()));
     for pass in Job::ranges(queries.count(), (PASS_HITS / kept).clamp(1, PASS_QUERIES)) {
         let queries: Vec<Row> = pass.map(|query| queries.row(query)).collect();
-        let inverted =
-            Inverted::of(&queries, rows.dimension(), if metric == Metric::L2 { -2.0 } else { -1.0 });
+        let inverted = Inverted::of(&queries, rows.dimension(), metric);
         let start = || {
             let mut cutoffs = vec![f32::INFINITY; queries.len()];
             cutoffs.resize(queries.len().next_multiple_of(LANES), f32::NEG_INFINITY);

@@ -193,7 +193,9 @@ impl Curve {
             .position(|point| point.work >= work)
             .unwrap_or(self.points.len().saturating_sub(1));
         let (from, to) = (self.points.get(above.saturating_sub(1))?, self.points.get(above)?);
-        Some(from.towards(to, log_share(from.work, to.work, work)))
+        let beyond = Some((work - from.work) / (to.work - from.work))
+            .filter(|share| *share > 1.0 && share.is_finite());
+        Some(from.towards(to, beyond.unwrap_or_else(|| log_share(from.work, to.work, work))))
     }
 
     /// Each measured point's effort and recall.

@@ -4,7 +4,8 @@ use anear_indexes::{Cascade, Found, Settings};
 use anear_kernels::floats;
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::{self, Unencoded};
-use anear_vectors::{Hit, Job, Row, Rows};
+use anear_vectors::{Hit, Job, Random, Row, Rows};
+use rand::seq::IndexedRandom;
 
 use super::K;
 use crate::{Metric, Result};
@@ -51,7 +52,7 @@ impl Rows for Queries {
 pub(crate) struct Probes {
     metric: Metric,
     queries: Queries,
-    /// How many entries most of the queries have, if they were cut from rows; or 0.
+    /// How many entries most of the queries stay within, or 0 if they are dense.
     pub entries: usize,
     /// For a query that is a stored row, that row and its copies, which it would find too easily.
     hidden: Vec<Vec<u32>>,
@@ -76,18 +77,23 @@ impl Probes {
         let drawn =
             source.sample(if are_cut { QUERIES_PER_LENGTH } else { QUERIES }, &mut job.random("probes"));
         let whole: Vec<Row> = drawn.iter().map(|&row| source.row(row as usize)).collect();
-        let is_common = |&(at, &length): &(usize, &usize)| {
-            at == 0 || 2 * whole.iter().filter(|row| 2 * row.terms.len() > length).count() > whole.len()
-        };
+        let longer_than = |length: usize| whole.iter().filter(|row| row.terms.len() > length).count();
+        let is_common =
+            |&(at, &length): &(usize, &usize)| at == 0 || 2 * longer_than(length / 3) > longer_than(0);
         let lengths: Vec<usize> = if are_cut {
             LENGTHS.iter().enumerate().filter(is_common).map(|(_, &length)| length).collect()
         } else {
             vec![0]
         };
-        let all = lengths
-            .iter()
-            .flat_map(|&length| whole.iter().map(move |row| cut(row, length, metric)))
-            .collect();
+        let (mut all, mut random) = (Vec::new(), job.random("cuts"));
+        for &length in &lengths {
+            all.extend(
+                whole
+                    .iter()
+                    .enumerate()
+                    .map(|(at, row)| cut(row, length, metric, (at % 2 == 1).then_some(&mut random))),
+            );
+        }
         let held =
             |queries| Queries { rows: queries, dimension: rows.dimension(), is_sparse: rows.is_sparse() };
         let mut all = held(all);
@@ -98,14 +104,10 @@ impl Probes {
         let set = |_| {
             let (queries, near): (Queries, _) =
                 (held(all.rows.drain(..whole.len()).collect()), near.drain(..whole.len()).collect());
-            let mut lengths: Vec<usize> = queries
-                .rows
-                .iter()
-                .map(|query| query.terms.len())
-                .filter(|&length| are_cut && length > 0)
-                .collect();
+            let mut lengths: Vec<usize> =
+                queries.rows.iter().map(|query| query.terms.len()).filter(|&length| length > 0).collect();
             lengths.sort_unstable();
-            let entries = lengths.get(lengths.len() / 2).copied().unwrap_or(0);
+            let entries = lengths.get(lengths.len() * if are_cut { 5 } else { 8 } / 10).copied().unwrap_or(0);
             let probes =
                 Self { metric, queries, entries, hidden: Vec::new(), near, crowded: false, fidelity: 1.0 };
             if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) }
@@ -227,10 +229,15 @@ impl Probes {
     }
 }
 
-/// A query made of `row`: its heaviest entries, if a `length` is given.
-fn cut(row: &Row, length: usize, metric: Metric) -> Row {
+/// A query made of `row`. If a `length` is given, that many entries stay: the heaviest, as a model would choose,
+/// or `random` ones, as people type common words too.
+fn cut(row: &Row, length: usize, metric: Metric, random: Option<&mut Random>) -> Row {
     let mut query = row.clone();
     if length > 0 {
+        if let Some(random) = random {
+            let kept: Vec<u32> = row.terms.sample(random, length).copied().collect();
+            query.retain(|term, _| kept.contains(&term));
+        }
         query.keep_heaviest(|_| length);
         let norm = if metric == Metric::Cosine { query.view().squared_length().sqrt() } else { 1.0 };
         query.values.iter_mut().for_each(|value| *value /= norm);

@@ -6,6 +6,7 @@ use super::SparseCodes;
 use super::format::Terms;
 use crate::encode::Stage;
 use crate::scan::{RowScorer, Scored};
+use crate::sparse::scan::CANCELLING;
 use crate::{Metric, Row, Rows, Vector};
 
 /// A query of up to this many terms jumps from block to block.
@@ -14,6 +15,7 @@ const ROWS_PREFETCHED: usize = 4;
 
 pub(super) struct SparseScorer {
     codes: SparseCodes,
+    given: Row,
     /// The query, weighted so that its product with a row is a cost, and the same spread out by term.
     query: Row,
     table: Vec<f32>,
@@ -26,10 +28,16 @@ impl SparseScorer {
         Self {
             table: vec![0.0; codes.dimension().next_power_of_two()],
             codes,
+            given: Row::default(),
             query: Row::default(),
             base: 0.0,
             terms: Vec::new(),
         }
+    }
+
+    #[cold]
+    fn distance(&self, row: usize) -> f32 {
+        Metric::L2.between(self.given.view(), self.codes.row(row).view())
     }
 }
 
@@ -37,6 +45,7 @@ impl RowScorer for SparseScorer {
     fn prepare(&mut self, query: Vector) {
         let is_distance = self.codes.metric() == Metric::L2;
         self.query.terms.iter().for_each(|&term| self.table[term as usize] = 0.0);
+        self.given.set(query);
         self.query.set(query);
         for (&term, value) in self.query.terms.iter().zip(&mut self.query.values) {
             *value *= self.codes.scale(term) * if is_distance { -2.0 } else { -1.0 };
@@ -65,7 +74,8 @@ impl RowScorer for SparseScorer {
                 sparse::dot(&self.table, &self.terms[..groups], self.codes.value(), values)
             }
         };
-        self.base + (header.bias + header.step * dot)
+        let cost = self.base + (header.bias + header.step * dot);
+        if self.base > 0.0 && cost < CANCELLING * self.base { self.distance(row) } else { cost }
     }
 
     fn gather(&mut self, rows: &[u32], _: f32, costs: &mut [f32]) {
