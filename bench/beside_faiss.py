@@ -72,7 +72,10 @@ def compare(pair: Pair, data: Collection) -> Iterator[list[str]]:
             if value:
                 faiss.ParameterSpace().set_index_parameter(theirs, name, value)
         our_search = partial(ours.search, k=data.k, **settings)
-        recalls = data.recall(our_search(data.queries).ids), data.recall(theirs.search(data.queries, data.k)[1])
+        recalls = (
+            data.recall(our_search(data.queries).ids),
+            data.recall(theirs.search(data.queries, data.k)[1]),
+        )
         searches = partial(our_search, threads=1), partial(theirs.search, k=data.k)
         queries = data.queries if probes else data.queries[:SCAN_QUERIES]
         with threadpool_limits(1):
@@ -93,7 +96,9 @@ def main() -> None:
     data = load(arguments)
     if data.rows.shape[1] % 8:
         parser.error("FAISS needs a dimension that is a multiple of 8 for these codes")
-    print("| anear | FAISS | Recall | Single, queries/s | Batch, queries/s | Build, s |\n|---|---|--:|--:|--:|--:|")
+    print(
+        "| anear | FAISS | Recall | Single, queries/s | Batch, queries/s | Build, s |\n|---|---|--:|--:|--:|--:|"
+    )
     for family in arguments.families:
         for pair in pairs(family, *data.rows.shape):
             for cells in compare(pair, data):

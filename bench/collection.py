@@ -87,7 +87,9 @@ def load(arguments: argparse.Namespace) -> Collection:
 
 def parser_for(description: str | None) -> argparse.ArgumentParser:
     """A parser with the arguments that `load` reads."""
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("file", type=Path, help="rows as .npy, or an ann-benchmarks or VIBE .hdf5 file")
     parser.add_argument("--queries", type=Path, help="a .npy file; by default some rows are held out")
     parser.add_argument(

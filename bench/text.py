@@ -43,7 +43,9 @@ def with_tantivy(texts: list[str]) -> tuple[Search, Search]:
     searcher = index.searcher()
 
     def search(queries: list[str]) -> Any:
-        parsed = (index.parse_query(" ".join(re.findall(r"[^\W_]+", query.lower())), ["body"]) for query in queries)
+        parsed = (
+            index.parse_query(" ".join(re.findall(r"[^\W_]+", query.lower())), ["body"]) for query in queries
+        )
         return [searcher.search(query, K, count=False).hits for query in parsed]
 
     return search, search
@@ -64,11 +66,15 @@ def with_bm25s(texts: list[str]) -> tuple[Search, Search]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("texts", type=Path)
     parser.add_argument("queries", type=Path)
     arguments = parser.parse_args()
-    texts, queries = (path.read_text("utf-8-sig").split("\n")[:-1] for path in (arguments.texts, arguments.queries))
+    texts, queries = (
+        path.read_text("utf-8-sig").split("\n")[:-1] for path in (arguments.texts, arguments.queries)
+    )
     print("| System | Build, s | Single, queries/s | Batch, queries/s |\n|---|--:|--:|--:|")
     for name, build in [("anear", ours), ("tantivy", with_tantivy), ("bm25s", with_bm25s)]:
         start = time.perf_counter()

@@ -31,7 +31,7 @@ def pytest_collection_modifyitems(config, items):
     def is_kept(item):
         marks = item.iter_markers("parametrize")
         choices = (list(mark.args[1]).index(item.callspec.params[mark.args[0]]) for mark in marks)
-        return item.originalname != "test_composition" or sum(choices) % 3 == 0
+        return not item.get_closest_marker("cross_product") or sum(choices) % 3 == 0
 
     if not config.getoption("--every-composition"):
         items[:] = filter(is_kept, items)

@@ -51,7 +51,9 @@ def assert_same(hits, other):
 def documents(rows, entries=40, seed=0, terms=3000):
     """Sparse rows that each mix two topics, as a model's do. All seeds share the topics."""
     topics, random = np.random.default_rng(99).integers(terms, size=(300, 150)), np.random.default_rng(seed)
-    mixed = np.take_along_axis(random.integers(300, size=(rows, 2)), random.integers(2, size=(rows, entries)), 1)
+    mixed = np.take_along_axis(
+        random.integers(300, size=(rows, 2)), random.integers(2, size=(rows, entries)), 1
+    )
     chosen = topics[mixed, (150 * random.random((rows, entries)) ** 2).astype(int)] ** 2 // terms
     weights = np.log1p(random.exponential(size=(rows, entries)) * (0.2 + chosen / terms)).astype(np.float32)
     matrix = sp.csr_matrix((weights.ravel(), chosen.ravel(), np.arange(rows + 1) * entries), (rows, terms))
@@ -75,6 +77,8 @@ def sparse_recall(hits, scores, k=10, skip=None):
         assert len(set(each.ids)) == len(each), "a row was returned twice"
         best = np.partition(true, -k)[-k:]
         if skip is None or not skip[at]:
-            found += min((true[each.ids] >= best.min() - 1e-6 * abs(best.min())).sum(), np.count_nonzero(best))
+            found += min(
+                (true[each.ids] >= best.min() - 1e-6 * abs(best.min())).sum(), np.count_nonzero(best)
+            )
             wanted += np.count_nonzero(best)
     return found / wanted

@@ -45,15 +45,22 @@ def check(spec, metric, least_recall, tmp_path):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("encoder", ENCODERS)
 @pytest.mark.parametrize("structure", STRUCTURES)
+@pytest.mark.cross_product
 def test_composition(structure, encoder, metric, rescoring, tmp_path):
-    _, hits = check(f"{structure}/{encoder}{rescoring}", metric, 0.94 if rescoring else ENCODERS[encoder], tmp_path)
+    _, hits = check(
+        f"{structure}/{encoder}{rescoring}", metric, 0.94 if rescoring else ENCODERS[encoder], tmp_path
+    )
     if rescoring:
         assert_scores_right(hits, SCORES[metric], tolerance=1e-3)
 
 
 GRAPH_OPTIONS = [
-    *(f"links={links},order={order}" for links in ("plain", "fixed", "packed") for order in ("none", "bisect")),
-    *(f"edges={edges},build={build}" for edges in ("insertion", "products") for build in ("f16", "pq(25)")),
+    *(
+        f"links={links},order={order}"
+        for links in ("plain", "fixed", "packed")
+        for order in ("none", "bisect")
+    ),
+    *(f"edges={edges},build={build}" for edges in ("insertion", "products") for build in ("f16", "i4")),
 ]
 ROUTES = ["flat/f32", "hnsw", "fused", "ivf(5)", "ivf(9,route=ivf(2))/residual/pq > f16"]
 
@@ -63,6 +70,7 @@ ROUTES = ["flat/f32", "hnsw", "fused", "ivf(5)", "ivf(9,route=ivf(2))/residual/p
     [
         *(f"{graph}({options})" for graph in ("hnsw", "fused") for options in GRAPH_OPTIONS),
         *(f"ivf(100,route={route})" for route in ROUTES),
+        "hnsw(ef_construction=30,build=pq(25))",
         "ivf(1)",
         "ivf(100000)",
         "hnsw(2)",

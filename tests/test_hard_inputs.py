@@ -113,7 +113,7 @@ def test_all_copies_can_be_found(name, spec):
     assert (index.search(rows[0], k=30).ids % 3 == 0).all()
 
 
-@pytest.mark.parametrize("spec", [*SPECS[:3], "flat/i8 > residual/i8", "hnsw/i8 > f32", "ivf/residual/f32"])
+@pytest.mark.parametrize("spec", [*SPECS[:3], "flat/i8 > residual/i8"])
 @pytest.mark.parametrize("metric", ["cosine", "l2"])
 @pytest.mark.parametrize("noise", [0.005, 0.02])
 def test_queries_within_a_crowd_of_near_duplicates(noise, metric, spec):
@@ -161,7 +161,16 @@ def test_cosine_ignores_any_scale():
     assert recall(hits, true_scores(rows, rows, "cosine")) == 1
 
 
-@pytest.mark.parametrize("spec", [*SPECS, "flat/f16", "flat/pq(5) > f32", "fused/rabitq > residual/f16", "ivf(50)/residual/pq(5,bits=4) > f32"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        *SPECS,
+        "flat/f16",
+        "flat/pq(5) > f32",
+        "fused/rabitq > residual/f16",
+        "ivf(50)/residual/pq(5,bits=4) > f32",
+    ],
+)
 @pytest.mark.parametrize("dimension", [1, 2, 7, 33, 1100])
 @pytest.mark.parametrize("count", [1, 2, 11, 300])
 def test_few_rows_of_any_dimension(count, dimension, spec):

@@ -36,11 +36,16 @@ def test_spherical_goes_by_direction():
 
 
 def test_more_rounds_and_a_larger_sample_do_better():
-    errors = [error(ROWS, *anear.kmeans(ROWS, 50, rounds=rounds, sample=sample)) for rounds, sample in [(0, 99), (9, 4), (9, 99)]]
+    errors = [
+        error(ROWS, *anear.kmeans(ROWS, 50, rounds=rounds, sample=sample))
+        for rounds, sample in [(0, 99), (9, 4), (9, 99)]
+    ]
     assert errors == sorted(errors, reverse=True)
 
 
-@pytest.mark.parametrize("rows", [np.ones((40, 3)), np.zeros((40, 3)), ROWS[:40], np.repeat(ROWS[:5], 8, axis=0)])
+@pytest.mark.parametrize(
+    "rows", [np.ones((40, 3)), np.zeros((40, 3)), ROWS[:40], np.repeat(ROWS[:5], 8, axis=0)]
+)
 @pytest.mark.parametrize("k", [1, 7, 40])
 @pytest.mark.parametrize("spherical", [False, True])
 def test_no_cluster_is_empty(rows, k, spherical):

@@ -11,7 +11,6 @@ ROWS[::50] = ROWS[0]
 SCORES = true_scores(ROWS, QUERIES, "l2")
 
 
-
 @pytest.mark.parametrize(
     ("first", "again", "settings"),
     [
@@ -34,7 +33,10 @@ def test_edges_and_clusters_are_kept(first, again, settings):
     assert pickle.dumps(index) == saved
 
 
-@pytest.mark.parametrize("first", ["fused(degree=64,edges=insertion)", "fused(degree=64,edges=insertion,links=packed,order=bisect)"])
+@pytest.mark.parametrize(
+    "first",
+    ["fused(degree=64,edges=insertion)", "fused(degree=64,edges=insertion,links=packed,order=bisect)"],
+)
 def test_a_fused_graph_is_kept(first):
     rebuilt = anear.build(ROWS, metric="l2", spec=f"{first}/f16").rebuild("fused(32,links=fixed)/i8 > f16")
     assert "width=32,degree=64,ef_construction=150,edges=insertion" in rebuilt.info()["spec"]
@@ -71,10 +73,16 @@ def test_a_coarse_copy_keeps_its_recall_under_cosine():
     vectors = random.normal(size=(20, 48))[random.integers(20, size=4200)] + 0.1 * embeddings(4200)
     rows, queries = vectors[200:], vectors[:200]
     rebuilt = anear.build(rows, spec="ivf/residual/pq(bits=4)").rebuild("flat/f32")
-    assert recall(rebuilt.search(queries), true_scores(rows, queries, "cosine")) >= rebuilt.info()["recall"] - 0.04
+    assert (
+        recall(rebuilt.search(queries), true_scores(rows, queries, "cosine"))
+        >= rebuilt.info()["recall"] - 0.04
+    )
 
 
 def test_a_finer_route_routes_better():
     coarse = anear.build(ROWS, metric="l2", spec="ivf(200,route=flat/pq(2,bits=4))/f32")
-    before, after = (recall(index.search(QUERIES, nprobe=4), SCORES) for index in (coarse, coarse.rebuild("ivf(route=flat/f32)/f32")))
+    before, after = (
+        recall(index.search(QUERIES, nprobe=4), SCORES)
+        for index in (coarse, coarse.rebuild("ivf(route=flat/f32)/f32"))
+    )
     assert after > before + 0.2

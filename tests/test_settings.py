@@ -44,7 +44,9 @@ def test_the_bound_loses_only_what_it_allows(rows, queries):
     index = anear.build(rows, metric="l2", spec="flat/rabitq(6)")
     exact = index.search(queries, exact=True)
     assert_same(index.search(queries, bound=100), exact)
-    agreement = [(index.search(queries, **given).scores >= exact.scores[:, -1:]).mean() for given in ({"bound": 0}, {})]
+    agreement = [
+        (index.search(queries, **given).scores >= exact.scores[:, -1:]).mean() for given in ({"bound": 0}, {})
+    ]
     assert agreement[0] < 0.97 and agreement[1] >= 0.995
 
 
@@ -59,7 +61,9 @@ def test_prune_drops_candidates_far_behind_the_kth(stages, queries, scores):
     for query, true in zip(queries[:50], scores, strict=False):
         rough = first.search(query, k=200)
         kept = rough.ids[rough.scores >= rough.scores[9] - 0.1 * abs(rough.scores[9])]
-        assert set(both.search(query, candidates=200, prune=0.1).ids) == set(kept[np.argsort(-true[kept])[:10]])
+        assert set(both.search(query, candidates=200, prune=0.1).ids) == set(
+            kept[np.argsort(-true[kept])[:10]]
+        )
 
 
 def test_patience_stops_after_a_run_of_misses(stages, queries, scores):

@@ -12,7 +12,14 @@ from oracle import METRICS, assert_same, documents, sparse_recall, sparse_scores
 
 ROWS, QUERIES = documents(3000), documents(150, entries=12, seed=1)
 SCORES = {metric: sparse_scores(ROWS, QUERIES, metric) for metric in METRICS}
-STRUCTURES = ["flat", "postings", "postings(1)", "postings(neighbours=4)", "hnsw(8,ef_construction=30)", "ivf"]
+STRUCTURES = [
+    "flat",
+    "postings",
+    "postings(1)",
+    "postings(neighbours=4)",
+    "hnsw(8,ef_construction=30)",
+    "ivf",
+]
 # Each encoder, and how far its scores may be off, as a share of the best.
 ENCODERS = {
     "f32": 1e-5,
@@ -51,6 +58,7 @@ def through_a_file(index, tmp_path):
 @pytest.mark.parametrize("signed", [False, True])
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.cross_product
 def test_encoders(encoder, metric, signed, tmp_path):
     rows, queries = ROWS[:1000], sp.vstack([QUERIES[:20], documents(20, entries=90, seed=2)]).tocsr()
     if signed:
@@ -65,6 +73,7 @@ def test_encoders(encoder, metric, signed, tmp_path):
 @pytest.mark.parametrize("stages", ["f16", "packed(4) > blocked", "mass(0.7)/f16 > residual/packed"])
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("structure", STRUCTURES)
+@pytest.mark.cross_product
 def test_composition(structure, metric, stages, tmp_path):
     index = anear.build(ROWS, metric=metric, spec=f"{structure}/{stages}")
     hits = index.search(QUERIES)
@@ -75,7 +84,15 @@ def test_composition(structure, metric, stages, tmp_path):
     assert_same(through_a_file(index, tmp_path).search(QUERIES), hits)
 
 
-@pytest.mark.parametrize("spec", ["auto", "postings(1,neighbours=3)/packed", "hnsw(edges=products,order=bisect)/f16", "ivf(route=hnsw)/i8"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "auto",
+        "postings(1,neighbours=3)/packed",
+        "hnsw(edges=products,order=bisect)/f16",
+        "ivf(route=hnsw)/i8",
+    ],
+)
 def test_same_bytes_at_any_thread_count_and_a_rebuild(spec):
     index = anear.build(ROWS, spec=spec)
     assert pickle.dumps(anear.build(ROWS, spec=spec, threads=1)) == pickle.dumps(index)
@@ -112,7 +129,9 @@ def test_queries_of_common_terms_and_very_long_ones(weights, entries):
 
 
 def test_small_distances_between_long_rows():
-    rows = sp.csr_matrix(np.c_[np.full(500, 2000.0), np.random.default_rng(0).random((500, 5))].astype(np.float32))
+    rows = sp.csr_matrix(
+        np.c_[np.full(500, 2000.0), np.random.default_rng(0).random((500, 5))].astype(np.float32)
+    )
     index = anear.build(rows, metric="l2", spec="flat/f32")
     hits = index.search(rows[:50])
     assert sparse_recall(hits, sparse_scores(rows, rows[:50], "l2") - 1) >= 0.99
@@ -143,7 +162,12 @@ def test_one_query_in_every_form():
     index, row = anear.build(ROWS), QUERIES[3]
     wanted = index.search(QUERIES)[3]
     halves = np.tile(row.indices, 2)[::-1], np.tile(row.data / 2, 2)[::-1]
-    for query in [(row.indices, row.data), (row.indices.tolist(), row.data.tolist()), halves, sp.csr_array(QUERIES)[3]]:
+    for query in [
+        (row.indices, row.data),
+        (row.indices.tolist(), row.data.tolist()),
+        halves,
+        sp.csr_array(QUERIES)[3],
+    ]:
         assert_same(index.search(query), wanted)
     named = anear.build([{"a": 1}, {"b": 2, "a": 0.5}])
     assert named.search((["b", "a", "b"], [1, 1, 2])).scores.tolist() == [6.5, 1]
@@ -184,13 +208,19 @@ def changed(rows, change):
 
 
 HARD = {
-    "negative weights": lambda rows: changed(rows, lambda data, random: data * random.choice([-1, 1], len(data))),
+    "negative weights": lambda rows: changed(
+        rows, lambda data, random: data * random.choice([-1, 1], len(data))
+    ),
     "all negative": lambda rows: -rows,
     "equal weights": lambda rows: rows.sign(),
     "large values": lambda rows: rows * 1e12,
     "small values": lambda rows: rows * 1e-12,
-    "wide norms": lambda rows: (sp.diags(10 ** np.random.default_rng(0).uniform(-2, 2, rows.shape[0])) @ rows).tocsr(),
-    "a third are one row": lambda rows: rows[np.where(np.arange(rows.shape[0]) % 3, np.arange(rows.shape[0]), 0)],
+    "wide norms": lambda rows: (
+        sp.diags(10 ** np.random.default_rng(0).uniform(-2, 2, rows.shape[0])) @ rows
+    ).tocsr(),
+    "a third are one row": lambda rows: rows[
+        np.where(np.arange(rows.shape[0]) % 3, np.arange(rows.shape[0]), 0)
+    ],
     "half are empty": lambda rows: (sp.diags(np.arange(rows.shape[0]) % 2.0) @ rows).tocsr(),
     "a term in every row": lambda rows: sp.hstack([rows[:, 1:], np.ones((rows.shape[0], 1))]).tocsr(),
 }
@@ -199,9 +229,13 @@ HARD = {
 @pytest.mark.parametrize("spec", ["auto", "hnsw(8,ef_construction=30)/f32"])
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("change", HARD.values(), ids=HARD)
+@pytest.mark.cross_product
 def test_hard_collections(change, metric, spec):
     rows, queries = change(ROWS), change(documents(400, seed=1))[np.arange(400) % 3 > 0]
-    hits, scores = anear.build(rows, metric=metric, spec=spec).search(queries), sparse_scores(rows, queries, metric)
+    hits, scores = (
+        anear.build(rows, metric=metric, spec=spec).search(queries),
+        sparse_scores(rows, queries, metric),
+    )
     assert sparse_recall(hits, scores, skip=np.diff(queries.indptr) == 0) >= 0.94
     assert_scores_right(hits, scores)
 
@@ -225,7 +259,9 @@ def test_next_to_nothing(rows, structure):
 
 @pytest.mark.parametrize("spherical", [False, True])
 def test_kmeans(spherical):
-    rows = [{f"t{10 * (row % 3) + term}": 1 + (row * term) % 3 / 10 for term in range(4)} for row in range(90)]
+    rows = [
+        {f"t{10 * (row % 3) + term}": 1 + (row * term) % 3 / 10 for term in range(4)} for row in range(90)
+    ]
     centroids, labels = anear.kmeans(rows, 3, spherical=spherical, seed=1)
     dense = np.array([[row.get(f"t{term}", 0) for term in range(30)] for row in [*rows, *centroids]])
     metric = "cosine" if spherical else "l2"

@@ -15,7 +15,9 @@ ROWS, QUERIES = documents(700), documents(9, entries=8, seed=1)
 
 def write_csr(path, rows):
     header = np.int64([*rows.shape, rows.nnz])
-    path.write_bytes(b"".join(part.tobytes() for part in (header, np.int64(rows.indptr), rows.indices, rows.data)))
+    path.write_bytes(
+        b"".join(part.tobytes() for part in (header, np.int64(rows.indptr), rows.indices, rows.data))
+    )
 
 
 def write_bin(path, rows):
@@ -24,7 +26,10 @@ def write_bin(path, rows):
 
 
 def write_jsonl(path, rows, end="\n", encoding="utf-8"):
-    vectors = ({f"t{term:05}": float(value) for term, value in zip(row.indices, row.data, strict=True)} for row in rows)
+    vectors = (
+        {f"t{term:05}": float(value) for term, value in zip(row.indices, row.data, strict=True)}
+        for row in rows
+    )
     text = "".join(json.dumps({"id": "x", "vector": vector, "text": "more"}) + end for vector in vectors)
     path.write_bytes(text.encode(encoding))
 
@@ -56,7 +61,9 @@ def test_every_format_gives_what_python_does(extension, tmp_path):
 def test_a_cut_or_padded_file_is_refused(extension, tmp_path):
     WRITERS[extension](tmp_path / f"whole.{extension}", ROWS)
     whole = (tmp_path / f"whole.{extension}").read_bytes()
-    for damaged in [b"", whole[:5], whole[: len(whole) // 2], b"\xff" * 64] + [whole + b"more"] * ("npz" not in extension):
+    for damaged in [b"", whole[:5], whole[: len(whole) // 2], b"\xff" * 64] + [whole + b"more"] * (
+        "npz" not in extension
+    ):
         (tmp_path / f"rows.{extension}").write_bytes(damaged)
         done = run(tmp_path, f"build rows.{extension} -o index")
         assert done.returncode == 1 and f"rows.{extension}: " in done.stderr
@@ -78,7 +85,11 @@ def test_text(name, content, tmp_path):
     (tmp_path / name).write_bytes(content)
     (tmp_path / "queries.txt").write_text("crème\nbread\nnothing\n")
     lines(tmp_path, f"build {name} -o index")
-    assert [json.loads(line)["ids"] for line in lines(tmp_path, "search index queries.txt")] == [[0], [3, 2], []]
+    assert [json.loads(line)["ids"] for line in lines(tmp_path, "search index queries.txt")] == [
+        [0],
+        [3, 2],
+        [],
+    ]
 
 
 @pytest.mark.parametrize(

@@ -13,14 +13,20 @@ from oracle import assert_same
 
 def sentences(count, longest, seed):
     random = np.random.default_rng(seed)
-    return [" ".join(f"w{word % 5000}" for word in random.zipf(1.2, random.integers(longest))) for _ in range(count)]
+    return [
+        " ".join(f"w{word % 5000}" for word in random.zipf(1.2, random.integers(longest)))
+        for _ in range(count)
+    ]
 
 
 TEXTS, QUERIES = sentences(20_000, 40, 0), sentences(100, 9, 1)
 
 
 def plain_bm25(texts, k1=1.2, b=0.75):
-    counts, lengths = [Counter(text.split()) for text in texts], np.array([len(text.split()) for text in texts])
+    counts, lengths = (
+        [Counter(text.split()) for text in texts],
+        np.array([len(text.split()) for text in texts]),
+    )
     damping, lists = k1 * (1 - b + b * lengths / lengths.mean()), {}
     for row, words in enumerate(counts):
         for word, count in words.items():
@@ -103,9 +109,13 @@ def test_stemming_and_stop_words(tmp_path):
     assert len(index.search("the")) == 0
 
 
-@pytest.mark.parametrize(("stemmer", "text", "query"), [("french", "l'homme", "hommes"), ("turkish", "IRMAK", "\u0131rmak")])
+@pytest.mark.parametrize(
+    ("stemmer", "text", "query"), [("french", "l'homme", "hommes"), ("turkish", "IRMAK", "\u0131rmak")]
+)
 def test_a_language_reads_its_own_letters(stemmer, text, query):
-    assert anear.build(["other", text], spec=f"postings/bm25(stemmer={stemmer})").search(query).ids.tolist() == [1]
+    assert anear.build(["other", text], spec=f"postings/bm25(stemmer={stemmer})").search(
+        query
+    ).ids.tolist() == [1]
 
 
 @pytest.mark.parametrize("language", ["arabic", "german", "greek", "norwegian", "russian", "turkish"])

@@ -66,7 +66,11 @@ def _as_array(name: str, value: Any) -> NDArray[Any]:
             value = value.detach().cpu().float()
         array = np.asarray(value)
         # A column of lists, from Arrow or pandas, arrives as an array of objects.
-        is_nested = array.dtype == object and array.ndim and not (array.size and isinstance(array.flat[0], str | Mapping))
+        is_nested = (
+            array.dtype == object
+            and array.ndim
+            and not (array.size and isinstance(array.flat[0], str | Mapping))
+        )
         return np.array(array.tolist()) if is_nested else array
     except (TypeError, ValueError) as cause:
         raise ArgumentError(f"{name} cannot be read as an array: {_uneven_row(value) or cause}") from cause

@@ -155,7 +155,7 @@ impl Structure for Hnsw {
 
     fn dial(&self) -> Option<Dial> {
         // Only slack makes a hard query work harder, so there is some even where most rows are easy.
-        Some(Dial { least_default: 0.06, ..DIAL })
+        Some(Dial { least_default: 0.12, ..DIAL })
     }
 
     fn knobs(&self) -> &[Knob] {

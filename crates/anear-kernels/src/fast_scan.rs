@@ -133,11 +133,10 @@ impl<const N: usize> Tables<N> {
             let (mut both, mut odd) = (u16x16::splat(isa, 0), u16x16::splat(isa, 0));
             for (lines, entries) in lines.iter().zip(entries.chunks_exact(2 * N * Self::PER_LINE)) {
                 crate::prefetch::past(lines, LOOKAHEAD_BYTES);
-                for i in 0..2 {
+                for (i, line) in lines.iter().enumerate() {
                     let found = match N {
-                        16 => look_up(isa, &lines[i], &entries.as_chunks().0.as_chunks().0[i]),
-                        _ => isa
-                            .look_up_bytes(&entries.as_chunks().0[i], u8x32::load_array_ref(isa, &lines[i])),
+                        16 => look_up(isa, line, &entries.as_chunks().0.as_chunks().0[i]),
+                        _ => isa.look_up_bytes(&entries.as_chunks().0[i], u8x32::load_array_ref(isa, line)),
                     };
                     let sums: u16x16<S> = found.bitcast();
                     both += sums;

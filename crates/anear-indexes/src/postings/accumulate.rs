@@ -1,6 +1,6 @@
 //! Summing a query's heaviest postings, in a byte for each row.
 
-use anear_kernels::prefetch;
+use anear_kernels::{prefetch, vectorized};
 use anear_vectors::Vector;
 
 use super::lists::{Lists, Run};
@@ -12,16 +12,18 @@ const STEP_SHIFT: u32 = 18;
 /// A row that is not read for a term is likely to have some of it, so each posting adds only what exceeds this
 /// share of the lightest product that is read.
 const IMPUTED: f32 = 0.3;
-/// Rows are noted once they reach what this many postings for each candidate add alone.
-const STRONG_PER_CANDIDATE: usize = 4;
-const POSTING_WORK: Work = 24;
+/// However small the budget, this many postings are read for each candidate.
+const LEAST_PER_CANDIDATE: usize = 4;
+const POSTING_WORK: Work = 20;
 const TERM_WORK: Work = 1024;
 const PREFETCHED_ROWS: usize = 256;
 
 pub(super) struct Accumulator {
     /// All zero between searches.
     sums: Vec<u8>,
-    strong: Vec<u32>,
+    /// The row of each posting that was read, and that row's sum, or 0 if an earlier posting has it.
+    touched: Vec<u32>,
+    totals: Vec<u8>,
     /// For each term of the query, how many of its runs and rows are read.
     read: Vec<(usize, usize)>,
 }
@@ -78,7 +80,7 @@ impl Census {
 
 impl Accumulator {
     pub fn new(rows: usize) -> Self {
-        Self { sums: vec![0; rows], strong: Vec::new(), read: Vec::new() }
+        Self { sums: vec![0; rows], touched: Vec::new(), totals: Vec::new(), read: Vec::new() }
     }
 
     /// Reads about `budget` postings, and calls `found` with the `wanted` rows of the largest sums and their ties.
@@ -90,9 +92,9 @@ impl Accumulator {
         wanted: usize,
         mut found: impl FnMut(u32, u8),
     ) -> Outcome {
-        let strong_postings = wanted.saturating_mul(STRONG_PER_CANDIDATE);
-        let census = Census::of(lists, query, budget.max(strong_postings));
-        let (last_step, lightest) = census.reaching(budget.max(strong_postings));
+        let budget = budget.max(wanted.saturating_mul(LEAST_PER_CANDIDATE));
+        let census = Census::of(lists, query, budget);
+        let (last_step, lightest) = census.reaching(budget);
         let (mut postings, mut is_whole) = (0, true);
         self.read.clear();
         for (term, value) in query.entries() {
@@ -110,68 +112,50 @@ impl Accumulator {
         }
 
         let unit = 255.0 / census.range;
-        let in_bytes = |product: f32| (((product - IMPUTED * lightest) * unit + 0.5) as u8).max(1);
-        let strong_sum = in_bytes(census.reaching(strong_postings).1);
-        self.strong.resize(self.strong.len().max(postings + 1), 0);
-        let mut noted = 0;
+        let sums = &mut self.sums[..];
+        self.touched.clear();
         for ((term, value), &(read_runs, read_rows)) in query.entries().zip(&self.read) {
             let (runs, rows) = lists.get(term, value);
             let mut rows = &rows[..read_rows];
+            self.touched.extend_from_slice(rows);
             for run in &runs[..read_runs] {
-                let run_rows = rows.split_off(..rows.len().min(run.rows as usize)).unwrap_or_default();
-                noted += add(
-                    &mut self.sums,
-                    run_rows,
-                    in_bytes(run.weight * value.abs()),
-                    strong_sum,
-                    &mut self.strong[noted..],
-                );
+                let amount = (((run.weight * value.abs() - IMPUTED * lightest) * unit + 0.5) as u8).max(1);
+                for &row in rows.split_off(..rows.len().min(run.rows as usize)).unwrap_or_default() {
+                    sums.get_mut(row as usize).into_iter().for_each(|sum| *sum = sum.saturating_add(amount));
+                }
             }
         }
+        // No address here depends on a sum, so the CPU overlaps all the loads.
+        self.totals.clear();
+        self.totals
+            .extend(self.touched.iter().map(|&row| sums.get_mut(row as usize).map_or(0, std::mem::take)));
 
-        let read = || {
-            query.entries().zip(&self.read).map(|((term, value), read)| &lists.get(term, value).1[..read.1])
-        };
-        let sum_of = |row: u32| self.sums.get(row as usize).copied().unwrap_or(0);
-        if noted < wanted && strong_sum > 1 {
-            // The strongest postings fell on the same few rows.
-            self.strong.clear();
-            read().for_each(|rows| self.strong.extend_from_slice(rows));
-            self.strong.sort_unstable();
-            self.strong.dedup();
-            noted = self.strong.len();
-        }
-        let mut counts = [0; 256];
-        self.strong[..noted].iter().for_each(|&row| counts[usize::from(sum_of(row))] += 1);
-        let mut seen = 0;
-        let least = (1..=u8::MAX)
-            .rfind(|&sum| {
-                seen += counts[usize::from(sum)];
-                seen >= wanted
-            })
-            .unwrap_or(1);
-        self.strong[..noted]
-            .iter()
-            .filter(|&&row| sum_of(row) >= least)
-            .for_each(|&row| found(row, sum_of(row)));
-
-        for &row in read().flatten() {
-            self.sums.get_mut(row as usize).into_iter().for_each(|sum| *sum = 0);
+        let least = least_of_best(&self.totals, wanted);
+        let mut offered = 0;
+        for (&row, &total) in self.touched.iter().zip(&self.totals).filter(|(_, total)| **total >= least) {
+            found(row, total);
+            offered += 1;
         }
         let work = postings as Work * POSTING_WORK + query.terms.len() as Work * TERM_WORK;
-        Outcome { work, answered: true, found_all: is_whole && noted <= wanted }
+        Outcome { work, answered: true, found_all: is_whole && least == 1 && offered <= wanted }
     }
 }
 
-/// Adds `amount` to the sums of `rows`. Writes those that so reach `strong_sum` to `strong`, and returns how many.
-#[inline]
-fn add(sums: &mut [u8], rows: &[u32], amount: u8, strong_sum: u8, strong: &mut [u32]) -> usize {
-    let (mut noted, from) = (0, strong_sum.saturating_sub(amount));
-    for &row in rows {
-        let Some(sum) = sums.get_mut(row as usize) else { continue };
-        strong[noted] = row;
-        noted += usize::from(sum.wrapping_sub(from) < strong_sum - from);
-        *sum = sum.saturating_add(amount);
-    }
-    noted
+/// The largest total that `wanted` of `totals` reach, but at least 1.
+fn least_of_best(totals: &[u8], wanted: usize) -> u8 {
+    let reach = |least: u8| {
+        vectorized(
+            #[inline(always)]
+            || {
+                let count =
+                    |part: &[u8]| part.iter().fold(0u8, |count, &total| count + u8::from(total >= least));
+                let (parts, rest) = totals.as_chunks::<224>();
+                parts.iter().fold(usize::from(count(rest)), |all, part| all + usize::from(count(part)))
+            },
+        )
+    };
+    (0..8)
+        .rev()
+        .fold(0, |least, bit| if reach(least | 1 << bit) >= wanted { least | 1 << bit } else { least })
+        .max(1)
 }

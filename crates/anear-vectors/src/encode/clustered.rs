@@ -66,12 +66,12 @@ impl Clusters {
         })
     }
 
-    /// Adds the brackets. They take the remainders as decoded, so that a code's error counts by how far the
+    /// Adds the brackets. They take the products as a search will, so that a code's error counts by how far the
     /// query is from the centroid, and not from the centre.
     pub fn with_offsets(
         self,
         rows: &dyn Rows,
-        encoder: &dyn Encoder,
+        encoder: &Arc<dyn Encoder>,
         codes: &Codes,
         job: &Job,
     ) -> Result<Self> {
@@ -81,13 +81,18 @@ impl Clusters {
         }
         let (mut offsets, size) =
             (vec![0.0; rows.count().next_multiple_of(BLOCK_ROWS)], Job::rows_per_task(rows.dimension()));
-        let start = || (rows.buffer(), rows.buffer());
+        let start = || (rows.buffer(), rows.buffer(), encoder.clone().scorer(), None);
         job.run(
             offsets[..rows.count()].chunks_mut(size).enumerate(),
             start,
-            |(decoded, values), (task, offsets)| {
+            |(decoded, values, scorer, prepared), (task, offsets)| {
                 for (row, offset) in (task * size..).zip(offsets) {
-                    let centroid = self.centroid(self.runs.find(row));
+                    let cluster = self.runs.find(row);
+                    let centroid = self.centroid(cluster);
+                    if prepared.replace(cluster) != Some(cluster) {
+                        self.centre.shift(centroid, values);
+                        scorer.prepare(values);
+                    }
                     decoded.fill(0.0);
                     encoder.add_decoded(codes.get(row), decoded);
                     rows.read(row, values);
@@ -95,8 +100,7 @@ impl Clusters {
                     // A code with unbiased products decodes longer than its row.
                     let squared_length =
                         floats::dot(decoded, decoded).min(floats::squared_distance(values, centroid));
-                    self.centre.shift(centroid, values);
-                    *offset = self.scale() * (squared_length + 2.0 * floats::dot(values, decoded) - own);
+                    *offset = self.scale() * (squared_length - 2.0 * scorer.cost(codes.get(row)) - own);
                 }
                 Ok(())
             },

@@ -72,7 +72,7 @@ impl DenseCodes {
         let clusters = Clusters::of(rows, ends, Form::of(metric, encoding), metric, job)?;
         let encoded =
             Self::over(Beneath::Centroids(Arc::new(clusters.clone())), encoding, rows, metric, job)?;
-        let clusters = clusters.with_offsets(rows, &*encoded.encoder, &encoded.codes, job)?;
+        let clusters = clusters.with_offsets(rows, &encoded.encoder, &encoded.codes, job)?;
         Ok(Self { beneath: Beneath::Centroids(Arc::new(clusters)), ..encoded })
     }
 

@@ -22,6 +22,8 @@ const MOST_TRIES: usize = 60;
 const WIDENING: f32 = 1.6;
 /// More candidates are rescored if that pays at least this well beside reaching farther.
 const WORTHWHILE: f64 = 0.8;
+/// A batch scans sparse rows many times faster than one query does, so a structure must win by this factor.
+const SPARSE_SCAN_ADVANTAGE: f64 = 8.0;
 const MOST_SCAN_SURPLUS: f32 = 8192.0;
 
 /// Measures points of rising work, and returns them with the one for a default search.
@@ -87,11 +89,13 @@ impl Ladder<'_> {
     fn walks(&self, dial: Dial) -> Result<Vec<Point>> {
         let mut last = self.measure(Some(dial.least), 1.0)?;
         let (mut points, mut reach, mut step, mut halvings) = (vec![last], dial.least, dial.step, 0u32);
+        let scan_work =
+            self.cascade.scan_work() as f64 / if self.rows.is_sparse() { SPARSE_SCAN_ADVANTAGE } else { 1.0 };
         for _ in 0..MOST_TRIES {
             let first_good = points.iter().find(|point| is_good(point));
             let high_enough = missed(&last) <= LEAST_MISSED
                 || first_good.is_some_and(|good| last.work > MOST_EFFORT * good.work);
-            let dearer_than_scan = points.len() > 1 && last.work > self.cascade.scan_work() as f64;
+            let dearer_than_scan = points.len() > 1 && last.work > scan_work;
             if (high_enough || dearer_than_scan) && reach >= dial.least_default {
                 break;
             }

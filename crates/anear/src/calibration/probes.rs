@@ -91,7 +91,7 @@ impl Probes {
                 whole
                     .iter()
                     .enumerate()
-                    .map(|(at, row)| cut(row, length, metric, (at % 2 == 1).then_some(&mut random))),
+                    .map(|(at, row)| cut(row, length, metric, (at % 4 > 0).then_some(&mut random))),
             );
         }
         let held =
