@@ -117,8 +117,16 @@ impl Segment {
             Some(recall) => curve.at_recall(recall),
             None => at_effort(options.effort.unwrap_or(1.0)),
         };
+        let least_candidates = if plan.doublings > 0 {
+            (more * curve.default.settings(k).candidates as f64) as usize
+        } else {
+            0
+        };
+        let usual = point
+            .map(|point| point.settings(k))
+            .map(|usual| Settings { candidates: usual.candidates.max(least_candidates), ..usual });
         if options.settings.is_empty() {
-            return Ok(point.map(|point| point.settings(k)));
+            return Ok(usual);
         }
         for (name, value) in &options.settings {
             let unknown = || {
@@ -130,8 +138,7 @@ impl Segment {
             self.cascade.knobs().find(|knob| knob.name == name).ok_or_else(unknown)?.check(*value)?;
         }
         let (knobs, dial) = (Knobs(&options.settings), self.cascade.dial());
-        let usual = point
-            .map_or(Settings { k, reach: None, candidates: usize::MAX, knobs }, |point| point.settings(k));
+        let usual = usual.unwrap_or(Settings { k, reach: None, candidates: usize::MAX, knobs });
         let candidates = knobs.get(CANDIDATES).map_or(usual.candidates, |candidates| candidates as usize);
         ensure!(candidates >= k, Invalid, "candidates must be a whole number from k up");
         // A setting of the structure's own means that the structure is used, even where calibration would scan.

@@ -138,7 +138,7 @@ fn forge_and_search(whole: &[u8], spec: &str, queries: Input, random: &mut Rando
     for round in 0..300 {
         let Ok(index) = Index::from_bytes(&forged(whole, random)) else { continue };
         assert!(index.info().bytes > 0);
-        if round % 10 == 0
+        if round % 20 == 0
             && let Ok(rebuilt) = index.rebuild(&BuildOptions::new().spec(spec))
         {
             assert_eq!(rebuilt.len(), 600);

@@ -44,7 +44,11 @@ impl Census {
             .filter_map(|(term, value)| Some(lists.get(term, value).0.first()?.weight * value.abs()));
         let (largest, total) =
             firsts.fold((0f32, 0.0), |(largest, total), first| (largest.max(first), total + first));
-        let mut census = Self { largest, range: total.min(2.0 * largest + 0.25 * total), counts: [0; STEPS] };
+        let mut census = Self {
+            largest,
+            range: total.min(2.0 * largest + 0.25 * total).min(12.0 * largest),
+            counts: [0; STEPS],
+        };
         for (term, value) in query.entries() {
             let mut seen = 0;
             for run in lists.get(term, value).0 {

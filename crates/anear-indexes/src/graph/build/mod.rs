@@ -109,11 +109,16 @@ mod tests {
         let rows = Matrix::from_fn(clusters * size, 24, near);
         let source =
             Source { rows: &rows, metric: Metric::L2, encoding: &"f32".parse().unwrap(), previous: None };
-        for (word, has_levels) in
-            [("any(edges=products)", false), ("any(edges=insertion,ef_construction=9)", true)]
+        for (word, degree, has_levels) in
+            [("any(edges=products)", 3, false), ("any(ef_construction=60)", 8, true)]
         {
             let options = GraphOptions::read(&mut words::parse(word).unwrap()[0][0]).unwrap();
-            let wiring = Wiring { degree: 4, per_node: 2, tolerances: &[1.0, 1.2], has_levels };
+            let wiring = Wiring {
+                degree,
+                per_node: 4,
+                tolerances: &[1.0, 1.05, 1.1, 1.25, 1.6, f32::INFINITY],
+                has_levels,
+            };
             let graph = graph(&source, &options, &wiring, &job).unwrap();
 
             let (mut reached, mut waiting) = (BTreeSet::new(), graph.entries.clone());
@@ -124,7 +129,7 @@ mod tests {
                 }
             }
             assert_eq!(reached.len(), clusters * size);
-            assert!(graph.entries.len() <= 2 * clusters);
+            assert!(graph.entries.len() <= 2 * clusters, "{word}: {}", graph.entries.len());
         }
     }
 }

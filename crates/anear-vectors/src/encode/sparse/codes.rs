@@ -256,7 +256,14 @@ impl SparseCodes {
             .iter_mut()
             .zip(&out.terms)
             .for_each(|(value, &term)| *value *= header.step * self.scale(term));
-        out.retain(|term, value| value != 0.0 && (term as usize) < self.dimension);
+        // Besides the padding, this drops what only a damaged file holds.
+        let mut next = 0;
+        out.retain(|term, value| {
+            let is_kept =
+                value != 0.0 && value.is_finite() && (next..self.dimension).contains(&(term as usize));
+            next = if is_kept { term as usize + 1 } else { next };
+            is_kept
+        });
     }
 
     /// A code's terms and its values; or nothing and its blocks. A damaged code has neither.
