@@ -17,6 +17,7 @@ use crate::graph::links::{Layout, Links, MOST_EDGES};
 use crate::graph::options::{GraphOptions, Method};
 use crate::graph::twins::{self, Twins};
 use crate::graph::walk::Walk;
+use crate::postings::leads::{LeadFinder, Leads};
 use crate::{Built, Dial, Outcome, Request, Searcher, Source, Structure, StructureRecipe, Work};
 
 const DEFAULT_M: usize = 16;
@@ -74,6 +75,10 @@ impl StructureRecipe for HnswRecipe {
 
         let stored = source.encode(order.as_deref(), job)?.for_gathers(job)?;
         let mut hnsw = Hnsw {
+            leads: stored
+                .is_sparse()
+                .then(|| Leads::build(&stored, &graph.nodes, &job.step("inverting")))
+                .transpose()?,
             links: Links::new(&graph.edges, options.links.unwrap_or(Layout::Plain), job)?,
             entries: Bytes::copy_of(&graph.entries),
             levels: graph.levels,
@@ -97,6 +102,10 @@ impl StructureRecipe for HnswRecipe {
             .ok_or_else(|| Error::Format("the saved spec lacks hnsw's options".into()))?;
         Ok(Arc::new(Hnsw {
             recipe: self.clone(),
+            leads: stored
+                .is_sparse()
+                .then(|| Leads::load(&sections.folder("leads"), stored.dimension()))
+                .transpose()?,
             stored,
             links: Links::load(&sections.folder("links"), layout, 2 * m)?,
             entries: sections.records("entries", size_of::<u32>())?,
@@ -126,6 +135,7 @@ struct Hnsw {
     links: Links,
     entries: Bytes,
     levels: Levels,
+    leads: Option<Leads>,
     twins: Twins,
     /// Under `ip` and `cosine`, a perfect match is a row of this length along the query.
     longest: f32,
@@ -164,7 +174,8 @@ impl Structure for Hnsw {
 
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {
         let (scorer, walk) = (self.stored.scorer(), Walk::new(self.stored.count()));
-        Box::new(HnswSearcher { hnsw: self, scorer, walk, with_twins: Vec::new() })
+        let leads = self.leads.as_ref().map(|leads| leads.finder(self.stored.count()));
+        Box::new(HnswSearcher { hnsw: self, leads, scorer, walk, with_twins: Vec::new() })
     }
 
     fn save(&self) -> Sections {
@@ -174,6 +185,7 @@ impl Structure for Hnsw {
             .with_folder("links", self.links.save())
             .with_folder("levels", self.levels.save())
             .with_folder("twins", self.twins.save())
+            .with_folder("leads", self.leads.as_ref().map(Leads::save).unwrap_or_default())
     }
 }
 
@@ -181,12 +193,13 @@ struct HnswSearcher {
     hnsw: Arc<Hnsw>,
     scorer: Box<dyn RowScorer>,
     walk: Walk,
+    leads: Option<LeadFinder>,
     with_twins: Vec<Hit>,
 }
 
 impl Searcher for HnswSearcher {
     fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome> {
-        let Self { hnsw, scorer, walk, with_twins } = self;
+        let Self { hnsw, scorer, walk, leads, with_twins } = self;
         let (stored, stop) = (&hnsw.stored, Stop::of(request, top.keep()));
         let read = stored
             .get::<DenseCodes>()
@@ -206,8 +219,13 @@ impl Searcher for HnswSearcher {
             request.hidden,
         )?;
         let mut gather = |nodes: &[u32], cutoff, costs: &mut [f32]| scorer.gather(nodes, cutoff, costs);
-        walk.descend(&hnsw.levels, &mut gather)?;
-        walk.enter(bytemuck::cast_slice(&hnsw.entries), &mut gather)?;
+        let (leads, lead_work) = leads.as_mut().map_or((&[][..], 0), |leads| leads.find(query, stop));
+        walk.enter(leads, &mut gather)?;
+        // Under `l2` a row can be near with no term in common.
+        if leads.len() < stop.width || stored.metric() == Metric::L2 {
+            walk.descend(&hnsw.levels, &mut gather)?;
+            walk.enter(bytemuck::cast_slice(&hnsw.entries), &mut gather)?;
+        }
         let answered = walk.run(&hnsw.links.view(), &mut gather, most)?;
         walk.kept().iter().for_each(|hit| top.offer(hit.row(), hit.cost()));
 
@@ -218,6 +236,6 @@ impl Searcher for HnswSearcher {
         let twins = hnsw.twins.offer(with_twins, length, (stored, &mut **scorer), request.hidden, top);
         let work =
             (walk.seen().len() + twins) as Work * node_work + walk.expanded().len() as Work * HOP_OVERHEAD;
-        Ok(Outcome::new(work, answered))
+        Ok(Outcome::new(lead_work + work, answered))
     }
 }
