@@ -23,6 +23,7 @@ def index(rows):
 
 def pytest_addoption(parser):
     parser.addoption("--every-composition", action="store_true", help="run whole cross products, not a third")
+    parser.addoption("--kills", type=int, default=6, help="how often to kill a process that saves")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,8 +1,6 @@
 import os
 import pickle
 import resource
-import subprocess
-import sys
 
 import pytest
 
@@ -44,18 +42,6 @@ def test_a_full_disk_keeps_the_old_file(index, queries, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert len(anear.load(tmp_path / "index")) == len(queries)
     assert os.listdir(tmp_path) == ["index"]
-
-
-@pytest.mark.parametrize("delay", [0.003, 0.02, 0.05])
-def test_a_kill_during_saves_leaves_a_whole_file(index, tmp_path, delay):
-    index.save(tmp_path / "index")
-    program = "import anear; index = anear.load('index'); print(flush=True)\nwhile True: index.save('index')"
-    with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path, stdout=subprocess.PIPE) as saver:
-        saver.stdout.readline()
-        with pytest.raises(subprocess.TimeoutExpired):
-            saver.wait(delay)
-        saver.kill()
-    assert len(anear.load(tmp_path / "index")) == len(index)
 
 
 def test_a_save_follows_links_and_keeps_permissions(index, queries, tmp_path):

@@ -5,17 +5,28 @@
 >>> hits.ids, hits.scores
 """
 
-from anear._errors import ArgumentError, Error, FileError, FormatError, OutOfMemoryError
-from anear._native import VERSION, Hits, Index, build, kmeans, load
+from anear._errors import (
+    ArgumentError,
+    ConflictError,
+    Error,
+    FileError,
+    FormatError,
+    MissingIdError,
+    OutOfMemoryError,
+)
+from anear._native import VERSION, Hits, Index, Rows, build, kmeans, load
 
 __all__ = [
     "ArgumentError",
+    "ConflictError",
     "Error",
     "FileError",
     "FormatError",
     "Hits",
     "Index",
+    "MissingIdError",
     "OutOfMemoryError",
+    "Rows",
     "build",
     "kmeans",
     "load",

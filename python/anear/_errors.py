@@ -9,6 +9,16 @@ class ArgumentError(Error, ValueError):
     """An argument cannot be used."""
 
 
+class MissingIdError(ArgumentError, KeyError):
+    """No row has an id that was asked for."""
+
+    __str__ = Exception.__str__
+
+
+class ConflictError(Error):
+    """Another writer has changed the file, or is changing it. Neither writer's changes are lost."""
+
+
 class FormatError(Error):
     """An index file is damaged, or is not one that this version reads."""
 

@@ -1,11 +1,22 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Final, Literal, Protocol, TypeAlias, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["VERSION", "Hits", "Index", "build", "check_shape", "from_bytes", "kmeans", "load", "run_command"]
+__all__ = [
+    "VERSION",
+    "Hits",
+    "Index",
+    "Rows",
+    "build",
+    "check_shape",
+    "from_bytes",
+    "kmeans",
+    "load",
+    "run_command",
+]
 
 _Path: TypeAlias = str | PathLike[str]
 _Progress: TypeAlias = bool | Callable[[str, float], object] | None
@@ -15,13 +26,23 @@ class _SciPyMatrix(Protocol):
 
 _Rows: TypeAlias = ArrayLike | _SciPyMatrix | Sequence[Mapping[Any, float]] | Sequence[str]
 _Query: TypeAlias = Mapping[Any, float] | tuple[ArrayLike, ArrayLike] | str
+_Ids: TypeAlias = int | str | Iterable[int] | Iterable[str] | ArrayLike
+_Record: TypeAlias = Mapping[str, Any]
+
+class _Table(Protocol):
+    @property
+    def columns(self) -> Any: ...
+
+_Meta: TypeAlias = _Record | Sequence[_Record | None] | _Table
 
 VERSION: Final[str]
 
 @final
 class Hits:
     @property
-    def ids(self) -> NDArray[np.int64]: ...
+    def ids(self) -> NDArray[Any]: ...
+    @property
+    def meta(self) -> list[Any]: ...
     @property
     def scores(self) -> NDArray[np.float32]: ...
     @property
@@ -30,18 +51,60 @@ class Hits:
     def __getitem__(self, query: int, /) -> Hits: ...
 
 @final
+class Rows:
+    @property
+    def ids(self) -> Any: ...
+    @property
+    def vectors(self) -> Any: ...
+    @property
+    def meta(self) -> Any: ...
+
+@final
 class Index:
     def search(
         self,
         queries: _Rows | _Query,
-        k: int = 10,
+        k: int | None = 10,
         *,
         recall: float | None = None,
         effort: float | None = None,
         exact: bool = False,
+        where: _Record | None = None,
+        allow: _Ids | None = None,
+        min_score: float | None = None,
         threads: int | None = None,
         **settings: float,
     ) -> Hits: ...
+    def add(
+        self,
+        vectors: _Rows | _Query,
+        *,
+        ids: _Ids | None = None,
+        meta: _Meta | None = None,
+        threads: int | None = None,
+        progress: _Progress = None,
+    ) -> NDArray[Any]: ...
+    def upsert(
+        self,
+        vectors: _Rows | _Query,
+        *,
+        ids: _Ids,
+        meta: _Meta | None = None,
+        threads: int | None = None,
+        progress: _Progress = None,
+    ) -> None: ...
+    def delete(
+        self,
+        ids: _Ids | None = None,
+        *,
+        where: _Record | None = None,
+        threads: int | None = None,
+        progress: _Progress = None,
+    ) -> int: ...
+    def compact(self, *, threads: int | None = None, progress: _Progress = None) -> None: ...
+    def get(self, ids: _Ids) -> Rows: ...
+    def ids(self) -> NDArray[Any]: ...
+    def __contains__(self, id: object, /) -> bool: ...
     def rebuild(
         self,
         spec: str,
@@ -51,7 +114,7 @@ class Index:
         threads: int | None = None,
         progress: _Progress = None,
     ) -> Index: ...
-    def save(self, path: _Path) -> None: ...
+    def save(self, path: _Path | None = None) -> None: ...
     def info(self) -> dict[str, Any]: ...
     def __len__(self) -> int: ...
 
@@ -59,6 +122,8 @@ def build(
     vectors: _Rows,
     *,
     metric: Literal["cosine", "ip", "l2"] | None = None,
+    ids: _Ids | None = None,
+    meta: _Meta | None = None,
     spec: str = "auto",
     sample_queries: _Rows | None = None,
     seed: int = 0,

@@ -1,5 +1,6 @@
 //! What can be typed.
 
+use std::num::ParseIntError;
 use std::path::PathBuf;
 
 use anear::Metric;
@@ -8,7 +9,7 @@ use clap::{Args, Parser, ValueEnum};
 /// Nearest-neighbour search over embeddings.
 ///
 /// Dense rows are read from .npy, .fvecs, .ivecs and .bvecs files; sparse ones from .npz, .csr, .bin and .jsonl;
-/// and texts from .txt and .jsonl.
+/// and texts from .txt and .jsonl. A .jsonl file can also hold dense rows, ids and metadata.
 #[derive(Parser)]
 #[command(name = "anear", bin_name = "anear", version)]
 pub(crate) enum Command {
@@ -18,6 +19,18 @@ pub(crate) enum Command {
     Rebuild(Rebuild),
     /// Find each query's nearest rows
     Search(Search),
+    /// Add rows
+    Add(Add),
+    /// Add rows, and replace those that have the same ids
+    Upsert(Add),
+    /// Delete rows by id or by their metadata
+    Delete(Delete),
+    /// Print rows by id, as JSON Lines
+    Get(Get),
+    /// Merge all rows into one segment, and erase the deleted ones from the file
+    Compact(Changing),
+    /// Check every byte of an index against its checksums
+    Verify(Info),
     /// Describe an index
     Info(Info),
     /// Measure recall and speed on your queries
@@ -26,8 +39,8 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct Build {
-    /// The rows; their ids count up from 0
-    pub vectors: PathBuf,
+    #[command(flatten)]
+    pub rows: Rows,
     /// cosine, ip or l2 [default: cosine for dense rows, ip for sparse ones]
     #[arg(long)]
     pub metric: Option<Metric>,
@@ -36,6 +49,67 @@ pub(crate) struct Build {
     pub spec: String,
     #[command(flatten)]
     pub building: Building,
+}
+
+#[derive(Args)]
+pub(crate) struct Rows {
+    /// The rows
+    pub vectors: PathBuf,
+    /// Their ids: one on each line, or a .npy of integers [default: those of a .jsonl, or counting up]
+    #[arg(long)]
+    pub ids: Option<PathBuf>,
+    /// Their metadata: .csv or .tsv with a header, or .jsonl [default: that of a .jsonl]
+    #[arg(long)]
+    pub meta: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Changing {
+    /// The index file
+    pub index: PathBuf,
+    /// At most this many threads [default: one per core]
+    #[arg(long)]
+    pub threads: Option<usize>,
+    /// [default: table on a terminal, jsonl in a pipe]
+    #[arg(long)]
+    pub format: Option<Format>,
+}
+
+#[derive(Args)]
+pub(crate) struct Add {
+    #[command(flatten)]
+    pub changing: Changing,
+    #[command(flatten)]
+    pub rows: Rows,
+}
+
+#[derive(Args)]
+pub(crate) struct Ids {
+    /// The rows' ids
+    #[arg(value_name = "ID", conflicts_with = "file")]
+    pub typed: Vec<String>,
+    /// A file of them: one on each line, or a .npy of integers
+    #[arg(long = "ids", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Delete {
+    #[command(flatten)]
+    pub changing: Changing,
+    #[command(flatten)]
+    pub ids: Ids,
+    /// Only rows whose metadata pass this filter, such as '{"tenant": "acme"}'
+    #[arg(long = "where", value_name = "JSON")]
+    pub filter: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Get {
+    /// The index file
+    pub index: PathBuf,
+    #[command(flatten)]
+    pub ids: Ids,
 }
 
 #[derive(Args)]
@@ -71,8 +145,8 @@ pub(crate) struct Queries {
     pub index: PathBuf,
     /// One query per row
     pub queries: PathBuf,
-    /// How many neighbours to find
-    #[arg(short, default_value_t = 10)]
+    /// How many neighbours to find, or 'all' that reach --min-score
+    #[arg(short, default_value_t = 10, value_parser = neighbours)]
     pub k: usize,
     /// Map the index instead of reading it
     #[arg(long)]
@@ -92,6 +166,15 @@ pub(crate) struct Search {
     /// Score every row
     #[arg(long)]
     pub exact: bool,
+    /// Only rows whose metadata pass this filter, such as '{"tenant": "acme"}'
+    #[arg(long = "where", value_name = "JSON")]
+    pub filter: Option<String>,
+    /// Only rows whose ids are in this file
+    #[arg(long, value_name = "FILE")]
+    pub allow: Option<PathBuf>,
+    /// Only rows that score at least this
+    #[arg(long, allow_hyphen_values = true)]
+    pub min_score: Option<f32>,
     /// One of the index's own settings, such as slack=0.1
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
     pub settings: Vec<(String, f64)>,
@@ -138,6 +221,10 @@ pub(crate) enum HitFormat {
     Table,
     Jsonl,
     Trec,
+}
+
+fn neighbours(text: &str) -> Result<usize, ParseIntError> {
+    if text == "all" { Ok(anear::ALL) } else { text.parse() }
 }
 
 fn setting(text: &str) -> Result<(String, f64), String> {

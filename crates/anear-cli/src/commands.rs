@@ -4,27 +4,34 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
 
-use anear::{BuildOptions, Error, Index, Input, LoadOptions, Result, SearchOptions};
-use anear_io::{Collection, read_ids};
+use anear::{Allow, BuildOptions, Error, Filter, Index, LoadOptions, Result, SearchOptions};
+use anear_io::{Records, read_ids, read_truth};
 
 use crate::arguments::{Build, Building, Command, Eval, Info, Queries, Rebuild, Search};
-use crate::{ProgressBar, output};
+use crate::output::{self, print};
+use crate::{ProgressBar, changes};
 
 pub(crate) fn run(command: Command) -> Result<()> {
     match command {
         Command::Build(arguments) => build(&arguments),
         Command::Rebuild(arguments) => rebuild(&arguments),
         Command::Search(arguments) => search(&arguments),
+        Command::Add(arguments) => changes::add(&arguments, false),
+        Command::Upsert(arguments) => changes::add(&arguments, true),
+        Command::Delete(arguments) => changes::delete(&arguments),
+        Command::Get(arguments) => changes::get(&arguments),
+        Command::Compact(arguments) => changes::compact(&arguments),
+        Command::Verify(arguments) => verify(&arguments),
         Command::Info(arguments) => info(&arguments),
         Command::Eval(arguments) => eval(&arguments),
     }
 }
 
-fn build(Build { vectors, metric, spec, building }: &Build) -> Result<()> {
-    let build = |rows: Collection, options: BuildOptions| {
-        anear::build(input(&rows, &mut Vec::new())?, &options.metric(*metric))
+fn build(Build { rows, metric, spec, building }: &Build) -> Result<()> {
+    let build = |Records { rows, ids, meta }, options: BuildOptions| {
+        anear::build(rows.input(&mut Vec::new())?, &options.metric(*metric).ids(ids.as_deref()).meta(&meta))
     };
-    write_index(spec, building, vectors, anear_io::read, build)
+    write_index(spec, building, &rows.vectors, |_| changes::read_rows(rows, &Default::default()), build)
 }
 
 fn rebuild(Rebuild { index, spec, building }: &Rebuild) -> Result<()> {
@@ -49,7 +56,7 @@ fn write_index<T>(
     let watcher = bar.watcher();
     let mut texts = Vec::new();
     let options = options
-        .sample_queries(samples.as_ref().map(|samples| self::input(samples, &mut texts)).transpose()?)
+        .sample_queries(samples.as_ref().map(|samples| samples.rows.input(&mut texts)).transpose()?)
         .watcher(&watcher);
     let blame = |error: Error| match &arguments.sample_queries {
         Some(samples) if error.to_string().starts_with("sample") => error.in_file(samples),
@@ -69,35 +76,31 @@ fn write_index<T>(
     Ok(())
 }
 
-/// `texts` is room for the strings of a collection of text.
-fn input<'a: 'b, 'b>(collection: &'a Collection, texts: &'b mut Vec<&'a str>) -> Result<Input<'b>> {
-    Ok(match collection {
-        Collection::Dense(table) => table.vectors()?.into(),
-        Collection::Sparse(table) => table.vectors()?.into(),
-        Collection::Text(all) => {
-            texts.extend(all.iter().map(String::as_str));
-            Input::Text(texts)
-        }
-    })
-}
-
-fn open(arguments: &Queries) -> Result<(Index, Collection)> {
+fn open(arguments: &Queries) -> Result<(Index, Records)> {
     let queries = anear_io::read(&arguments.queries)?;
     Ok((anear::load(&arguments.index, &LoadOptions::new().mmap(arguments.mmap))?, queries))
 }
 
 fn search(arguments: &Search) -> Result<()> {
+    if arguments.queries.k == anear::ALL && arguments.min_score.is_none() {
+        return Err(Error::Invalid("-k all needs --min-score".into()));
+    }
+    let filter = arguments.filter.as_deref().map(str::parse::<Filter>).transpose()?;
     let (index, queries) = open(&arguments.queries)?;
+    let allow =
+        arguments.allow.as_deref().map(|path| read_ids(path, index.id_kind()).map(Allow::ids)).transpose()?;
     let bar = ProgressBar::default();
     let watcher = bar.watcher();
     let options =
         SearchOptions::new().recall(arguments.recall).effort(arguments.effort).exact(arguments.exact);
     let options =
         arguments.settings.iter().fold(options, |options, (name, value)| options.setting(name, *value));
+    let options = options.filter(filter.as_ref()).allow(allow.as_ref()).min_score(arguments.min_score);
     let options = options.threads(arguments.threads).watcher(&watcher);
-    let hits = index.search_batch(input(&queries, &mut Vec::new())?, arguments.queries.k, &options)?;
+    let hits = index.search_batch(queries.rows.input(&mut Vec::new())?, arguments.queries.k, &options)?;
     drop(bar);
-    print(|out| output::hits(out, &hits, arguments.format))
+    let names = queries.ids.unwrap_or_else(|| (0..hits.len() as u64).map(Into::into).collect());
+    output::hits(&names, &hits, !index.info().meta.is_empty(), arguments.format)
 }
 
 fn info(arguments: &Info) -> Result<()> {
@@ -105,16 +108,16 @@ fn info(arguments: &Info) -> Result<()> {
     print(|out| output::info(out, &info, arguments.format))
 }
 
+fn verify(arguments: &Info) -> Result<()> {
+    let index = anear::load(&arguments.index, &LoadOptions::new().mmap(true))?;
+    output::report(&[("whole", true.into()), ("rows", index.len().into())], arguments.format)
+}
+
 fn eval(arguments: &Eval) -> Result<()> {
-    let truth = arguments.truth.as_deref().map(read_ids).transpose()?;
+    let truth = arguments.truth.as_deref().map(read_truth).transpose()?;
     let (index, queries) = open(&arguments.queries)?;
     let k = arguments.queries.k;
     let measurements =
-        index.evaluate(input(&queries, &mut Vec::new())?, k, &arguments.effort, truth.as_deref())?;
+        index.evaluate(queries.rows.input(&mut Vec::new())?, k, &arguments.effort, truth.as_deref())?;
     print(|out| output::measurements(out, &measurements, k, arguments.format))
-}
-
-fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
-    write(&mut out).and_then(|()| out.flush()).map_err(Error::io("standard output".as_ref()))
 }

@@ -1,6 +1,7 @@
 //! The `anear` command, as a library so that the Python package can install it too.
 
 mod arguments;
+mod changes;
 mod commands;
 mod output;
 mod progress;

@@ -1,39 +1,120 @@
 //! Results as tables for people, and as JSON Lines or TREC runs for programs.
 
-use std::io::{IsTerminal, Result, Write, stdout};
+use std::io::{BufWriter, IsTerminal, Result, Write, stdout};
 
-use anear::{Hits, Info, Measurement};
+use anear::{Collection, Error, Fetched, Hits, Id, Info, Measurement, Term};
 use indicatif::{HumanBytes, HumanCount};
-use serde_json::{to_string, to_writer};
+use serde_json::{Value, to_string, to_writer};
 
 use crate::arguments::{Format, HitFormat};
+
+pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> anear::Result<()> {
+    let mut out = BufWriter::new(stdout().lock());
+    write(&mut out).and_then(|()| out.flush()).map_err(Error::io("standard output".as_ref()))
+}
+
+/// Users' text must not steer the terminal.
+fn harmless(text: &impl ToString) -> String {
+    text.to_string().replace(char::is_control, "\u{fffd}")
+}
 
 fn is_table(format: Option<Format>) -> bool {
     format.map_or_else(|| stdout().is_terminal(), |format| format == Format::Table)
 }
 
-pub(crate) fn hits(out: &mut dyn Write, all: &[Hits], format: Option<HitFormat>) -> Result<()> {
+/// The hits of the queries with these `names`.
+pub(crate) fn hits(
+    names: &[Id],
+    all: &[Hits],
+    with_meta: bool,
+    format: Option<HitFormat>,
+) -> anear::Result<()> {
     let format = format.unwrap_or(if is_table(None) { HitFormat::Table } else { HitFormat::Jsonl });
-    if let HitFormat::Table = format {
-        writeln!(out, "{:>7} {:>5} {:>11} {:>14}", "query", "rank", "id", "score")?;
+    let is_word = |name: &&str| {
+        !name.is_empty() && !name.contains(|letter: char| letter.is_whitespace() || letter.is_control())
+    };
+    let ids = names
+        .iter()
+        .chain(all.iter().flat_map(|hits| &hits.ids))
+        .filter(|_| matches!(format, HitFormat::Trec));
+    if let Some(name) = ids.filter_map(Id::name).find(|name| !is_word(name)) {
+        return Err(Error::Invalid(format!("a TREC run cannot hold the id {name:?}, which is not one word")));
     }
-    for (query, hits) in all.iter().enumerate() {
-        let mut ranked = (1..).zip(hits.ids.iter().zip(&hits.scores));
-        match format {
-            HitFormat::Table => ranked.try_for_each(|(rank, (id, score))| {
-                writeln!(out, "{query:>7} {rank:>5} {id:>11} {score:>14?}")
-            }),
-            HitFormat::Trec => ranked
-                .try_for_each(|(rank, (id, score))| writeln!(out, "{query} Q0 {id} {rank} {score:?} anear")),
-            HitFormat::Jsonl => writeln!(
+    print(|out| {
+        if let HitFormat::Table = format {
+            writeln!(
                 out,
-                r#"{{"query":{query},"ids":{},"scores":{}}}"#,
-                to_string(&hits.ids)?,
-                to_string(&hits.scores)?
-            ),
-        }?;
+                "{:>7} {:>5} {:>11} {:>14}{}",
+                "query",
+                "rank",
+                "id",
+                "score",
+                if with_meta { "  meta" } else { "" }
+            )?;
+        }
+        names.iter().zip(all).try_for_each(|(query, hits)| one_query(out, query, hits, with_meta, format))
+    })
+}
+
+fn one_query(out: &mut dyn Write, query: &Id, hits: &Hits, with_meta: bool, format: HitFormat) -> Result<()> {
+    let (mut ranked, meta) =
+        ((1..).zip(hits.ids.iter().zip(&hits.scores)), if with_meta { hits.meta() } else { Vec::new() });
+    match format {
+        HitFormat::Table => ranked.try_for_each(|(rank, (id, score)): (usize, _)| {
+            let record = meta
+                .get(rank - 1)
+                .map(to_string)
+                .transpose()?
+                .map(|record| format!("  {}", harmless(&record)));
+            writeln!(
+                out,
+                "{:>7} {rank:>5} {:>11} {score:>14?}{}",
+                harmless(query),
+                harmless(id),
+                record.unwrap_or_default()
+            )
+        }),
+        HitFormat::Trec => {
+            ranked.try_for_each(|(rank, (id, score))| writeln!(out, "{query} Q0 {id} {rank} {score:?} anear"))
+        }
+        HitFormat::Jsonl => {
+            let (query, ids, scores) = (to_string(query)?, to_string(&hits.ids)?, to_string(&hits.scores)?);
+            let meta = if with_meta { format!(r#","meta":{}"#, to_string(&meta)?) } else { String::new() };
+            writeln!(out, r#"{{"query":{query},"ids":{ids},"scores":{scores}{meta}}}"#)
+        }
     }
-    Ok(())
+}
+
+/// Rows as `anear upsert` reads them.
+pub(crate) fn rows(ids: &[Id], Fetched { vectors, meta, .. }: &Fetched) -> anear::Result<()> {
+    let row = |at: usize| -> Result<(&str, String)> {
+        Ok(match vectors {
+            Collection::Dense { values, dimension } => {
+                ("vector", to_string(&values[at * dimension..][..*dimension])?)
+            }
+            Collection::Text(texts) => ("text", to_string(&texts[at])?),
+            Collection::Sparse(table) => {
+                let name =
+                    |term| if let Term::Name(name) = term { name.to_owned() } else { term.to_string() };
+                let entries = table.entries(at).map(|(term, weight)| (name(term), weight));
+                ("vector", to_string(&entries.collect::<std::collections::BTreeMap<_, _>>())?)
+            }
+        })
+    };
+    print(|out| {
+        ids.iter().zip(meta).enumerate().try_for_each(|(at, (id, record))| {
+            let (key, value) = row(at)?;
+            writeln!(out, r#"{{"id":{},"{key}":{value},"meta":{}}}"#, to_string(id)?, to_string(record)?)
+        })
+    })
+}
+
+/// What a command did.
+pub(crate) fn report(facts: &[(&str, Value)], format: Option<Format>) -> anear::Result<()> {
+    print(|out| match is_table(format) {
+        true => facts.iter().try_for_each(|(name, value)| writeln!(out, "{name:<14}{value}")),
+        false => writeln!(out, "{}", Value::from_iter(facts.iter().cloned())),
+    })
 }
 
 pub(crate) fn info(out: &mut dyn Write, info: &Info, format: Option<Format>) -> Result<()> {
@@ -41,10 +122,21 @@ pub(crate) fn info(out: &mut dyn Write, info: &Info, format: Option<Format>) -> 
         to_writer(&mut *out, info)?;
         return writeln!(out);
     }
-    let mut line = |name: &str, value: String| {
-        writeln!(out, "{name:<14}{}", value.replace(char::is_control, "\u{fffd}"))
-    };
+    let mut line = |name: &str, value: String| writeln!(out, "{name:<14}{}", harmless(&value));
     line("rows", format!("{} × {}", HumanCount(info.rows as u64), info.dimension))?;
+    if info.deleted > 0 || info.segments.len() > 1 {
+        line(
+            "",
+            format!(
+                "in {} segments, with {} deleted rows",
+                info.segments.len(),
+                HumanCount(info.deleted as u64)
+            ),
+        )?;
+    }
+    if !info.meta.is_empty() {
+        line("metadata", to_string(&info.meta)?)?;
+    }
     line("metric", info.metric.to_string())?;
     line("spec", info.spec.clone())?;
     line("reason", info.reason.clone())?;

@@ -23,23 +23,19 @@ impl StructureRecipe for FlatRecipe {
     }
 
     fn build(&self, source: &Source, job: &Job) -> Result<Built> {
-        Ok(Built {
-            structure: Arc::new(Flat(source.encode(None, job)?.for_scans(job)?, Arc::new(Self))),
-            order: None,
-        })
+        Ok(Built { structure: Arc::new(Flat(source.encode(None, job)?.for_scans(job)?)), order: None })
     }
 
     fn load(&self, _: &Sections, stored: Encoded) -> Result<Arc<dyn Structure>> {
-        Ok(Arc::new(Flat(stored, Arc::new(Self))))
+        Ok(Arc::new(Flat(stored)))
     }
 }
 
-/// A stage to scan, under the word that asked for it.
-pub(crate) struct Flat(pub Encoded, pub Arc<dyn StructureRecipe>);
+struct Flat(Encoded);
 
 impl Structure for Flat {
     fn recipe(&self) -> Arc<dyn StructureRecipe> {
-        self.1.clone()
+        Arc::new(FlatRecipe)
     }
 
     fn stored(&self) -> &Encoded {

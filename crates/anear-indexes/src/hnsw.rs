@@ -217,6 +217,7 @@ impl Searcher for HnswSearcher {
             stop,
             if stored.metric() == Metric::L2 { 0.0 } else { -length * hnsw.longest },
             request.hidden,
+            top.among(),
         )?;
         let mut gather = |nodes: &[u32], cutoff, costs: &mut [f32]| scorer.gather(nodes, cutoff, costs);
         let (leads, lead_work) = leads.as_mut().map_or((&[][..], 0), |leads| leads.find(query, stop));

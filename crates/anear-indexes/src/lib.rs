@@ -10,8 +10,9 @@ mod postings;
 mod spec;
 mod structure;
 
-pub use cascade::{CANDIDATES, Cascade, Found, Settings};
+pub use cascade::{CANDIDATES, Cascade, Earlier, Expected, Found, InRowOrder, Scope, Settings};
 pub use spec::{Spec, register};
 pub use structure::{
-    Built, Dial, Outcome, Previous, Request, Searcher, Source, Structure, StructureRecipe, Work,
+    Built, CALIBRATED_K, Dial, Merged, Outcome, Previous, Request, Searcher, Source, Structure,
+    StructureRecipe, Work,
 };

@@ -8,13 +8,21 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use anear_vectors::encode::{Encoded, Encoding};
+use anear_vectors::encode::{Basis, Carried, Encoded, Encoding};
 use anear_vectors::store::Sections;
 use anear_vectors::{Chosen, Job, Kind, Knob, Knobs, Metric, Result, Rows, Top, Vector};
+
+use crate::Cascade;
 
 /// Counted work, in bytes that a scan would read in the same time. Builds decide by this and never by
 /// a clock, so that the same input gives the same file.
 pub type Work = u64;
+
+/// What fetching a row from anywhere costs beyond its bytes.
+pub(crate) const FETCH_OVERHEAD: Work = 256;
+
+/// Searches are calibrated for this many neighbours.
+pub const CALIBRATED_K: usize = 10;
 
 /// A structure's word with its options: what to build. It prints as that word.
 pub trait StructureRecipe: fmt::Display + Send + Sync {
@@ -51,6 +59,17 @@ pub struct Source<'a> {
     pub encoding: &'a Encoding,
     /// A structure over the same rows, whose edges or clusters may be kept.
     pub previous: Option<Previous<'a>>,
+    /// The cascade that the first of the rows were decoded from, if they were.
+    pub merged: Option<Merged<'a>>,
+}
+
+/// A cascade whose rows go on into a new one, with their codes.
+#[derive(Clone, Copy)]
+pub struct Merged<'a> {
+    /// The old cascade.
+    pub cascade: &'a Cascade,
+    /// What it calls each of the first so many new rows.
+    pub rows: &'a [u32],
 }
 
 /// A structure that was built before.
@@ -71,9 +90,30 @@ impl<'a> Previous<'a> {
 impl Source<'_> {
     /// Encodes the rows, in `order` if one is given.
     pub fn encode(&self, order: Option<&[u32]>, job: &Job) -> Result<Encoded> {
+        self.encode_stage(0, self.encoding, order, Basis::default(), job)
+    }
+
+    /// Encodes the rows for the stage with this `number`.
+    pub(crate) fn encode_stage(
+        &self,
+        number: usize,
+        encoding: &Encoding,
+        order: Option<&[u32]>,
+        basis: Basis,
+        job: &Job,
+    ) -> Result<Encoded> {
         let ordered = order.map(|rows| Chosen { source: self.rows, rows });
         let rows = ordered.as_ref().map_or(self.rows, |ordered| ordered);
-        Encoded::build(self.encoding, rows, self.metric, None, job)
+        let old = self.merged.and_then(|merged| merged.cascade.stage_to_carry(number));
+        let mut places = self
+            .merged
+            .filter(|_| old.is_some())
+            .map_or(Ok(Vec::new()), |merged| merged.places(rows.count()))?;
+        if let Some(order) = order.filter(|_| old.is_some()) {
+            places = order.iter().map(|&row| places[row as usize]).collect();
+        }
+        let carried = old.map(|stage| Carried { stage, places: &places });
+        Encoded::build_on(Basis { carried, ..basis }, encoding, rows, self.metric, job)
     }
 }
 
@@ -134,6 +174,8 @@ pub struct Dial {
 pub struct Request<'a> {
     /// How many neighbours the user wants.
     pub k: usize,
+    /// How many rows are expected near the query for each that the search's [`Top`] admits.
+    pub dilution: f32,
     /// See [`Dial`].
     pub reach: f32,
     /// The settings that the user gave.
@@ -142,6 +184,19 @@ pub struct Request<'a> {
     pub budget: Work,
     /// Rows to search as if they were not there: calibration's queries are stored rows.
     pub hidden: &'a [u32],
+}
+
+impl Request<'_> {
+    /// A search of all rows for `k`, as far as `reach`.
+    pub fn new(k: usize, reach: f32) -> Self {
+        Self { k, dilution: 1.0, reach, knobs: Knobs::default(), budget: Work::MAX, hidden: &[] }
+    }
+
+    /// The reach of a `dial` that counts what is read. More neighbours lie farther down, unless the user set it.
+    pub fn reach_for_depth(&self, dial: Knob) -> f32 {
+        let depth = self.k as f32 * self.dilution / CALIBRATED_K as f32;
+        self.reach * if self.knobs.get(dial).is_some() { 1.0 } else { depth.sqrt().max(1.0) }
+    }
 }
 
 /// How a search ended.
@@ -168,5 +223,6 @@ impl Outcome {
 /// Searches one query at a time, without allocating once it is warm.
 pub trait Searcher: Send {
     /// Offers `top` the rows that it finds near `query`, each at most once, at the first stage's cost.
+    /// If `top` refuses more of them than the request expects, the search is repeated with a greater dilution.
     fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome>;
 }

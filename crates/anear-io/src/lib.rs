@@ -1,42 +1,37 @@
 //! Users' files: one module for each format.
 
+mod delimited;
+mod ids;
+mod json_lines;
 mod npy;
 mod sparse;
 mod vecs;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use anear_vectors::{Error, Result, Vectors, ensure};
+use anear::{Collection, Error, FieldType, Id, Meta, Result};
+use anear_vectors::ensure;
 
-pub use self::sparse::SparseTable;
+pub use self::ids::{parse_ids, read_ids, read_truth};
 
-/// The rows of a file.
+/// What a file of rows holds.
 #[derive(Clone, Debug)]
-pub enum Collection {
-    /// From `.npy`, `.fvecs`, `.ivecs` or `.bvecs`.
-    Dense(Table<f32>),
-    /// From `.npz`, `.csr`, `.bin` or `.jsonl`.
-    Sparse(SparseTable),
-    /// From `.txt`, a line for each, or from `.jsonl`.
-    Text(Vec<String>),
+pub struct Records {
+    /// Its vectors or texts.
+    pub rows: Collection,
+    /// Their ids, if it has such.
+    pub ids: Option<Vec<Id>>,
+    /// Their metadata, which may have no fields.
+    pub meta: Meta,
 }
 
-/// Rows of one length, read from a file.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Table<T> {
-    /// The rows, one after another.
-    pub values: Vec<T>,
-    /// How many values a row has.
-    pub columns: usize,
-}
-
-impl Table<f32> {
-    /// The rows as vectors.
-    pub fn vectors(&self) -> Result<Vectors<'_>> {
-        Vectors::new(&self.values, self.columns)
-    }
+/// Rows of one length, one after another.
+struct Table<T> {
+    values: Vec<T>,
+    columns: usize,
 }
 
 fn zeros<T: Number>(rows: usize, columns: usize) -> Result<Table<T>> {
@@ -49,6 +44,10 @@ fn zeros<T: Number>(rows: usize, columns: usize) -> Result<Table<T>> {
 /// What values are read as, whatever their type in the file.
 trait Number: bytemuck::Pod {
     fn from_f64(value: f64) -> Self;
+
+    fn from_integer(value: i128) -> Self {
+        Self::from_f64(value as f64)
+    }
 }
 
 impl Number for f32 {
@@ -63,40 +62,45 @@ impl Number for f64 {
     }
 }
 
-/// Reads rows of any kind, by the file's extension.
-pub fn read(path: &Path) -> Result<Collection> {
-    let rows = Source::open(path).and_then(|source| match source.extension().as_str() {
-        "npz" => sparse::npz::read(source).map(Collection::Sparse),
-        "csr" => sparse::binary::read_csr(source).map(Collection::Sparse),
-        "bin" => sparse::binary::read_bin(source).map(Collection::Sparse),
-        "jsonl" => sparse::json_lines::read(&source.text()?),
-        "txt" => Ok(Collection::Text(source.text()?.lines().map(String::from).collect())),
-        _ => dense(source, ", .npz, .csr, .bin, .jsonl, .txt").map(Collection::Dense),
-    });
-    rows.map_err(|error| error.in_file(path))
+/// For ids. What is not a whole number is then past their limit.
+impl Number for i128 {
+    fn from_f64(value: f64) -> Self {
+        if value.fract() == 0.0 { value as i128 } else { i128::MAX }
+    }
+
+    fn from_integer(value: i128) -> Self {
+        value
+    }
 }
 
-/// Reads lists of row ids, such as true neighbours, from a file of dense rows.
-pub fn read_ids(path: &Path) -> Result<Vec<Vec<u64>>> {
-    let Table { values, columns } = Source::open(path)
-        .and_then(|source| dense::<f64>(source, ""))
-        .map_err(|error| error.in_file(path))?;
-    let ids = |(row, values): (usize, &[f64])| {
-        // Negative ids pad a list that is short.
-        let values = values.iter().take_while(|value| **value >= 0.0 || value.is_nan());
-        ensure!(
-            values.clone().all(|value| value.fract() == 0.0),
-            Invalid,
-            "row {row} holds a number that is not an id"
-        );
-        Ok(values.map(|&value| value as u64).collect())
+/// Reads rows of any kind, by the file's extension.
+pub fn read(path: &Path) -> Result<Records> {
+    let read = |source: Source| {
+        let rows = match source.extension().as_str() {
+            "jsonl" => return json_lines::read(&source.text()?),
+            "npz" => Collection::Sparse(sparse::npz::read(source)?),
+            "csr" => Collection::Sparse(sparse::binary::read_csr(source)?),
+            "bin" => Collection::Sparse(sparse::binary::read_bin(source)?),
+            "txt" => Collection::Text(source.text()?.lines().map(String::from).collect()),
+            _ => dense(source, ", .npz, .csr, .bin, .jsonl, .txt")
+                .map(|Table { values, columns }| Collection::Dense { values, dimension: columns })?,
+        };
+        Ok(Records { rows, ids: None, meta: Meta::default() })
     };
-    values
-        .chunks(columns.max(1))
-        .enumerate()
-        .map(ids)
-        .collect::<Result<_>>()
-        .map_err(|error| error.in_file(path))
+    Source::open(path).and_then(read).map_err(|error| error.in_file(path))
+}
+
+/// Reads metadata, a row for each vector, for an index whose fields so far have these `types`.
+pub fn read_meta(path: &Path, types: &BTreeMap<String, Option<FieldType>>) -> Result<Meta> {
+    let read = |source: Source| match source.extension().as_str() {
+        "csv" => delimited::read(&source.text()?, b',', types),
+        "tsv" => delimited::read(&source.text()?, b'\t', types),
+        "jsonl" => json_lines::read_meta(&source.text()?),
+        _ => Err(Error::Invalid(
+            "unknown kind of file for metadata; expected one of: .csv, .tsv, .jsonl".into(),
+        )),
+    };
+    Source::open(path).and_then(read).map_err(|error| error.in_file(path))
 }
 
 /// An open file, its length and its path.

@@ -62,19 +62,23 @@ pub(crate) fn read_any<T: Number>(
     let array =
         Array { reader: &mut reader, path, rows: size(rows), columns: size(columns), swapped, by_columns };
     match (kind.type_char(), kind.size_field()) {
-        (TypeChar::Float, 2) => array.read(f16::to_f64),
-        (TypeChar::Float, 4) => array.read::<f32, T>(f64::from),
-        (TypeChar::Float, 8) => array.read::<f64, T>(f64::from),
-        (TypeChar::Int, 1) => array.read::<i8, T>(f64::from),
-        (TypeChar::Int, 2) => array.read::<i16, T>(f64::from),
-        (TypeChar::Int, 4) => array.read::<i32, T>(f64::from),
-        (TypeChar::Int, 8) => array.read(|value: i64| value as f64),
-        (TypeChar::Uint | TypeChar::Bool, 1) => array.read::<u8, T>(f64::from),
-        (TypeChar::Uint, 2) => array.read::<u16, T>(f64::from),
-        (TypeChar::Uint, 4) => array.read::<u32, T>(f64::from),
-        (TypeChar::Uint, 8) => array.read(|value: u64| value as f64),
+        (TypeChar::Float, 2) => array.read(|value: f16| T::from_f64(value.into())),
+        (TypeChar::Float, 4) => array.read(|value: f32| T::from_f64(value.into())),
+        (TypeChar::Float, 8) => array.read(|value: f64| T::from_f64(value)),
+        (TypeChar::Int, 1) => array.read(integer::<i8, T>),
+        (TypeChar::Int, 2) => array.read(integer::<i16, T>),
+        (TypeChar::Int, 4) => array.read(integer::<i32, T>),
+        (TypeChar::Int, 8) => array.read(integer::<i64, T>),
+        (TypeChar::Uint | TypeChar::Bool, 1) => array.read(integer::<u8, T>),
+        (TypeChar::Uint, 2) => array.read(integer::<u16, T>),
+        (TypeChar::Uint, 4) => array.read(integer::<u32, T>),
+        (TypeChar::Uint, 8) => array.read(integer::<u64, T>),
         _ => Err(not_real()),
     }
+}
+
+fn integer<S: Into<i128>, T: Number>(value: S) -> T {
+    T::from_integer(value.into())
 }
 
 struct Array<'a> {
@@ -88,7 +92,7 @@ struct Array<'a> {
 
 impl Array<'_> {
     /// Converts a chunk at a time, so that the file is never held twice.
-    fn read<S: Pod, T: Number>(self, widen: impl Fn(S) -> f64) -> Result<Table<T>> {
+    fn read<S: Pod, T: Number>(self, convert: impl Fn(S) -> T) -> Result<Table<T>> {
         let mut table = zeros(self.rows, self.columns)?;
         let (len, mut buffer) = (table.values.len(), vec![S::zeroed(); CHUNK_VALUES]);
         for start in (0..len).step_by(CHUNK_VALUES) {
@@ -97,7 +101,7 @@ impl Array<'_> {
             if self.swapped {
                 chunk.iter_mut().for_each(|value| bytemuck::bytes_of_mut(value).reverse());
             }
-            let values = chunk.iter().map(|&value| T::from_f64(widen(value)));
+            let values = chunk.iter().map(|&value| convert(value));
             if self.by_columns {
                 (start..).zip(values).for_each(|(at, value)| {
                     table.values[at % self.rows * self.columns + at / self.rows] = value

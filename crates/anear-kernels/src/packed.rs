@@ -164,3 +164,19 @@ pub fn fit(values: &[f32], spacing: f32, top: f32) -> (f32, f32) {
         (along.reduce_sum(), squares.reduce_sum())
     })
 }
+
+/// Writes a bit for each of `flags`, the lowest first, which is set unless the flag is 0. `bits` has room for them.
+pub fn pack_flags(flags: &[u8], bits: &mut [u32]) {
+    let (whole, rest) = flags.as_chunks::<32>();
+    if !rest.is_empty() {
+        bits[whole.len()] = rest.iter().rev().fold(0, |bits, &flag| bits << 1 | u32::from(flag != 0));
+    }
+    dispatch!(isa => for (bits, flags) in bits.iter_mut().zip(whole) {
+        *bits = !u8x32::load_array_ref(isa, flags).simd_eq(0).to_bitmask() as u32;
+    });
+}
+
+/// How many bits of `words` are set.
+pub fn count_ones(words: &[usize]) -> usize {
+    dispatch!(_isa => words.iter().fold(0, |ones, word| ones + word.count_ones() as usize))
+}

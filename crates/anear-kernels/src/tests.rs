@@ -227,6 +227,18 @@ proptest! {
     }
 
     #[test]
+    fn flags_are_packed_and_counted(seed: u64, len in 0..200usize) {
+        at_each_level(seed, |random| {
+            let flags: Vec<u8> = (0..len).map(|_| random.random::<u8>() * u8::from(random.random::<bool>())).collect();
+            let mut words = [0usize; 8];
+            packed::pack_flags(&flags, bytemuck::cast_slice_mut(&mut words));
+            let bytes: &[u8] = bytemuck::cast_slice(&words);
+            assert!((0..len).all(|at| (bytes[at / 8] >> (at % 8) & 1 == 1) == (flags[at] != 0)));
+            assert_eq!(packed::count_ones(&words), flags.iter().filter(|&&flag| flag != 0).count());
+        });
+    }
+
+    #[test]
     fn packed_products_are_exact(seed: u64, groups in 1..9usize, log_bits in 0..3u32) {
         at_each_level(seed, |random| {
             let (bits, mut bytes) = (1 << log_bits, vec![0u8; groups * packed::GROUP_BYTES]);

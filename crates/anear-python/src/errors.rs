@@ -7,9 +7,11 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::{PyErr, import_exception};
 
 import_exception!(anear._errors, ArgumentError);
+import_exception!(anear._errors, ConflictError);
 import_exception!(anear._errors, FileError);
 import_exception!(anear._errors, FormatError);
 import_exception!(anear._errors, MissingFileError);
+import_exception!(anear._errors, MissingIdError);
 import_exception!(anear._errors, OutOfMemoryError);
 
 const EINVAL: i32 = 22;
@@ -27,6 +29,8 @@ pub(crate) fn raise(error: Error) -> PyErr {
                 FileError::new_err(details)
             }
         }
+        Error::Conflict(cause) => ConflictError::new_err(cause),
+        Error::Missing(_) => MissingIdError::new_err(error.to_string()),
         Error::Memory(_) => OutOfMemoryError::new_err(error.to_string()),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         other => ArgumentError::new_err(other.to_string()),

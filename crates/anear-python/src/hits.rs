@@ -1,72 +1,93 @@
 //! `anear.Hits`. Arrays are made when first asked for, so a search pays only for those that are used.
 
-use anear::Metric;
-use numpy::{Element, PyArray1, PyArrayMethods};
+use anear::{IdKind, Metric};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyList;
 
 use crate::arguments::Object;
 use crate::errors::{ArgumentError, OutOfMemoryError, raise};
+use crate::{labels, output};
 
-enum Found {
-    Single(anear::Hits),
-    /// Each query's hits, and the `k` that they are padded to.
-    Batch(Vec<anear::Hits>, usize),
+/// How hits are shown.
+#[derive(Clone, Copy)]
+pub(crate) struct Form {
+    /// For a batch, what each query's hits are padded to.
+    pub width: Option<usize>,
+    pub metric: Metric,
+    pub ids: Option<IdKind>,
 }
 
 /// The nearest rows, best first: 1-D arrays for one query, `[queries, k]` for a batch.
 ///
-/// A batch is padded with id -1 and score -inf. `hits[i]` is one query's hits, unpadded.
+/// A batch is padded with id -1 (None for string ids) and score -inf. `hits[i]` is one query's hits, unpadded.
 #[pyclass(frozen, sequence, module = "anear")]
 pub(crate) struct Hits {
-    found: Found,
-    metric: Metric,
+    found: Vec<anear::Hits>,
+    form: Form,
+    /// Unpickled hits have no index to ask, so they hold each query's list of dicts.
+    unpickled_meta: Vec<Py<PyList>>,
     ids: PyOnceLock<Py<PyAny>>,
     scores: PyOnceLock<Py<PyAny>>,
+    meta: PyOnceLock<Py<PyList>>,
 }
 
 impl Hits {
-    pub fn single(hits: anear::Hits, metric: Metric) -> Self {
-        Self::new(Found::Single(hits), metric)
+    pub fn new(found: Vec<anear::Hits>, form: Form) -> Self {
+        Self {
+            found,
+            form,
+            unpickled_meta: Vec::new(),
+            ids: PyOnceLock::new(),
+            scores: PyOnceLock::new(),
+            meta: PyOnceLock::new(),
+        }
     }
 
-    pub fn batch(hits: Vec<anear::Hits>, k: usize, metric: Metric) -> Self {
-        Self::new(Found::Batch(hits, k), metric)
+    /// Has `flat` make an array of one `part` of every query's hits, padded with `None`, and gives it its shape.
+    fn array<'a, 'py, T: 'a>(
+        &'a self,
+        part: impl Fn(&'a anear::Hits) -> &'a [T],
+        flat: impl FnOnce(Vec<Option<&'a T>>) -> PyResult<Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let Some(width) = self.form.width else {
+            return flat(self.found.iter().flat_map(part).map(Some).collect());
+        };
+        let (mut values, queries) = (Vec::new(), self.found.len());
+        let too_large = |_| {
+            OutOfMemoryError::new_err(format!("{queries} queries padded to k={width} do not fit in memory"))
+        };
+        values.try_reserve_exact(queries.max(1).saturating_mul(width)).map_err(too_large)?;
+        for (query, hits) in self.found.iter().enumerate() {
+            values.extend(part(hits).iter().map(Some));
+            values.resize((query + 1) * width, None);
+        }
+        flat(values)?.call_method1("reshape", (queries, width))
     }
 
-    fn new(found: Found, metric: Metric) -> Self {
-        Self { found, metric, ids: PyOnceLock::new(), scores: PyOnceLock::new() }
-    }
-
-    fn array<'py, T: Element + Copy>(
+    fn floats<'py>(
         &self,
         py: Python<'py>,
-        padding: T,
-        value: impl Fn(u64, f32) -> T,
+        padding: f32,
+        of_score: impl Fn(f32) -> f32,
     ) -> PyResult<Object<'py>> {
-        let value = |(&id, &score)| value(id, score);
-        match &self.found {
-            Found::Single(hits) => {
-                let values: Vec<T> = hits.ids.iter().zip(&hits.scores).map(value).collect();
-                Ok(PyArray1::from_slice(py, &values).into_any())
-            }
-            &Found::Batch(ref all, k) => {
-                let mut values = Vec::new();
-                let too_large = || {
-                    OutOfMemoryError::new_err(format!(
-                        "{} queries padded to k={k} do not fit in memory",
-                        all.len()
-                    ))
-                };
-                values.try_reserve_exact(all.len().max(1).saturating_mul(k)).map_err(|_| too_large())?;
-                for (query, hits) in all.iter().enumerate() {
-                    values.extend(hits.ids.iter().zip(&hits.scores).map(value));
-                    values.resize((query + 1) * k, padding);
-                }
-                Ok(PyArray1::from_vec(py, values).reshape([all.len(), k])?.into_any())
-            }
-        }
+        self.array(
+            |hits| &hits.scores,
+            |scores| {
+                Ok(output::array(
+                    py,
+                    scores.into_iter().map(|score| score.map_or(padding, |&score| of_score(score))).collect(),
+                ))
+            },
+        )
+    }
+
+    fn meta_of<'py>(&self, py: Python<'py>, query: usize) -> PyResult<Bound<'py, PyList>> {
+        self.unpickled_meta.get(query).map_or_else(
+            || output::records(py, &self.found[query].meta()),
+            |meta| Ok(meta.bind(py).get_slice(0, usize::MAX >> 1)),
+        )
     }
 }
 
@@ -74,59 +95,76 @@ impl Hits {
 impl Hits {
     /// Unpickle hits.
     #[staticmethod]
-    fn _restore(all: Vec<(Vec<u64>, Vec<f32>)>, k: Option<usize>, metric: &str) -> PyResult<Self> {
-        let restore = |(ids, scores)| {
-            let mut hits = anear::Hits::default();
-            (hits.ids, hits.scores) = (ids, scores);
-            hits
-        };
-        let (mut all, metric): (Vec<_>, _) =
-            (all.into_iter().map(restore).collect(), metric.parse().map_err(raise)?);
-        Ok(match k {
-            Some(k) => Self::batch(all, k, metric),
-            None => Self::single(all.pop().unwrap_or_default(), metric),
-        })
+    fn _restore(
+        all: Vec<(Object, Vec<f32>, Py<PyList>)>,
+        width: Option<usize>,
+        metric: &str,
+        has_names: bool,
+    ) -> PyResult<Self> {
+        let (mut found, mut unpickled_meta) =
+            (vec![anear::Hits::default(); all.len().max(width.is_none().into())], Vec::new());
+        for (hits, (ids, scores, meta)) in found.iter_mut().zip(all) {
+            (hits.ids, hits.scores) = (labels::ids("ids", &ids)?, scores);
+            unpickled_meta.push(meta);
+        }
+        let form =
+            Form { width, metric: metric.parse().map_err(raise)?, ids: has_names.then_some(IdKind::String) };
+        Ok(Self { unpickled_meta, ..Self::new(found, form) })
     }
 
     /// The rows' ids.
     #[getter]
     fn ids(&self, py: Python) -> PyResult<&Py<PyAny>> {
-        self.ids.get_or_try_init(py, || Ok(self.array(py, -1, |id, _| id.cast_signed())?.unbind()))
+        self.ids.get_or_try_init(py, || {
+            Ok(self.array(|hits| &hits.ids, |ids| output::ids(py, ids.into_iter(), self.form.ids))?.unbind())
+        })
     }
 
     /// Larger is better: the cosine, the inner product, or the negated squared distance.
     #[getter]
     fn scores(&self, py: Python) -> PyResult<&Py<PyAny>> {
-        self.scores.get_or_try_init(py, || Ok(self.array(py, f32::NEG_INFINITY, |_, score| score)?.unbind()))
+        self.scores.get_or_try_init(py, || Ok(self.floats(py, f32::NEG_INFINITY, |score| score)?.unbind()))
     }
 
     /// The Euclidean distance (not squared), or 1 - cosine.
     #[getter]
     fn distances<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        if self.metric.distance(0.0).is_none() {
-            return Err(ArgumentError::new_err(format!(
-                "the metric {} has no distances; use scores",
-                self.metric
-            )));
+        let metric = self.form.metric;
+        if metric.distance(0.0).is_none() {
+            return Err(ArgumentError::new_err(format!("the metric {metric} has no distances; use scores")));
         }
-        self.array(py, f32::INFINITY, |_, score| self.metric.distance(score).unwrap_or(f32::NAN))
+        self.floats(py, f32::INFINITY, |score| metric.distance(score).unwrap_or(f32::NAN))
+    }
+
+    /// A dict of metadata for each hit. A batch has such a list for each query, unpadded.
+    #[getter]
+    fn meta(&self, py: Python) -> PyResult<&Py<PyList>> {
+        let each =
+            || (0..self.found.len()).map(|query| self.meta_of(py, query)).collect::<PyResult<Vec<_>>>();
+        self.meta.get_or_try_init(py, || {
+            if self.form.width.is_some() { PyList::new(py, each()?) } else { self.meta_of(py, 0) }
+                .map(Bound::unbind)
+        })
     }
 
     fn __len__(&self) -> usize {
-        match &self.found {
-            Found::Single(hits) => hits.ids.len(),
-            Found::Batch(all, _) => all.len(),
-        }
+        if self.form.width.is_some() { self.found.len() } else { self.found[0].ids.len() }
     }
 
-    fn __getitem__(&self, query: isize) -> PyResult<Self> {
-        let Found::Batch(all, _) = &self.found else {
+    fn __getitem__(&self, py: Python, query: isize) -> PyResult<Self> {
+        if self.form.width.is_none() {
             return Err(ArgumentError::new_err("these are one query's hits; use .ids and .scores"));
-        };
-        let at = if query < 0 { all.len().checked_add_signed(query) } else { Some(query.unsigned_abs()) };
-        let missing =
-            || PyIndexError::new_err(format!("there is no query {query} in a batch of {}", all.len()));
-        Ok(Self::single(at.and_then(|at| all.get(at)).ok_or_else(missing)?.clone(), self.metric))
+        }
+        let count = self.found.len();
+        let at = if query < 0 { count.checked_add_signed(query) } else { Some(query.unsigned_abs()) };
+        let at = at.filter(|&at| at < count).ok_or_else(|| {
+            PyIndexError::new_err(format!("there is no query {query} in a batch of {count}"))
+        })?;
+        let unpickled_meta = self.unpickled_meta.get(at).map(|meta| meta.clone_ref(py)).into_iter().collect();
+        Ok(Self {
+            unpickled_meta,
+            ..Self::new(vec![self.found[at].clone()], Form { width: None, ..self.form })
+        })
     }
 
     fn __repr__(&self, py: Python) -> PyResult<String> {
@@ -134,14 +172,16 @@ impl Hits {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
-        let (all, k) = match &self.found {
-            Found::Single(hits) => (std::slice::from_ref(hits), None),
-            Found::Batch(all, k) => (&all[..], Some(*k)),
+        let Form { width, metric, ids } = self.form;
+        let plain = |(query, hits): (usize, &anear::Hits)| {
+            Ok((
+                output::ids(py, hits.ids.iter().map(Some), ids)?,
+                hits.scores.clone(),
+                self.meta_of(py, query)?,
+            ))
         };
-        let all: Vec<_> = all.iter().map(|hits| (&hits.ids, &hits.scores)).collect();
-        Ok((
-            py.get_type::<Self>().getattr("_restore")?,
-            (all, k, self.metric.name()).into_pyobject(py)?.into_any(),
-        ))
+        let all = self.found.iter().enumerate().map(plain).collect::<PyResult<Vec<_>>>()?;
+        let arguments = (all, width, metric.name(), ids == Some(IdKind::String));
+        Ok((py.get_type::<Self>().getattr("_restore")?, arguments.into_pyobject(py)?.into_any()))
     }
 }

@@ -1,136 +1,34 @@
-//! `anear.Index`, and the functions that make one.
+//! `anear.Index`.
 
 use std::path::PathBuf;
 
-use anear::{BuildOptions, Input, LoadOptions, Metric, Query, SearchOptions};
+use anear::{Filter, Query, SearchOptions, WriteOptions};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::arguments::{Object, optional, refuse, required};
-use crate::errors::{FormatError, raise};
-use crate::hits::Hits;
+use crate::build::Building;
+use crate::errors::{ArgumentError, FormatError, raise};
+use crate::hits::{Form, Hits};
 use crate::input::Given;
+use crate::labels::{self, Labels};
+use crate::output::{self, Rows};
 use crate::watch::{Display, detached};
-
-/// Build and calibrate an index over the rows of `vectors`. Their ids count up from 0.
-///
-/// The rows are a 2-D array, a sparse matrix, a list of dicts from terms to weights, or a list of strings.
-/// `metric` is "cosine" (the default for dense rows), "ip" (for sparse ones) or "l2".
-/// `spec` names a composition, or is "auto".
-/// `sample_queries` are queries like the real ones, to calibrate on. `progress` is False for no bar,
-/// or a function that takes the current step's name and its share done.
-#[pyfunction]
-#[pyo3(
-    signature = (vectors, *, metric=None, spec=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
-    text_signature = "(vectors, *, metric=None, spec='auto', sample_queries=None, seed=0, threads=None, progress=None)"
-)]
-#[allow(clippy::too_many_arguments)]
-pub(crate) fn build(
-    vectors: &Object,
-    metric: Option<&Object>,
-    spec: Option<&Object>,
-    sample_queries: Option<&Object>,
-    seed: Option<&Object>,
-    threads: Option<&Object>,
-    progress: Option<&Object>,
-    unknown: Option<&Bound<PyDict>>,
-) -> PyResult<Index> {
-    refuse("build", unknown, "metric, spec, sample_queries, seed, threads, progress")?;
-    let metric = optional::<String>("metric", metric)?
-        .map(|name| name.parse::<Metric>())
-        .transpose()
-        .map_err(raise)?;
-    let building = Building::new(spec, sample_queries, seed, threads, progress)?;
-    Given::rows("vectors", vectors)?
-        .with(|rows| building.run(vectors.py(), |options| anear::build(rows, &options.metric(metric))))
-}
-
-/// The arguments that `build` and `rebuild` share.
-struct Building<'py> {
-    spec: String,
-    samples: Option<Given<'py>>,
-    seed: u64,
-    threads: Option<usize>,
-    display: Display,
-}
-
-impl<'py> Building<'py> {
-    fn new(
-        spec: Option<&Object>,
-        sample_queries: Option<&Object<'py>>,
-        seed: Option<&Object>,
-        threads: Option<&Object>,
-        progress: Option<&Object>,
-    ) -> PyResult<Self> {
-        let building = Self {
-            spec: optional("spec", spec)?.unwrap_or_else(|| String::from("auto")),
-            seed: optional("seed", seed)?.unwrap_or(0),
-            threads: optional("threads", threads)?,
-            display: Display::new(progress)?,
-            samples: sample_queries.map(|samples| Given::rows("sample_queries", samples)).transpose()?,
-        };
-        building.options().check().map_err(raise)?;
-        Ok(building)
-    }
-
-    fn options(&self) -> BuildOptions<'_> {
-        BuildOptions::new().spec(&self.spec).seed(self.seed).threads(self.threads)
-    }
-
-    fn run(
-        &self,
-        py: Python,
-        make: impl FnOnce(BuildOptions) -> anear::Result<anear::Index> + Send,
-    ) -> PyResult<Index> {
-        let run = |samples: Option<Input>| {
-            let options = self.options().sample_queries(samples);
-            detached(py, &self.display, |watcher| make(options.watcher(watcher))).map(Index)
-        };
-        match &self.samples {
-            Some(samples) => samples.with(|samples| run(Some(samples))),
-            None => run(None),
-        }
-    }
-}
-
-/// Open an index that `Index.save` wrote.
-///
-/// With `mmap` the file is mapped instead of read. Without `verify` its large sections are not checksummed.
-#[pyfunction]
-#[pyo3(signature = (path, *, mmap=None, verify=None, **unknown), text_signature = "(path, *, mmap=False, verify=True)")]
-pub(crate) fn load(
-    path: &Object,
-    mmap: Option<&Object>,
-    verify: Option<&Object>,
-    unknown: Option<&Bound<PyDict>>,
-) -> PyResult<Index> {
-    refuse("load", unknown, "mmap, verify")?;
-    let options = LoadOptions::new()
-        .mmap(optional("mmap", mmap)?.unwrap_or(false))
-        .verify(optional("verify", verify)?.unwrap_or(true));
-    let (py, path) = (path.py(), required::<PathBuf>("path", path)?);
-    py.detach(|| anear::load(path, &options)).map(Index).map_err(raise)
-}
-
-/// Unpickle an index.
-#[pyfunction]
-pub(crate) fn from_bytes(py: Python, data: &[u8]) -> PyResult<Index> {
-    py.detach(|| anear::Index::from_bytes(data)).map(Index).map_err(raise)
-}
 
 /// A searchable collection of vectors, made by `anear.build` or `anear.load`.
 #[pyclass(frozen, weakref, module = "anear")]
-pub(crate) struct Index(anear::Index);
+pub(crate) struct Index(pub anear::Index);
 
 #[pymethods]
 impl Index {
     /// Find the `k` nearest rows to one query, or to each row of a batch.
     ///
     /// By default it finds about 95% of them. Give one of `recall` (a share to aim for), `effort` (a
-    /// multiple of the default work) or `exact`. `settings` are the index's own, such as `slack`.
+    /// multiple of the default work) or `exact`. `where` filters by metadata, and `allow` by ids or a boolean mask.
+    /// `min_score` drops worse hits; with `k=None` it finds all that reach it. `settings` are the index's own, such as `slack`.
     #[pyo3(
-        signature = (queries, k=None, *, recall=None, effort=None, exact=None, threads=None, **settings),
-        text_signature = "($self, queries, k=10, *, recall=None, effort=None, exact=False, threads=None, **settings)"
+        signature = (queries, k=Some(10), *, recall=None, effort=None, exact=None, r#where=None, allow=None, min_score=None, threads=None, **settings),
+        text_signature = "($self, queries, k=10, *, recall=None, effort=None, exact=False, where=None, allow=None, min_score=None, threads=None, **settings)"
     )]
     #[allow(clippy::too_many_arguments)]
     fn search(
@@ -140,11 +38,23 @@ impl Index {
         recall: Option<&Object>,
         effort: Option<&Object>,
         exact: Option<&Object>,
+        r#where: Option<&Object>,
+        allow: Option<&Object>,
+        min_score: Option<&Object>,
         threads: Option<&Object>,
         settings: Option<&Bound<PyDict>>,
     ) -> PyResult<Hits> {
-        let (py, k, metric) = (queries.py(), k.unwrap_or(10), self.0.metric());
+        let (py, min_score) =
+            (queries.py(), optional::<f64>("min_score", min_score)?.map(|least| least as f32));
+        if k.is_none() && min_score.is_none() {
+            return Err(ArgumentError::new_err("k must be a positive integer; None needs min_score"));
+        }
+        let (filter, allow) =
+            (r#where.map(labels::filter).transpose()?, allow.map(labels::allow).transpose()?);
         let mut options = SearchOptions::new()
+            .filter(filter.as_ref())
+            .allow(allow.as_ref())
+            .min_score(min_score)
             .recall(optional::<f64>("recall", recall)?)
             .effort(optional::<f64>("effort", effort)?)
             .exact(optional("exact", exact)?.unwrap_or(false))
@@ -153,23 +63,98 @@ impl Index {
             // The index judges the name first, and refuses NaN for any setting that it has.
             options = options.setting(&name.to_string(), value.extract().unwrap_or(f64::NAN));
         }
-        let given = Given::queries(queries, self.0.kind())?;
-        let is_single = given.is_single;
-        given.with(|queries| {
-            detached(py, &Display::Nothing, |watcher| {
-                let options = options.watcher(watcher);
-                if !is_single {
-                    return Ok(Hits::batch(self.0.search_batch(queries, k, &options)?, k, metric));
+        let given = Given::one_or_more("queries", queries, self.0.kind())?;
+        let (is_single, most) = (given.is_single, k.unwrap_or(anear::ALL));
+        let found = given.with(|queries| {
+            detached(py, &Display::Nothing, |watcher| match (is_single, options.watcher(watcher)) {
+                (false, options) => self.0.search_batch(queries, most, &options),
+                (true, options) if queries.count() == 0 => {
+                    Ok(vec![self.0.search(Query::Dense(&[]), most, &options)?])
                 }
-                let query = if queries.count() == 0 { Query::Dense(&[]) } else { queries.row(0) };
-                Ok(Hits::single(self.0.search(query, k, &options)?, metric))
+                (true, options) => Ok(vec![self.0.search(queries.row(0), most, &options)?]),
             })
-        })
+        })?;
+        let width = (!is_single)
+            .then(|| k.unwrap_or_else(|| found.iter().map(|hits| hits.ids.len()).max().unwrap_or(0)));
+        Ok(Hits::new(found, Form { width, metric: self.0.metric(), ids: self.0.id_kind() }))
+    }
+
+    /// Add rows, or one row, and return their ids. An id that is in the index already is an error.
+    #[pyo3(signature = (vectors, *, ids=None, meta=None, threads=None, progress=None, **unknown), text_signature = "($self, vectors, *, ids=None, meta=None, threads=None, progress=None)")]
+    fn add<'py>(
+        &self,
+        vectors: &Object<'py>,
+        ids: Option<&Object>,
+        meta: Option<&Object>,
+        threads: Option<&Object>,
+        progress: Option<&Object>,
+        unknown: Option<&Bound<PyDict>>,
+    ) -> PyResult<Object<'py>> {
+        refuse("add", unknown, "ids, meta, threads, progress")?;
+        let ids =
+            self.write(vectors, [ids, meta, threads, progress], |rows, options| self.0.add(rows, options))?;
+        output::ids(vectors.py(), ids.iter().map(Some), self.0.id_kind())
+    }
+
+    /// Add rows, or one row. A row that has one of the `ids` is replaced, with all its metadata.
+    #[pyo3(signature = (vectors, *, ids=None, meta=None, threads=None, progress=None, **unknown), text_signature = "($self, vectors, *, ids, meta=None, threads=None, progress=None)")]
+    fn upsert(
+        &self,
+        vectors: &Object,
+        ids: Option<&Object>,
+        meta: Option<&Object>,
+        threads: Option<&Object>,
+        progress: Option<&Object>,
+        unknown: Option<&Bound<PyDict>>,
+    ) -> PyResult<()> {
+        refuse("upsert", unknown, "ids, meta, threads, progress")?;
+        self.write(vectors, [ids, meta, threads, progress], |rows, options| self.0.upsert(rows, options))
+    }
+
+    /// Delete the rows that have one of the `ids` and pass `where`, and return how many there were.
+    #[pyo3(signature = (ids=None, *, r#where=None, threads=None, progress=None, **unknown), text_signature = "($self, ids=None, *, where=None, threads=None, progress=None)")]
+    fn delete(
+        &self,
+        py: Python,
+        ids: Option<&Object>,
+        r#where: Option<&Object>,
+        threads: Option<&Object>,
+        progress: Option<&Object>,
+        unknown: Option<&Bound<PyDict>>,
+    ) -> PyResult<usize> {
+        refuse("delete", unknown, "ids, where, threads, progress")?;
+        let (ids, filter): (_, Option<Filter>) =
+            (ids.map(|ids| labels::ids("ids", ids)).transpose()?, r#where.map(labels::filter).transpose()?);
+        change(py, threads, progress, |options| self.0.delete(ids.as_deref(), filter.as_ref(), &options))
+    }
+
+    /// Merge all rows into one segment. The next `save` then leaves no byte of the deleted ones in the file.
+    #[pyo3(signature = (*, threads=None, progress=None, **unknown), text_signature = "($self, *, threads=None, progress=None)")]
+    fn compact(
+        &self,
+        py: Python,
+        threads: Option<&Object>,
+        progress: Option<&Object>,
+        unknown: Option<&Bound<PyDict>>,
+    ) -> PyResult<()> {
+        refuse("compact", unknown, "threads, progress")?;
+        change(py, threads, progress, |options| self.0.compact(&options))
+    }
+
+    /// The `vectors` and `meta` of the rows with these ids, in that order, or those of one id.
+    fn get(&self, ids: &Object) -> PyResult<Rows> {
+        let (py, is_single, ids) = (ids.py(), labels::id(ids).is_some(), labels::ids("ids", ids)?);
+        Rows::new(py, &ids, py.detach(|| self.0.get(&ids)).map_err(raise)?, (is_single, self.0.id_kind()))
+    }
+
+    /// The id of every row, in the order in which the rows were added or last replaced.
+    fn ids<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        output::ids(py, py.detach(|| self.0.ids()).iter().map(Some), self.0.id_kind())
     }
 
     /// Make a new index of the same rows, from this one's most precise stored copy.
     ///
-    /// It keeps the edges or clusters if `spec` names the same structure, with no option that would change them.
+    /// A compact index keeps its edges or clusters if `spec` names the same structure, with no option that would change them.
     #[pyo3(
         signature = (spec, *, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
         text_signature = "($self, spec, *, sample_queries=None, seed=0, threads=None, progress=None)"
@@ -188,10 +173,11 @@ impl Index {
         building.run(spec.py(), |options| self.0.rebuild(&options))
     }
 
-    /// Write the index to one file, atomically.
-    fn save(&self, path: &Object) -> PyResult<()> {
-        let (py, path) = (path.py(), required::<PathBuf>("path", path)?);
-        py.detach(|| self.0.save(path)).map_err(raise)
+    /// Write the index to one file, atomically. With no `path`, write what changed to the file last loaded or saved.
+    #[pyo3(signature = (path=None))]
+    fn save(&self, py: Python, path: Option<&Object>) -> PyResult<()> {
+        let path = optional::<PathBuf>("path", path)?;
+        py.detach(|| path.map_or_else(|| self.0.save_changes(), |path| self.0.save(path))).map_err(raise)
     }
 
     /// Describe the index: its spec and why it was chosen, its measured recall, and its size.
@@ -205,6 +191,10 @@ impl Index {
         self.0.len()
     }
 
+    fn __contains__(&self, id: &Object) -> bool {
+        labels::id(id).is_some_and(|id| self.0.contains(id))
+    }
+
     fn __repr__(&self) -> String {
         format!("{:?}", self.0)
     }
@@ -215,6 +205,35 @@ impl Index {
     }
 }
 
+impl Index {
+    fn write<T: Send>(
+        &self,
+        vectors: &Object,
+        [ids, meta, threads, progress]: [Option<&Object>; 4],
+        write: impl FnOnce(anear::Input, &WriteOptions) -> anear::Result<T> + Send,
+    ) -> PyResult<T> {
+        let given = Given::one_or_more("vectors", vectors, self.0.kind())?;
+        given.with(|rows| {
+            let Labels { ids, meta } = Labels::new(ids, meta, rows.count(), given.is_single)?;
+            change(vectors.py(), threads, progress, |options| {
+                write(rows, &options.ids(ids.as_deref()).meta(meta.as_ref()))
+            })
+        })
+    }
+}
+
+fn change<T: Send>(
+    py: Python,
+    threads: Option<&Object>,
+    progress: Option<&Object>,
+    work: impl FnOnce(WriteOptions) -> anear::Result<T> + Send,
+) -> PyResult<T> {
+    let threads = optional::<usize>("threads", threads)?;
+    detached(py, &Display::new(progress)?, |watcher| {
+        work(WriteOptions::new().threads(threads).watcher(watcher))
+    })
+}
+
 fn neighbours(k: &Object) -> PyResult<Option<usize>> {
-    required("k", k).map(Some)
+    (!k.is_none()).then(|| required("k", k)).transpose()
 }

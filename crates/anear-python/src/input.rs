@@ -1,7 +1,6 @@
 //! Python's rows and queries, of any kind, as Rust's.
 
-use anear::{Input, Kind, SparseVectors, Vectors};
-use anear_io::SparseTable;
+use anear::{Input, Kind, SparseTable, SparseVectors, Vectors};
 use numpy::{
     PyArray1, PyArrayDyn, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods,
 };
@@ -34,9 +33,9 @@ impl<'py> Given<'py> {
         Self::new(name, value, false, None)
     }
 
-    /// One query or a batch, for an index of this `kind`.
-    pub fn queries(value: &Object<'py>, kind: Option<Kind>) -> PyResult<Self> {
-        Self::new("queries", value, true, kind)
+    /// One row or several, for an index of this `kind`.
+    pub fn one_or_more(name: &str, value: &Object<'py>, kind: Option<Kind>) -> PyResult<Self> {
+        Self::new(name, value, true, kind)
     }
 
     /// Takes `value` as it is if it can, and otherwise has Python bring it to such a form.

@@ -1,12 +1,13 @@
 //! `anear.kmeans`.
 
-use anear::{Centroids, KMeansOptions};
-use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
+use anear::KMeansOptions;
+use numpy::PyArray1;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict, PyList};
+use pyo3::types::PyDict;
 
 use crate::arguments::{Object, optional, refuse, required};
 use crate::input::Given;
+use crate::output;
 use crate::watch::{Display, detached};
 
 type Clusters<'py> = (Object<'py>, Bound<'py, PyArray1<i64>>);
@@ -46,18 +47,6 @@ pub(crate) fn kmeans<'py>(
     let (display, rows) = (Display::new(progress)?, Given::rows("vectors", vectors)?);
     let clusters = rows
         .with(|rows| detached(py, &display, |watcher| anear::kmeans(rows, k, &options.watcher(watcher))))?;
-    let centroids = match clusters.centroids {
-        Centroids::Dense(values) => {
-            let dimension = values.len() / k;
-            values.into_pyarray(py).reshape([k, dimension])?.into_any()
-        }
-        Centroids::Sparse(rows) => dicts(py, rows)?,
-        Centroids::Named(rows) => dicts(py, rows)?,
-    };
+    let centroids = output::rows(py, clusters.centroids)?;
     Ok((centroids, PyArray1::from_iter(py, clusters.labels.into_iter().map(i64::from))))
-}
-
-fn dicts<'py, T: IntoPyObject<'py>>(py: Python<'py>, rows: Vec<Vec<(T, f32)>>) -> PyResult<Object<'py>> {
-    let dicts = rows.into_iter().map(|entries| entries.into_py_dict(py)).collect::<PyResult<Vec<_>>>()?;
-    Ok(PyList::new(py, dicts)?.into_any())
 }

@@ -1,11 +1,14 @@
 //! `anear._native`: argument and array conversion, and nothing else.
 
 mod arguments;
+mod build;
 mod errors;
 mod hits;
 mod index;
 mod input;
 mod kmeans;
+mod labels;
+mod output;
 mod watch;
 
 use pyo3::prelude::*;
@@ -17,11 +20,15 @@ mod native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use crate::build::{build, from_bytes, load};
+    #[pymodule_export]
     use crate::hits::Hits;
     #[pymodule_export]
-    use crate::index::{Index, build, from_bytes, load};
+    use crate::index::Index;
     #[pymodule_export]
     use crate::kmeans::kmeans;
+    #[pymodule_export]
+    use crate::output::Rows;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

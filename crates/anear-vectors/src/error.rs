@@ -12,6 +12,12 @@ pub enum Error {
     /// An index file is damaged, or is not one that this version reads.
     #[error("{0}")]
     Format(String),
+    /// No row has this id.
+    #[error("the id {0} is not in the index")]
+    Missing(String),
+    /// Another writer has changed the file, or is changing it.
+    #[error("{0}")]
+    Conflict(String),
     /// The operating system refused a read or a write.
     #[error("{}: {source}", path.display())]
     Io {

@@ -166,8 +166,7 @@ pub fn by_scan<'a>(
                 let found = scan::nearest(
                     &Unencoded(centroids, metric),
                     &Chosen { source: rows, rows: members },
-                    1,
-                    None,
+                    scan::Wanted::best(1),
                     &alone,
                 )?;
                 Ok(found.iter().map(|hits| hits.first().map_or(0, |hit| hit.row())).collect::<Vec<_>>())

@@ -24,6 +24,7 @@
 //! # Ok::<(), anear_vectors::Error>(())
 //! ```
 
+mod among;
 mod error;
 mod job;
 mod knobs;
@@ -46,11 +47,12 @@ pub mod store;
 pub mod text;
 pub mod words;
 
+pub use among::{Among, Subset};
 pub use error::{Error, Result};
 pub use job::{Job, Progress, Random, Watcher};
 pub use knobs::{Knob, Knobs, Values};
 pub use metric::Metric;
-pub use rows::{Chosen, Kind, Rows, Unit};
+pub use rows::{Chosen, Joined, Kind, Rows, Unit};
 pub use runs::Runs;
 pub use top::{Hit, Top};
 pub use vector::{Row, Vector};

@@ -92,6 +92,45 @@ pub trait Rows: Sync {
     }
 }
 
+/// Implements [`Rows`] for a type that holds others.
+#[macro_export]
+#[doc(hidden)]
+macro_rules! rows_of {
+    ($type:ty, |$this:ident| $rows:expr) => {
+        impl $crate::Rows for $type {
+            fn count(&self) -> usize {
+                let $this = self;
+                $rows.count()
+            }
+
+            fn dimension(&self) -> usize {
+                let $this = self;
+                $rows.dimension()
+            }
+
+            fn is_sparse(&self) -> bool {
+                let $this = self;
+                $rows.is_sparse()
+            }
+
+            fn read(&self, row: usize, out: &mut [f32]) {
+                let $this = self;
+                $rows.read(row, out);
+            }
+
+            fn fetch(&self, row: usize, out: &mut $crate::Row) {
+                let $this = self;
+                $rows.fetch(row, out);
+            }
+
+            fn prefetch(&self, row: usize) {
+                let $this = self;
+                $rows.prefetch(row);
+            }
+        }
+    };
+}
+
 impl Rows for Matrix {
     fn count(&self) -> usize {
         self.rows().len()
@@ -144,6 +183,34 @@ impl Rows for Chosen<'_> {
 
     fn prefetch(&self, row: usize) {
         self.source.prefetch(self.rows[row] as usize);
+    }
+}
+
+/// Dense rows from several sources of one dimension.
+pub struct Joined<'a> {
+    /// At least one.
+    pub sources: Vec<&'a dyn Rows>,
+    /// For each row, its source and its number there.
+    pub rows: &'a [(u32, u32)],
+}
+
+impl Rows for Joined<'_> {
+    fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn dimension(&self) -> usize {
+        self.sources[0].dimension()
+    }
+
+    fn read(&self, row: usize, out: &mut [f32]) {
+        let (source, row) = self.rows[row];
+        self.sources[source as usize].read(row as usize, out);
+    }
+
+    fn prefetch(&self, row: usize) {
+        let (source, row) = self.rows[row];
+        self.sources[source as usize].prefetch(row as usize);
     }
 }
 

@@ -4,13 +4,14 @@
 //! only the pairs that the sketches' known error cannot rule out. Both ways give the very same hits.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anear_kernels::floats;
 use anear_kernels::products::{Panel, TILE_ROWS, Tile};
 
 use crate::centre::Centre;
 use crate::sketch::Sketch;
-use crate::{Hit, Job, Knobs, Metric, Result, Row, Rows, Top, Vector, sparse};
+use crate::{Among, Hit, Job, Knobs, Metric, Result, Row, Rows, Top, Vector, sparse};
 
 /// With fewer queries, sketching the rows costs more than it saves.
 const FEWEST_FOR_PRODUCTS: usize = 12;
@@ -33,11 +34,6 @@ pub trait Scored: Rows {
     /// Whether a scorer's costs are those of the rows as read, to about 14 bits.
     fn scores_as_read(&self) -> bool {
         true
-    }
-
-    /// Whether the rows lie in inverted lists, so that one scan of them all is far cheaper than many short ones.
-    fn is_inverted(&self) -> bool {
-        false
     }
 
     /// State for one query at a time.
@@ -73,27 +69,7 @@ pub trait RowScorer: Send {
 /// Rows scored as they read, at full precision.
 pub struct Unencoded<'a>(pub &'a dyn Rows, pub Metric);
 
-impl Rows for Unencoded<'_> {
-    fn count(&self) -> usize {
-        self.0.count()
-    }
-
-    fn dimension(&self) -> usize {
-        self.0.dimension()
-    }
-
-    fn read(&self, row: usize, out: &mut [f32]) {
-        self.0.read(row, out);
-    }
-
-    fn is_sparse(&self) -> bool {
-        self.0.is_sparse()
-    }
-
-    fn fetch(&self, row: usize, out: &mut Row) {
-        self.0.fetch(row, out);
-    }
-}
+crate::rows_of!(Unencoded<'_>, |this| this.0);
 
 impl Scored for Unencoded<'_> {
     fn metric(&self) -> Metric {
@@ -130,36 +106,35 @@ impl<R: std::ops::Deref<Target: Rows> + Send> RowScorer for ByReading<R> {
     }
 }
 
-/// The best `keep` of all `rows` for one query, best first. With `haste`, scorers may take shortcuts.
-pub fn nearest_to(
-    rows: &dyn Scored,
-    query: Vector,
-    keep: usize,
-    haste: Option<Knobs>,
-    job: &Job,
-) -> Result<Vec<Hit>> {
-    Ok(pass(rows, &[query], keep.min(rows.count()), haste, None, job)?.concat())
+/// What to scan for.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted<'a> {
+    /// How many of the best rows.
+    pub keep: usize,
+    /// If given, scorers may take shortcuts.
+    pub haste: Option<Knobs<'a>>,
+    /// If given, other rows are passed over.
+    pub among: Option<&'a Arc<dyn Among>>,
+}
+
+impl Wanted<'_> {
+    /// The best `keep` of all rows, by their precise costs.
+    pub fn best(keep: usize) -> Self {
+        Self { keep, ..Self::default() }
+    }
+}
+
+/// The `wanted` of `rows` for one query, best first.
+pub fn nearest_to(rows: &dyn Scored, query: Vector, wanted: Wanted, job: &Job) -> Result<Vec<Hit>> {
+    Ok(pass(rows, &[query], Wanted { keep: wanted.keep.min(rows.count()), ..wanted }, None, job)?.concat())
 }
 
 /// What [`nearest_to`] gives for each of `queries`.
-pub fn nearest(
-    rows: &dyn Scored,
-    queries: &dyn Rows,
-    keep: usize,
-    haste: Option<Knobs>,
-    job: &Job,
-) -> Result<Vec<Vec<Hit>>> {
-    let keep = keep.min(rows.count());
-    if rows.is_inverted() {
-        let alone = job.alone();
-        return job.map(
-            0..queries.count(),
-            || (),
-            |(), query| nearest_to(rows, queries.row(query).view(), keep, haste, &alone),
-        );
-    }
+pub fn nearest(rows: &dyn Scored, queries: &dyn Rows, wanted: Wanted, job: &Job) -> Result<Vec<Vec<Hit>>> {
+    let keep = wanted.keep.min(rows.count());
+    let wanted = Wanted { keep, ..wanted };
     if rows.is_sparse() && queries.count() >= FEWEST_TO_INVERT {
-        return sparse::scan::nearest(rows, queries, keep, job);
+        return sparse::scan::nearest(rows, queries, wanted, job);
     }
     let by_products =
         rows.scores_as_read() && queries.count() >= FEWEST_FOR_PRODUCTS && keep < rows.count() / 16;
@@ -171,8 +146,7 @@ pub fn nearest(
         found.extend(pass(
             rows,
             &queries.iter().map(Row::view).collect::<Vec<_>>(),
-            keep,
-            haste,
+            wanted,
             centre.as_ref(),
             job,
         )?);
@@ -184,25 +158,22 @@ pub fn nearest(
 fn pass(
     rows: &dyn Scored,
     queries: &[Vector],
-    keep: usize,
-    haste: Option<Knobs>,
+    wanted: Wanted,
     centre: Option<&Centre>,
     job: &Job,
 ) -> Result<Vec<Vec<Hit>>> {
     let sketched = centre.map(|centre| Sketched::of(queries, centre)).transpose()?;
     let row_values = if rows.is_sparse() { SPARSE_ROW_VALUES } else { rows.dimension() };
-    let panel_rows =
-        if rows.is_inverted() { rows.count() } else { (PANEL_VALUES / row_values).clamp(16, 512) };
-    let panel_rows = panel_rows.max(1).next_multiple_of(32);
+    let panel_rows = (PANEL_VALUES / row_values).clamp(16, 512).next_multiple_of(32);
     let task_rows = (TASK_VALUES / row_values.max(32) / queries.len()).max(1).next_multiple_of(panel_rows);
-    let start = || Worker::new(rows, queries, keep, haste);
+    let start = || Worker::new(rows, queries, wanted);
     let mut workers = job.run(Job::ranges(rows.count(), task_rows), start, |worker, task| {
         Job::ranges(task.len(), panel_rows).try_for_each(|part| {
             worker.visit(rows, task.start + part.start..task.start + part.end, sketched.as_ref())
         })
     })?;
     Ok((0..queries.len())
-        .map(|query| Top::merged(workers.iter_mut().map(|worker| &mut worker.tops[query]), keep))
+        .map(|query| Top::merged(workers.iter_mut().map(|worker| &mut worker.tops[query]), wanted.keep))
         .collect())
 }
 
@@ -272,14 +243,14 @@ struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    fn new(rows: &'a dyn Scored, queries: &[Vector], keep: usize, haste: Option<Knobs>) -> Self {
+    fn new(rows: &'a dyn Scored, queries: &[Vector], Wanted { keep, haste, among }: Wanted) -> Self {
         let mut scorers: Vec<_> = queries.iter().map(|_| rows.scorer()).collect();
         for (scorer, &query) in scorers.iter_mut().zip(queries) {
             haste.into_iter().for_each(|knobs| scorer.hasten(knobs));
             scorer.prepare(query);
         }
         Self {
-            tops: vec![Top::new(keep); scorers.len()],
+            tops: vec![Top::new(keep).only(among); scorers.len()],
             scorers,
             panel: Panel::default(),
             tile: Tile::default(),

@@ -1,6 +1,10 @@
 //! Keeping the best of a stream of hits.
 
+use std::sync::Arc;
+
 use anear_kernels::keys::{cost_of, key_of};
+
+use crate::Among;
 
 /// A row and its cost. Hits sort by cost and then by row, so ties never depend on the order of work.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,23 +40,58 @@ impl std::fmt::Debug for Hit {
 /// The best `keep` hits offered so far.
 ///
 /// It gathers up to twice as many and then drops the worse half, which takes constant time per hit.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Top {
     hits: Vec<Hit>,
     keep: usize,
     cutoff: f32,
+    among: Option<Arc<dyn Among>>,
+    /// The costs of the good hits that were not admitted, if they are to be counted.
+    refused: Option<Vec<f32>>,
 }
 
 impl Top {
     /// Keeps `keep` hits, at least one.
     pub fn new(keep: usize) -> Self {
-        Self { hits: Vec::new(), keep: keep.max(1), cutoff: f32::INFINITY }
+        Self { hits: Vec::new(), keep: keep.max(1), cutoff: f32::INFINITY, among: None, refused: None }
     }
 
     /// Starts again, and keeps the memory.
     pub fn reset(&mut self, keep: usize) {
         self.hits.clear();
-        (self.keep, self.cutoff) = (keep.max(1), f32::INFINITY);
+        (self.keep, self.cutoff, self.among, self.refused) = (keep.max(1), f32::INFINITY, None, None);
+    }
+
+    /// The same, taking only rows that are `among` those.
+    pub fn only(self, among: Option<&Arc<dyn Among>>) -> Self {
+        Self { among: among.cloned(), ..self }
+    }
+
+    /// Takes only rows that are `among` those until it is reset, and counts the [`refused`](Self::refused).
+    pub fn restrict(&mut self, among: &Arc<dyn Among>) {
+        (self.among, self.refused) = (Some(among.clone()), Some(Vec::new()));
+    }
+
+    /// Takes no hit that costs more than `cutoff` until it is reset.
+    pub fn limit(&mut self, cutoff: f32) {
+        self.cutoff = self.cutoff.min(cutoff);
+    }
+
+    /// The rows that it takes, if not all.
+    pub fn among(&self) -> Option<&Arc<dyn Among>> {
+        self.among.as_ref()
+    }
+
+    /// Whether it would take a good hit on `row`.
+    #[inline]
+    pub fn admits(&self, row: u32) -> bool {
+        self.among.as_ref().is_none_or(|among| among.has(row))
+    }
+
+    /// How many of the rows that it did not admit were good enough to be kept.
+    pub fn refused(&mut self) -> usize {
+        self.tighten();
+        self.refused.iter().flatten().filter(|&&cost| cost <= self.cutoff).count()
     }
 
     /// How many hits it keeps.
@@ -70,6 +109,9 @@ impl Top {
     #[inline]
     pub fn offer(&mut self, row: u32, cost: f32) {
         if cost <= self.cutoff {
+            if !self.admits(row) {
+                return self.refused.iter_mut().for_each(|refused| refused.push(cost));
+            }
             self.hits.push(Hit::new(row, cost));
             if self.hits.len() / 2 >= self.keep {
                 self.tighten();

@@ -66,21 +66,20 @@ impl<'a> Vectors<'a> {
         let mut factors = vec![0.0; self.count()];
         let size = Job::rows_per_task(self.dimension);
         let tasks = factors.chunks_mut(size).enumerate();
-        let largest = job.run(
+        job.run(
             tasks,
-            || 0f32,
-            |largest, (task, factors)| {
+            || (),
+            |(), (task, factors)| {
                 for (row, factor) in (task * size..).zip(factors) {
                     let values = self.row(row);
                     let magnitude = magnitude(values, metric, in_column)
                         .map_err(|fault| Error::Invalid(format!("{noun} {row} {fault}")))?;
-                    *largest = largest.max(magnitude);
                     *factor = unit_factor(values, magnitude, metric);
                 }
                 Ok(())
             },
         )?;
-        Ok(Checked { vectors: self, factors, largest: largest.into_iter().fold(0.0, f32::max) })
+        Ok(Checked { vectors: self, factors })
     }
 }
 
@@ -88,13 +87,12 @@ impl<'a> Vectors<'a> {
 pub struct Checked<'a> {
     vectors: Vectors<'a>,
     factors: Vec<f64>,
-    largest: f32,
 }
 
 impl Checked<'_> {
-    /// The largest magnitude among the values as given.
-    pub fn largest_magnitude(&self) -> f32 {
-        self.largest
+    /// What each row is multiplied by as it is read.
+    pub fn factors(&self) -> &[f64] {
+        &self.factors
     }
 }
 
@@ -154,7 +152,9 @@ fn unit_factor(values: &[f32], magnitude: f32, metric: Metric) -> f64 {
     if metric != Metric::Cosine || magnitude == 0.0 {
         1.0
     } else if (MIN_MAGNITUDE..=MAX_MAGNITUDE).contains(&magnitude) {
-        f64::from(floats::dot(values, values)).sqrt().recip()
+        // A row that has length 1 but for rounding keeps its very values.
+        let length = f64::from(floats::dot(values, values)).sqrt();
+        if (length - 1.0).abs() <= f64::from(2.0 * f32::EPSILON) { 1.0 } else { length.recip() }
     } else {
         values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt().recip()
     }
@@ -168,10 +168,11 @@ fn rescale(values: &[f32], factor: f64, out: &mut [f32]) {
     }
 }
 
-/// Scales `values`, of which this is the largest `magnitude`, as `metric` needs them.
-pub(crate) fn rescale_in_place(values: &mut [f32], magnitude: f32, metric: Metric) {
-    if metric == Metric::Cosine {
-        let factor = unit_factor(values, magnitude, metric);
+/// Scales `values`, of which this is the largest `magnitude`, as `metric` needs them. Returns the factor.
+pub(crate) fn rescale_in_place(values: &mut [f32], magnitude: f32, metric: Metric) -> f64 {
+    let factor = unit_factor(values, magnitude, metric);
+    if factor != 1.0 {
         values.iter_mut().for_each(|value| *value = (f64::from(*value) * factor) as f32);
     }
+    factor
 }

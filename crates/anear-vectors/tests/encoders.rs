@@ -105,7 +105,7 @@ proptest! {
         let encoded = encode(stages, &Vectors::new(&rows, dimension)?.checked(metric, "row", &job)?, metric);
         let queries = Vectors::new(&queries, dimension)?.checked(metric, "query", &job)?;
         let mut scorer = encoded.scorer();
-        for (query, found) in scan::nearest(&encoded, &queries, keep, None, &job)?.into_iter().enumerate() {
+        for (query, found) in scan::nearest(&encoded, &queries, scan::Wanted::best(keep), &job)?.into_iter().enumerate() {
             scorer.prepare(queries.row(query).view());
             let mut all: Vec<Hit> = (0..1500).map(|row| Hit::new(row, scorer.cost(row as usize))).collect();
             all.sort();

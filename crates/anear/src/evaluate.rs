@@ -6,7 +6,7 @@ use std::time::Instant;
 use anear_vectors::ensure;
 use serde::Serialize;
 
-use crate::{Index, Input, Result, SearchOptions};
+use crate::{Allow, Id, Index, Input, Result, SearchOptions};
 
 /// How one effort fared, on one thread and with one call per query.
 #[derive(Clone, Debug, Serialize)]
@@ -30,16 +30,17 @@ impl Index {
         queries: impl Into<Input<'a>>,
         k: usize,
         efforts: &[f64],
-        truth: Option<&[Vec<u64>]>,
+        truth: Option<&[Vec<Id>]>,
     ) -> Result<Vec<Measurement>> {
         let queries = queries.into();
         let (count, wanted) = (queries.count(), k.min(self.len()));
         ensure!(count > 0 && !self.is_empty(), Invalid, "an evaluation needs at least one query and one row");
-        self.space.queries(queries, self.metric, "query", &Default::default())?;
-        let right: Vec<(HashSet<u64>, f32)> = match truth {
+        // This checks the queries, and finds nothing.
+        self.search_batch(queries, 1, &SearchOptions::new().allow(&Allow::ids(Vec::new())))?;
+        let right: Vec<(HashSet<Id>, f32)> = match truth {
             Some(truth) => {
                 self.check_truth(truth, count, wanted)?;
-                truth.iter().map(|ids| (ids[..wanted].iter().copied().collect(), f32::INFINITY)).collect()
+                truth.iter().map(|ids| (ids[..wanted].iter().cloned().collect(), f32::INFINITY)).collect()
             }
             None => {
                 let exact = self.search_batch(queries, k, &SearchOptions::new().exact(true))?;
@@ -72,7 +73,7 @@ impl Index {
         efforts.iter().map(measure).collect()
     }
 
-    fn check_truth(&self, truth: &[Vec<u64>], queries: usize, wanted: usize) -> Result<()> {
+    fn check_truth(&self, truth: &[Vec<Id>], queries: usize, wanted: usize) -> Result<()> {
         ensure!(
             truth.len() == queries,
             Invalid,
@@ -86,7 +87,7 @@ impl Index {
                 "the truth of query {query} has {} ids, but k is {wanted}",
                 ids.len()
             );
-            let known = ids[..wanted].iter().all(|&id| id < self.len() as u64);
+            let known = ids[..wanted].iter().all(|id| self.contains(id.clone()));
             ensure!(known, Invalid, "the truth of query {query} has an id that is not in the index");
         }
         Ok(())

@@ -1,107 +1,163 @@
 //! What users hold.
 
-use anear_indexes::{Cascade, Spec};
-use anear_vectors::text::Bm25Lists;
-use anear_vectors::{Job, Rows, Unit, ensure};
+use std::sync::{Arc, Mutex};
 
-use crate::calibration::Calibration;
-use crate::input::Space;
-use crate::plan::{Planner, TEXT_SPEC};
-use crate::{BuildOptions, Input, Kind, Metric, Result};
+use anear_vectors::{Job, Rows};
+use arc_swap::ArcSwap;
 
-/// A searchable collection of vectors or texts. Any number of threads may search it at once.
+use crate::calibration::MOST_PROBES;
+use crate::change::{Rows as NewRows, Turn};
+use crate::file::Origin;
+use crate::segment::{Field, Making, Part, Sources};
+use crate::snapshot::{History, Snapshot};
+use crate::space::Space;
+use crate::{BuildOptions, Collection, Error, Id, IdKind, Input, Kind, Metric, Record, Result};
+
+/// How much of each section goes into a new index's lineage.
+const LINEAGE_BYTES: usize = 4096;
+
+/// A searchable collection of vectors or texts, with ids and metadata.
+///
+/// Any number of threads may search and change it at once. A search sees the index as it was when the search began,
+/// and never waits. Changes take turns, and one that fails changes nothing.
 pub struct Index {
-    pub(crate) metric: Metric,
-    pub(crate) space: Space,
-    /// The spec as it was asked for.
-    pub(crate) spec: String,
-    /// `None` if there are no rows.
-    pub(crate) segment: Option<Segment>,
+    pub(crate) snapshot: ArcSwap<Snapshot>,
+    pub(crate) changing: Turn,
+    pub(crate) saving: Turn,
+    /// The file that it was last loaded from or saved to.
+    pub(crate) origin: Mutex<Option<Origin>>,
 }
 
-/// Rows under one immutable structure.
-pub(crate) struct Segment {
-    pub cascade: Cascade,
-    pub calibration: Calibration,
-    /// Why it has this spec.
-    pub reason: String,
+/// Rows that were asked for by id, in that order.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Fetched {
+    /// Their most precise stored copy, at their own lengths.
+    pub vectors: Collection,
+    /// Their metadata.
+    pub meta: Vec<Record>,
 }
 
-/// Builds and calibrates an index over `rows`. Their ids count up from 0.
+/// Builds and calibrates an index over `rows`, of which there may be none.
 pub fn build<'a>(rows: impl Into<Input<'a>>, options: &BuildOptions) -> Result<Index> {
     build_from(rows.into(), options)
 }
 
 fn build_from(input: Input, options: &BuildOptions) -> Result<Index> {
-    let (spec, job) = (checked_spec(options, input.kind())?, options.job()?);
-    let metric =
-        options.metric.unwrap_or(if matches!(input, Input::Dense(_)) { Metric::Cosine } else { Metric::Ip });
-    let (space, rows) = Space::of(input, metric, spec.as_ref().and_then(Spec::bm25), &job)?;
-    let samples = samples(options, &space, metric, &job)?;
-    let planner = Planner::new(&*rows, metric, samples.as_deref(), &job);
-    let segment = (rows.count() > 0).then(|| planner.segment(spec.as_ref())).transpose()?;
-    Ok(Index { metric, space, spec: as_asked(spec), segment })
+    let job = options.job()?;
+    let mut snapshot = Snapshot {
+        space: Space::Unknown(options.metric),
+        spec: options.parsed_spec()?,
+        seed: job.seed,
+        samples: None,
+        id_kind: None,
+        schema: Default::default(),
+        segments: Vec::new(),
+        next_id: 0,
+        next_serial: 0,
+        history: History::default(),
+    };
+    snapshot.admit(input, "row")?;
+    keep_samples(&mut snapshot, options.sample_queries, &job)?;
+    snapshot.add(NewRows { input, ids: options.ids, meta: options.meta }, false, &job)?;
+    for live in &snapshot.segments {
+        let mut checksum = crc32fast::Hasher::new();
+        live.segment
+            .save()?
+            .iter()
+            .for_each(|(_, bytes)| checksum.update(&bytes[..bytes.len().min(LINEAGE_BYTES)]));
+        snapshot.history.lineage = (live.segment.rows as u64) << 32 | u64::from(checksum.finalize());
+    }
+    Ok(Index::of(snapshot, None))
 }
 
-/// The spec, or `None` if one is to be chosen from the rows.
-fn checked_spec(options: &BuildOptions, kind: Option<Kind>) -> Result<Option<Spec>> {
-    let spec =
-        options.parsed_spec()?.or((kind == Some(Kind::Text)).then(|| TEXT_SPEC.parse()).transpose()?);
-    spec.as_ref().zip(kind).map_or(Ok(()), |(spec, kind)| spec.check(kind))?;
-    Ok(spec)
-}
-
-fn as_asked(spec: Option<Spec>) -> String {
-    spec.map_or_else(|| "auto".into(), |spec| spec.to_string())
-}
-
-fn samples<'a>(
-    options: &BuildOptions<'a>,
-    space: &Space,
-    metric: Metric,
-    job: &Job,
-) -> Result<Option<Box<dyn Rows + 'a>>> {
-    let given = options.sample_queries.filter(|samples| samples.count() > 0);
-    given.map(|samples| space.queries(samples, metric, "sample query", job)).transpose()
+/// Keeps as many of `samples` as calibration uses.
+fn keep_samples(snapshot: &mut Snapshot, samples: Option<Input>, job: &Job) -> Result<()> {
+    let Some(samples) = samples.filter(|samples| samples.count() > 0) else { return Ok(()) };
+    snapshot.admit(samples, "sample query")?;
+    let part = Part::of(samples, snapshot.space.metric(), "sample query", job)?;
+    if let Some(drawn) =
+        part.vectors().map(|part| Rows::sample(&*part.rows, MOST_PROBES, &mut job.random("samples")))
+    {
+        let (count, making) = (drawn.len(), Making::Buffer { screened: false });
+        snapshot.samples =
+            Some((count, Field::build(&Sources::of(part, drawn), making, &snapshot.space, job)?.into()));
+    }
+    Ok(())
 }
 
 impl Index {
-    /// A new index over this one's most precise stored copy, under this one's metric whatever `options` say.
-    ///
-    /// It keeps the edges or clusters if the spec names the same structure, with no option that would change
-    /// them. Its stated recall and error allow for what the stored copy had lost already.
-    pub fn rebuild(&self, options: &BuildOptions) -> Result<Self> {
-        let (metric, spec, job) = (self.metric, checked_spec(options, self.kind())?, options.job()?);
-        let (old_spec, samples) =
-            (self.spec.parse::<Spec>().ok(), samples(options, &self.space, metric, &job)?);
-        if let Some((new, old)) =
-            spec.as_ref().and_then(Spec::bm25).zip(old_spec.as_ref().and_then(Spec::bm25))
-        {
-            ensure!(
-                new.analyses_like(&old),
-                Invalid,
-                "the text is not kept, so the stemmer and stopwords must stay as in {old}"
-            );
+    pub(crate) fn of(snapshot: Snapshot, origin: Option<Origin>) -> Self {
+        Self {
+            snapshot: ArcSwap::from_pointee(snapshot),
+            changing: Turn::default(),
+            saving: Turn::default(),
+            origin: origin.into(),
         }
-        let segment = self.segment.as_ref().map(|old| {
-            let stored = old.cascade.most_precise()?;
-            let counts = stored.stage().get::<Bm25Lists>().map(|lists| lists.counts(&job)).transpose()?;
-            let unit = Unit(&stored);
-            let rows: &dyn Rows = if metric == Metric::Cosine { &unit } else { &stored };
-            let rows = counts.as_ref().map_or(rows, |counts| counts);
-            Planner::new(rows, metric, samples.as_deref(), &job).after(old).segment(spec.as_ref())
-        });
-        Ok(Self { metric, space: self.space.clone(), segment: segment.transpose()?, spec: as_asked(spec) })
     }
 
-    /// What its rows are, unless it was built from none of no known shape.
+    /// A new index of the same rows, ids and metadata, made from the most precise stored copy. Of `options` it takes
+    /// the spec, the seed, any new sample queries, the threads and the watcher.
+    ///
+    /// If this index is compact, it keeps the edges or clusters where the spec names the same structure with no option
+    /// that would change them. Its stated recall and error allow for what the stored copy had lost already.
+    pub fn rebuild(&self, options: &BuildOptions) -> Result<Self> {
+        let (job, mut snapshot) = (options.job()?, Snapshot::clone(&self.snapshot.load()));
+        (snapshot.spec, snapshot.seed) = (options.parsed_spec()?, job.seed);
+        snapshot.space = snapshot.space.under(&mut snapshot.spec)?;
+        keep_samples(&mut snapshot, options.sample_queries, &job)?;
+        snapshot.rebuild(&job)?;
+        Ok(Self::of(snapshot, None))
+    }
+
+    /// The vectors and metadata of the rows with these `ids`. An id that is not there is an error.
+    pub fn get(&self, ids: &[Id]) -> Result<Fetched> {
+        let snapshot = self.snapshot.load();
+        snapshot.check_ids(ids)?;
+        let find = |id: &Id| snapshot.find(id).ok_or_else(|| Error::Missing(id.key().to_string()));
+        let picks = ids.iter().map(find).collect::<Result<Vec<_>>>()?;
+        let meta = picks
+            .iter()
+            .map(|&(segment, row)| snapshot.segments[segment as usize].segment.meta.record(row))
+            .collect();
+        let parts =
+            snapshot.segments.iter().map(|live| live.segment.field.part()).collect::<Result<Vec<_>>>()?;
+        let vectors = if parts.is_empty() {
+            snapshot.space.no_rows()
+        } else {
+            Sources { parts, picks }.collection(&Job::default())?
+        };
+        Ok(Fetched { vectors, meta })
+    }
+
+    /// Whether a row has this id.
+    pub fn contains(&self, id: impl Into<Id>) -> bool {
+        self.snapshot.load().find(&id.into()).is_some()
+    }
+
+    /// The id of every row, in the order in which the rows were added or last replaced.
+    pub fn ids(&self) -> Vec<Id> {
+        let snapshot: Arc<Snapshot> = self.snapshot.load_full();
+        snapshot
+            .segments
+            .iter()
+            .flat_map(|live| live.rows().map(|row| live.segment.ids.get(row).to_id()))
+            .collect()
+    }
+
+    /// What its rows are, unless none has told that yet.
     pub fn kind(&self) -> Option<Kind> {
-        self.space.kind()
+        self.snapshot.load().space.kind()
+    }
+
+    /// What its ids are, unless no row has told that yet.
+    pub fn id_kind(&self) -> Option<IdKind> {
+        self.snapshot.load().id_kind
     }
 
     /// How many rows it holds.
     pub fn len(&self) -> usize {
-        self.segment.as_ref().map_or(0, |segment| segment.cascade.count())
+        self.snapshot.load().len()
     }
 
     /// Whether it holds no rows.
@@ -109,21 +165,22 @@ impl Index {
         self.len() == 0
     }
 
-    /// How many values a dense row has, or how many distinct terms the rows have; 0 if no rows have told it.
+    /// How many values a dense row has, or how many distinct terms are stored; 0 if no rows have told it.
     pub fn dimension(&self) -> usize {
-        self.space.dimension()
+        self.snapshot.load().dimension()
     }
 
     /// How vectors are compared.
     pub fn metric(&self) -> Metric {
-        self.metric
+        self.snapshot.load().space.metric()
     }
 }
 
 impl std::fmt::Debug for Index {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let snapshot = self.snapshot.load();
         let (rows, dimension, metric, spec) =
-            (self.len(), self.dimension(), self.metric, self.resolved_spec());
+            (snapshot.len(), snapshot.dimension(), snapshot.space.metric(), snapshot.resolved_spec());
         write!(formatter, "Index(rows={rows}, dimension={dimension}, metric='{metric}', spec='{spec}')")
     }
 }

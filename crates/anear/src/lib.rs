@@ -24,24 +24,36 @@
 //! ```
 
 mod calibration;
+mod change;
 mod evaluate;
 mod file;
+mod filter;
+mod hits;
+mod ids;
 mod index;
 mod info;
 mod input;
 mod kmeans;
+mod meta;
 mod options;
 mod persist;
 mod plan;
 mod search;
+mod segment;
+mod snapshot;
+mod space;
 
-pub use anear_vectors::sparse::SparseVectors;
+pub use anear_vectors::sparse::{SparseTable, SparseVectors, Term};
 pub use anear_vectors::{Error, Kind, MAX_DIMENSION, MAX_ROWS, Metric, Progress, Result, Vectors, Watcher};
 pub use evaluate::Measurement;
-pub use index::{Index, build};
-pub use info::Info;
-pub use input::{Input, Query};
-pub use kmeans::{Centroids, Clusters, kmeans};
-pub use options::{BuildOptions, KMeansOptions, LoadOptions, SearchOptions};
+pub use filter::{Allow, Filter};
+pub use hits::Hits;
+pub use ids::{Id, IdKind, MAX_ID};
+pub use index::{Fetched, Index, build};
+pub use info::{Info, SegmentInfo};
+pub use input::{Collection, Input, Query};
+pub use kmeans::{Clusters, kmeans};
+pub use meta::{FieldType, MAX_DEPTH, MAX_FIELDS, Meta, Record, Value};
+pub use options::{BuildOptions, KMeansOptions, LoadOptions, SearchOptions, WriteOptions};
 pub use persist::load;
-pub use search::Hits;
+pub use search::ALL;

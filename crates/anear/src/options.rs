@@ -5,7 +5,7 @@ use std::num::NonZero;
 use anear_indexes::Spec;
 use anear_vectors::{Job, ensure};
 
-use crate::{Error, Input, Metric, Result, Watcher};
+use crate::{Allow, Error, Filter, Id, Input, Meta, Metric, Result, Watcher};
 
 /// Defines setters that take and return the options.
 macro_rules! setters {
@@ -27,6 +27,8 @@ pub struct BuildOptions<'a> {
     pub(crate) metric: Option<Metric>,
     pub(crate) spec: Option<&'a str>,
     pub(crate) sample_queries: Option<Input<'a>>,
+    pub(crate) ids: Option<&'a [Id]>,
+    pub(crate) meta: Option<&'a Meta>,
     seed: u64,
     threads: Option<usize>,
     watcher: Option<Watcher<'a>>,
@@ -36,6 +38,10 @@ impl<'a> BuildOptions<'a> {
     setters! {
         /// How vectors are compared. The default is cosine for dense rows, and the inner product for sparse ones.
         metric: impl Into<Option<Metric>>,
+        /// One for each row: all integers or all strings, and no two the same. By default they count up.
+        ids: impl Into<Option<&'a [Id]>>,
+        /// The rows' metadata.
+        meta: impl Into<Option<&'a Meta>>,
         /// The composition, such as `"fused/i8 > residual/i8"`. The default, `"auto"`, chooses one.
         spec: &'a str,
         /// Queries like the real ones, to calibrate on. By default stored rows stand in for them.
@@ -64,8 +70,34 @@ impl<'a> BuildOptions<'a> {
     }
 }
 
+/// How to change an index.
+#[derive(Clone, Default)]
+pub struct WriteOptions<'a> {
+    pub(crate) ids: Option<&'a [Id]>,
+    pub(crate) meta: Option<&'a Meta>,
+    threads: Option<usize>,
+    watcher: Option<Watcher<'a>>,
+}
+
+impl<'a> WriteOptions<'a> {
+    setters! {
+        /// One for each row: all integers or all strings, and no two the same. By default they count up.
+        ids: impl Into<Option<&'a [Id]>>,
+        /// The rows' metadata.
+        meta: impl Into<Option<&'a Meta>>,
+        /// At most this many threads, for any merge. The default is one per core.
+        threads: impl Into<Option<usize>>,
+        /// Hears of progress, and may stop the change.
+        watcher: Watcher<'a>,
+    }
+
+    pub(crate) fn job(&self) -> Result<Job<'a>> {
+        job(self.threads, self.watcher, "checking rows")
+    }
+}
+
 /// `None` for `auto`.
-fn parse_spec(spec: &str) -> Result<Option<Spec>> {
+pub(crate) fn parse_spec(spec: &str) -> Result<Option<Spec>> {
     (spec.trim() != "auto").then(|| spec.parse()).transpose()
 }
 
@@ -133,12 +165,15 @@ impl LoadOptions {
     }
 }
 
-/// How hard to search. Give at most one of `effort`, `recall` and `exact`.
+/// What to search among, and how hard. Give at most one of `effort`, `recall` and `exact`.
 #[derive(Clone, Default)]
 pub struct SearchOptions<'a> {
     pub(crate) effort: Option<f64>,
     pub(crate) recall: Option<f64>,
     pub(crate) exact: bool,
+    pub(crate) filter: Option<&'a Filter>,
+    pub(crate) allow: Option<&'a Allow>,
+    pub(crate) min_score: Option<f32>,
     pub(crate) settings: Vec<(String, f64)>,
     threads: Option<usize>,
     watcher: Option<Watcher<'a>>,
@@ -152,6 +187,12 @@ impl<'a> SearchOptions<'a> {
         recall: impl Into<Option<f64>>,
         /// Scores every row of the most precise stored copy.
         exact: bool,
+        /// Finds only rows whose metadata pass this.
+        filter: impl Into<Option<&'a Filter>>,
+        /// Finds only rows with these ids.
+        allow: impl Into<Option<&'a Allow>>,
+        /// Finds only rows that score at least this. With [`ALL`](crate::ALL) for `k`, it finds all of them.
+        min_score: impl Into<Option<f32>>,
         /// At most this many threads. The default is one per core.
         threads: impl Into<Option<usize>>,
         /// Hears of progress, and may stop a long search.
@@ -165,7 +206,9 @@ impl<'a> SearchOptions<'a> {
         self
     }
 
-    pub(crate) fn job(&self) -> Result<Job<'a>> {
+    pub(crate) fn job(&self, k: usize) -> Result<Job<'a>> {
+        ensure!(k > 0, Invalid, "k must be at least 1");
+        ensure!(!self.min_score.is_some_and(f32::is_nan), Invalid, "min_score must be a number, not NaN");
         let given =
             usize::from(self.effort.is_some()) + usize::from(self.recall.is_some()) + usize::from(self.exact);
         ensure!(given <= 1, Invalid, "give at most one of effort, recall and exact");

@@ -1,54 +1,74 @@
-//! An index as sections: a manifest, and a folder for each segment.
+//! An index as sections: a manifest, a folder for each segment, and the marks of deleted rows.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{MutexGuard, PoisonError};
 
-use anear_indexes::{Cascade, Spec};
-use anear_vectors::encode::Shape;
-use anear_vectors::ensure;
 use anear_vectors::store::{Bytes, Sections};
+use anear_vectors::{Job, ensure};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::calibration::Calibration;
-use crate::index::Segment;
-use crate::input::Space;
-use crate::options::check_simd_level;
-use crate::{Error, Index, Kind, LoadOptions, Metric, Result, Vectors, file};
+use crate::file::{self, Contents, Origin};
+use crate::meta::table::Schema;
+use crate::options::{check_simd_level, parse_spec};
+use crate::segment::{Deleted, Field, Live, Segment};
+use crate::snapshot::{History, Snapshot};
+use crate::space::Space;
+use crate::{Error, IdKind, Index, Kind, LoadOptions, MAX_ID, MAX_ROWS, Metric, Result};
 
-const VOCABULARY: &str = "vocabulary";
 const MANIFEST: &str = "manifest";
+const SAMPLES: &str = "samples";
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     kind: Option<Kind>,
-    metric: Metric,
+    metric: Option<Metric>,
     dimension: usize,
     spec: String,
+    seed: u64,
+    samples: usize,
+    ids: Option<IdKind>,
+    next_id: u64,
+    meta: Schema,
     segments: Vec<SegmentEntry>,
+    next_serial: u64,
 }
 
 #[derive(Serialize, Deserialize)]
 struct SegmentEntry {
-    /// Where its sections lie.
-    folder: String,
+    serial: u64,
     rows: usize,
-    spec: String,
-    reason: String,
-    calibration: Calibration,
+    has_deleted: bool,
 }
 
 /// Opens an index that [`Index::save`] wrote.
 pub fn load(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Index> {
     let path = path.as_ref();
     check_simd_level()?;
-    file::open(path, options)
-        .and_then(|sections| Index::from_sections(&sections))
-        .map_err(|error| error.in_file(path))
+    let open = |(sections, origin): (Sections, Origin)| {
+        Ok(Index::of(Snapshot::load(&sections, origin.lineage())?, Some(origin)))
+    };
+    file::open(path, options).and_then(open).map_err(|error| error.in_file(path))
 }
 
 impl Index {
-    /// Writes the index to one file, atomically: after any crash the path holds the old file or the new.
+    /// Writes the index to one file, atomically: after any crash the path holds the old contents or the new.
+    ///
+    /// To the file that it was last loaded from or saved to, it writes only what changed. If another writer has saved
+    /// changes to this index there since, that is an [`Error::Conflict`], and nothing is lost.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        file::save(path.as_ref(), &self.to_sections()?)
+        self.save_to(Some(path.as_ref()))
+    }
+
+    /// Like [`save`](Self::save), to the file that it was last loaded from or saved to. Any other contents of that
+    /// file are a conflict, even those of an unrelated index.
+    pub fn save_changes(&self) -> Result<()> {
+        self.save_to(None)
+    }
+
+    /// The file that it was last loaded from or saved to.
+    pub fn path(&self) -> Option<PathBuf> {
+        self.origin().as_ref().map(|origin| origin.path().to_owned())
     }
 
     /// Refuses a path that a new index should not go to, so that a long build need not fail at its end:
@@ -57,74 +77,123 @@ impl Index {
         file::check_destination(path.as_ref())
     }
 
-    /// The bytes that [`save`](Self::save) would write.
+    /// The bytes of a new file of this index.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        file::to_bytes(&self.to_sections()?)
+        file::to_bytes(&self.snapshot.load().contents()?)
     }
 
-    /// Opens a copy of what [`to_bytes`](Self::to_bytes) returned.
+    /// Opens a copy of what [`to_bytes`](Self::to_bytes) returned, or of a file's bytes.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         check_simd_level()?;
-        Self::from_sections(&file::from_bytes(bytes)?)
+        let (sections, lineage) = file::from_bytes(bytes)?;
+        Ok(Self::of(Snapshot::load(&sections, lineage)?, None))
     }
 
-    fn to_sections(&self) -> Result<Sections> {
-        let (mut sections, mut segments) = (Sections::default(), Vec::new());
-        if let Some(vocabulary) = self.space.vocabulary() {
-            sections = sections.with_folder(VOCABULARY, vocabulary.save());
-        }
-        for (number, segment) in self.segment.iter().enumerate() {
-            let (folder, spec) = (format!("segment/{number}"), segment.cascade.spec().to_string());
-            sections = sections.with_folder(&folder, segment.cascade.save());
-            let (reason, calibration) = (segment.reason.clone(), segment.calibration.clone());
-            segments.push(SegmentEntry { folder, rows: self.len(), spec, reason, calibration });
-        }
-        let manifest = Manifest {
-            kind: self.kind(),
-            metric: self.metric,
-            dimension: self.dimension(),
-            spec: self.spec.clone(),
-            segments,
-        };
-        Ok(sections.with(MANIFEST, Bytes::copy_of(&serde_json::to_vec(&manifest).map_err(bad_manifest)?)))
+    fn save_to(&self, path: Option<&Path>) -> Result<()> {
+        let _turn = self.saving.take(&Job::default())?;
+        let (contents, mut origin) = (self.snapshot.load().contents()?, self.origin().clone());
+        let saved = file::save(path, &contents, &mut origin, &file::Real);
+        *self.origin() = origin;
+        saved
     }
 
-    fn from_sections(sections: &Sections) -> Result<Self> {
-        let manifest = serde_json::from_slice(&sections.records(MANIFEST, 1)?).map_err(bad_manifest)?;
-        Self::from_manifest(manifest, sections)
-            .map_err(|error| if let Error::Invalid(cause) = error { bad_manifest(cause) } else { error })
-    }
-
-    fn from_manifest(manifest: Manifest, sections: &Sections) -> Result<Self> {
-        let Manifest { kind, metric, dimension, spec, mut segments } = manifest;
-        ensure!(
-            segments.len() <= 1,
-            Format,
-            "the file has {} segments, and this version reads one",
-            segments.len()
-        );
-        let bm25 = spec.parse::<Spec>().ok().and_then(|spec| spec.bm25());
-        let space = Space::load(kind, dimension, bm25, &sections.folder(VOCABULARY))?;
-        let segment = segments.pop().map(|SegmentEntry { folder, rows, spec, reason, calibration }| {
-            let kind =
-                kind.filter(|_| rows > 0).ok_or_else(|| bad_manifest("it lists a segment with no rows"))?;
-            Vectors::check_shape(rows, 1)?;
-            let shape = Shape {
-                kind,
-                count: rows,
-                dimension: space.vocabulary().map_or(dimension, |terms| terms.dimension()),
-                metric,
-            };
-            Ok(Segment {
-                cascade: Cascade::load(&spec.parse()?, &sections.folder(&folder), shape)?,
-                calibration: calibration.checked()?,
-                reason,
-            })
-        });
-        Ok(Self { metric, spec, segment: segment.transpose()?, space })
+    fn origin(&self) -> MutexGuard<'_, Option<Origin>> {
+        self.origin.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
+impl Snapshot {
+    pub(crate) fn contents(&self) -> Result<Contents> {
+        let (mut lasting, mut changing, mut segments) =
+            (Sections::default(), Sections::default(), Vec::new());
+        for Live { segment, deleted } in &self.segments {
+            lasting = lasting.with_folder(&format!("segment/{}", segment.serial), segment.save()?);
+            changing = deleted.iter().fold(changing, |all, deleted| {
+                all.with(&format!("deleted/{}", segment.serial), deleted.save())
+            });
+            segments.push(SegmentEntry {
+                serial: segment.serial,
+                rows: segment.rows,
+                has_deleted: deleted.is_some(),
+            });
+        }
+        if let Some((_, samples)) = &self.samples {
+            lasting = lasting.with_folder(SAMPLES, samples.save()?);
+        }
+        let manifest = Manifest {
+            kind: self.space.kind(),
+            metric: self.space.given_metric(),
+            dimension: self.space.dense_dimension(),
+            spec: self.spec_as_asked(),
+            seed: self.seed,
+            samples: self.samples.as_ref().map_or(0, |(count, _)| *count),
+            ids: self.id_kind,
+            next_id: self.next_id,
+            meta: self.schema.clone(),
+            segments,
+            next_serial: self.next_serial,
+        };
+        Ok(Contents { lasting, changing: to_json(changing, &manifest)?, history: self.history })
+    }
+
+    fn load(sections: &Sections, lineage: u64) -> Result<Self> {
+        Self::from_manifest(from_json(sections)?, sections, History { lineage, ..History::default() })
+            .map_err(|error| if let Error::Invalid(cause) = error { bad_manifest(cause) } else { error })
+    }
+
+    fn from_manifest(manifest: Manifest, sections: &Sections, history: History) -> Result<Self> {
+        let Manifest {
+            kind, metric, dimension, seed, ids: id_kind, next_id, meta: schema, next_serial, ..
+        } = manifest;
+        let mut spec = parse_spec(&manifest.spec)?;
+        let space = Space::new(kind, dimension, metric, &mut spec)?;
+        let serials = manifest.segments.iter().map(|entry| entry.serial).chain([next_serial, MAX_ID]);
+        ensure!(
+            serials.is_sorted_by(|a, b| a < b) && next_id <= MAX_ID + 1,
+            Invalid,
+            "its counts are out of order"
+        );
+        let field_rows = |rows: usize| {
+            ensure!(
+                (1..=MAX_ROWS).contains(&rows) && kind.is_some(),
+                Invalid,
+                "it lists {rows} rows of no use"
+            );
+            Ok(rows)
+        };
+        let live = |&SegmentEntry { serial, rows, has_deleted }: &SegmentEntry| {
+            let ids = id_kind.ok_or_else(|| bad_manifest("it has rows, but no kind of id"))?;
+            let segment = Segment::load(
+                &sections.folder(&format!("segment/{serial}")),
+                (serial, field_rows(rows)?),
+                &space,
+                ids,
+            )?;
+            let deleted = has_deleted
+                .then(|| Deleted::load(sections, &format!("deleted/{serial}"), rows))
+                .transpose()?;
+            let live = Live { segment: segment.into(), deleted: deleted.map(Into::into) };
+            ensure!(live.count() > 0, Invalid, "every row of a segment is deleted");
+            Ok(live)
+        };
+        let segments = manifest.segments.iter().map(live).collect::<Result<_>>()?;
+        let samples =
+            |count| Ok((count, Field::load(&sections.folder(SAMPLES), field_rows(count)?, &space)?.into()));
+        let samples = Some(manifest.samples).filter(|&count| count > 0).map(samples).transpose()?;
+        Ok(Self { space, spec, seed, samples, id_kind, schema, segments, next_id, next_serial, history })
+    }
+}
+
+/// Adds a `manifest` to `sections`.
+pub(crate) fn to_json(sections: Sections, manifest: &impl Serialize) -> Result<Sections> {
+    Ok(sections.with(MANIFEST, Bytes::copy_of(&serde_json::to_vec(manifest).map_err(bad_manifest)?)))
+}
+
+/// Reads the manifest among `sections`.
+pub(crate) fn from_json<T: DeserializeOwned>(sections: &Sections) -> Result<T> {
+    serde_json::from_slice(&sections.records(MANIFEST, 1)?).map_err(bad_manifest)
+}
+
 fn bad_manifest(cause: impl std::fmt::Display) -> Error {
-    Error::Format(format!("the manifest cannot be used: {cause}"))
+    Error::Format(format!("a manifest cannot be used: {cause}"))
 }

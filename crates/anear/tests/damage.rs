@@ -1,6 +1,11 @@
 //! No damage to a file may give a panic or a silently different index.
 
-use anear::{BuildOptions, Error, Index, Input, Metric, SearchOptions, SparseVectors, Vectors};
+use std::ops::Range;
+
+use anear::{
+    BuildOptions, Error, Filter, Id, Index, Input, Meta, Metric, SearchOptions, SparseVectors, Vectors,
+    WriteOptions,
+};
 use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
@@ -46,7 +51,7 @@ fn either_root_alone_opens_the_file() {
     let (_, whole) = saved("flat/f16", Metric::L2, 20);
     for root in ROOTS {
         let mut damaged = whole.clone();
-        damaged[root..root + 32].fill(0);
+        damaged[root..root + 40].fill(0);
         assert_eq!(Index::from_bytes(&damaged).unwrap().to_bytes().unwrap(), whole);
     }
 }
@@ -63,7 +68,7 @@ fn forged(whole: &[u8], random: &mut Random) -> Vec<u8> {
     let section = &mut file[offset..offset + len];
     for _ in 0..random.random_range(1..2 + len / 8) {
         let byte = &mut section[random.random_range(0..len)];
-        *byte = match name.as_str() {
+        *byte = match name.rsplit('/').next().unwrap() {
             "manifest" if byte.is_ascii_digit() => random.random_range(b'0'..=b'9'),
             "manifest" => *byte,
             _ => [0, 0x7f, 0xff, random.random()][random.random_range(0..4)],
@@ -72,7 +77,7 @@ fn forged(whole: &[u8], random: &mut Random) -> Vec<u8> {
     entry["checksums"] = [crc32fast::hash(section)].into();
 
     let table = serde_json::to_vec(&table).unwrap();
-    let mut root = [1, table_offset as u64, table.len() as u64].map(u64::to_le_bytes).concat();
+    let mut root = [1, table_offset as u64, table.len() as u64, 0].map(u64::to_le_bytes).concat();
     root.extend(crc32fast::hash(&table).to_le_bytes());
     root.extend(crc32fast::hash(&root).to_le_bytes());
     ROOTS.iter().for_each(|&at| file[at..at + root.len()].copy_from_slice(&root));
@@ -133,6 +138,61 @@ fn nonsense_in_sparse_and_text_files_never_panics() {
     }
 }
 
+#[test]
+fn nonsense_in_a_changed_index_never_panics() {
+    let mut random = Random::seed_from_u64(3);
+    let values: Vec<f32> = (0..600 * 32).map(|_| random.random()).collect();
+    let texts: Vec<String> = values.chunks(32).map(|values| format!("{:.1?}", &values[..5])).collect();
+    let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+    for spec in ["hnsw(4,order=bisect)/f32", "postings/bm25"] {
+        let rows = |rows: Range<usize>| match spec {
+            "postings/bm25" => Input::Text(&texts[rows]),
+            _ => Vectors::new(&values[32 * rows.start..32 * rows.end], 32).unwrap().into(),
+        };
+        let index = anear::build(rows(0..0), &BuildOptions::new().spec(spec)).unwrap();
+        for part in [0..450, 450..600] {
+            let id = |row: usize| {
+                if spec == "postings/bm25" {
+                    Id::from(row.to_string())
+                } else {
+                    Id::from(row as u64 * 7 % 600)
+                }
+            };
+            let (ids, mut meta): (Vec<Id>, _) = (part.clone().map(id).collect(), Meta::default());
+            for row in part.clone().map(|row| row as u32) {
+                let fields = [
+                    ("year", (row % 9).into()),
+                    ("tags", vec![row.to_string(), "all".into()].into()),
+                    ("rare", 0.5.into()),
+                ];
+                meta.push(fields.into_iter().take(if row % 10 == 0 { 3 } else { 2 })).unwrap();
+            }
+            index.add(rows(part), &WriteOptions::new().ids(&ids[..]).meta(&meta)).unwrap();
+        }
+        index.delete(None, Some(&r#"{"year": 8}"#.parse().unwrap()), &WriteOptions::new()).unwrap();
+        let filters = [r#"{"year": 3}"#, r#"{"tags": {"$contains": "all"}, "rare": {"$ne": 0.5}}"#]
+            .map(|json| json.parse::<Filter>().unwrap());
+        let (whole, mut answered) = (index.to_bytes().unwrap(), 0);
+        for round in 0..500 {
+            let Ok(index) = Index::from_bytes(&forged(&whole, &mut random)) else { continue };
+            for filter in [None, Some(&filters[0]), Some(&filters[1])] {
+                for hits in index
+                    .search_batch(rows(0..5), 10, &SearchOptions::new().filter(filter))
+                    .into_iter()
+                    .flatten()
+                {
+                    assert_eq!(hits.meta().len(), hits.ids.len());
+                    answered += usize::from(index.get(&hits.ids).is_ok());
+                }
+            }
+            if round % 10 == 0 && index.delete(None, Some(&filters[0]), &WriteOptions::new()).is_ok() {
+                assert!(index.len() <= 600);
+            }
+        }
+        assert!(answered > 3000, "the forgeries of {spec} did not reach the search");
+    }
+}
+
 fn forge_and_search(whole: &[u8], spec: &str, queries: Input, random: &mut Random) {
     let mut answered = 0;
     for round in 0..300 {
@@ -147,7 +207,7 @@ fn forge_and_search(whole: &[u8], spec: &str, queries: Input, random: &mut Rando
             [SearchOptions::new(), SearchOptions::new().effort(0.5), SearchOptions::new().exact(true)]
         {
             if let Ok(all) = index.search_batch(queries, 10, &options) {
-                assert!(all.iter().flat_map(|hits| &hits.ids).all(|&id| id < 600));
+                assert!(all.iter().flat_map(|hits| &hits.ids).all(|id| index.contains(id.clone())));
                 answered += 1;
             }
         }

@@ -2,50 +2,84 @@
 
 mod order;
 mod rescore;
+mod scope;
+mod scratch;
+mod screen;
 mod search;
 
+use std::any::Any;
 use std::sync::{Arc, Mutex};
 
-use anear_vectors::encode::{Encoded, Shape};
+use anear_vectors::encode::{Basis, DenseCodes, Encoded, Shape};
 use anear_vectors::store::Sections;
-use anear_vectors::{Chosen, Job, Kind, Knob, Metric, Result, Rows};
+use anear_vectors::{Job, Kind, Knob, Knobs, Metric, Result, Rows};
 
-use self::order::{InRowOrder, Order};
-pub use self::search::{CANDIDATES, Found, Settings};
-use crate::{Built, Dial, Previous, Source, Spec, Structure, Work};
+pub use self::order::InRowOrder;
+use self::order::Order;
+pub use self::scope::Scope;
+use self::screen::Screen;
+pub use self::search::{CANDIDATES, Expected, Found, Settings};
+use crate::{Built, Dial, Merged, Previous, Source, Spec, Structure, Work};
 
 /// A built [`Spec`].
 pub struct Cascade {
     structure: Arc<dyn Structure>,
     rescoring: Vec<Encoded>,
     order: Order,
-    idle: Mutex<Vec<search::Scratch>>,
+    screen: Option<Screen>,
+    idle: Mutex<Vec<scratch::Scratch>>,
+}
+
+/// A cascade that a new one's rows were decoded from.
+#[derive(Clone, Copy)]
+pub enum Earlier<'a> {
+    /// It has the same rows. Its edges or clusters are kept if the spec allows.
+    SameRows(&'a Cascade),
+    /// It has some of them. Its encoders and their codes are kept if the spec allows.
+    Merged(Merged<'a>),
+}
+
+impl Merged<'_> {
+    /// Where the old cascade has each of `count` new rows.
+    pub(crate) fn places(&self, count: usize) -> Result<Vec<Option<u32>>> {
+        let places = self.cascade.order.places()?;
+        Ok((0..count).map(|row| self.rows.get(row).map(|&old| places.of(old))).collect())
+    }
 }
 
 impl Cascade {
-    /// Builds the structure over at least one row, and encodes the rows for every stage. It keeps the edges
-    /// or clusters of a `previous` cascade over the same rows if the spec allows.
+    /// Builds the structure over at least one row, and encodes the rows for every stage.
     pub fn build(
         spec: &Spec,
         rows: &dyn Rows,
         metric: Metric,
-        previous: Option<&Self>,
+        earlier: Option<Earlier>,
         job: &Job,
     ) -> Result<Self> {
-        spec.check(if spec.bm25().is_some() && rows.is_sparse() { Kind::Text } else { Kind::of(rows) })?;
-        let old_order = previous.map(|previous| previous.order.rows(rows.count())).transpose()?;
-        let previous = previous
-            .zip(old_order.as_deref())
-            .map(|(old, order)| Previous { structure: &*old.structure, order });
-        let Built { structure, order } =
-            spec.structure.build(&Source { rows, metric, encoding: &spec.first, previous }, job)?;
+        spec.check(Kind::of(rows))?;
+        let (same, merged) = match earlier {
+            Some(Earlier::SameRows(old)) => (Some((old, old.order.rows(rows.count())?)), None),
+            Some(Earlier::Merged(merged)) => (None, Some(merged)),
+            None => (None, None),
+        };
+        let previous = same.as_ref().map(|(old, order)| Previous { structure: &*old.structure, order });
+        let source = Source { rows, metric, encoding: &spec.first, previous, merged };
+        let Built { structure, order } = spec.structure.build(&source, job)?;
         let mut cascade = Self::over(structure, Order::new(order.as_deref()));
-        let ordered = order.as_deref().map(|order| Chosen { source: rows, rows: order });
-        let rows = ordered.as_ref().map_or(rows, |ordered| ordered);
-        for encoding in &spec.rescoring {
-            cascade.rescoring.push(Encoded::build(encoding, rows, metric, Some(cascade.last_stage()), job)?);
+        for (number, encoding) in (1..).zip(&spec.rescoring) {
+            let basis = Basis { previous: Some(cascade.last_stage()), ..Basis::default() };
+            cascade.rescoring.push(source.encode_stage(number, encoding, order.as_deref(), basis, job)?);
         }
         Ok(cascade)
+    }
+
+    /// Adds signs of the rows that spare a scan most of them, unless they would take over a `share` of its size.
+    pub fn with_screen(self, share: f64, job: &Job) -> Result<Self> {
+        let room = share * self.save().size() as f64;
+        Ok(Self {
+            screen: Screen::build(self.structure.stored(), self.dial().is_none(), room as usize, job)?,
+            ..self
+        })
     }
 
     /// Reads what [`save`](Self::save) wrote.
@@ -54,6 +88,7 @@ impl Cascade {
         let first = Encoded::load(&spec.first, &sections.folder("stage/0"), shape, None)?;
         let structure = spec.structure.load(&sections.folder("structure"), first)?;
         let mut cascade = Self::over(structure, Order::load(sections, shape.count)?);
+        cascade.screen = Screen::load(&sections.folder("screen"), shape)?;
         for (at, encoding) in (1..).zip(&spec.rescoring) {
             let stage = sections.folder(&format!("stage/{at}"));
             cascade.rescoring.push(Encoded::load(encoding, &stage, shape, Some(cascade.last_stage()))?);
@@ -62,12 +97,14 @@ impl Cascade {
     }
 
     fn over(structure: Arc<dyn Structure>, order: Order) -> Self {
-        Self { structure, rescoring: Vec::new(), order, idle: Mutex::default() }
+        Self { structure, rescoring: Vec::new(), order, screen: None, idle: Mutex::default() }
     }
 
     /// All that it holds. Large sections are shared, not copied.
     pub fn save(&self) -> Sections {
         let sections = self.order.save().with_folder("structure", self.structure.save());
+        let sections =
+            sections.with_folder("screen", self.screen.as_ref().map(Screen::save).unwrap_or_default());
         (0..)
             .zip(self.stages())
             .fold(sections, |all, (at, stage)| all.with_folder(&format!("stage/{at}"), stage.save()))
@@ -92,8 +129,12 @@ impl Cascade {
         self.structure.dial()
     }
 
-    /// The structure's settings, the dial's first.
-    pub fn structure_knobs(&self) -> impl Iterator<Item = Knob> {
+    /// Whether `knobs` hold a setting of the structure's own, so that the user wants to see what it does.
+    pub fn is_forced_by(&self, knobs: Knobs) -> bool {
+        !knobs.0.is_empty() && self.structure_knobs().any(|knob| knobs.get(knob).is_some())
+    }
+
+    fn structure_knobs(&self) -> impl Iterator<Item = Knob> {
         self.dial().map(|dial| dial.knob).into_iter().chain(self.structure.knobs().iter().copied())
     }
 
@@ -110,6 +151,18 @@ impl Cascade {
         !self.rescoring.is_empty() || self.structure.stored().is_in_blocks() || self.structure.estimates()
     }
 
+    /// Whether its last stage holds the very values that it was given.
+    pub fn is_lossless(&self) -> bool {
+        self.last_stage().is_lossless()
+    }
+
+    /// Whether it has kept a dense encoder of an `earlier` cascade.
+    pub fn shares_encoders_with(&self, earlier: &Self) -> bool {
+        let stages = self.stages().zip(earlier.stages());
+        let mut dense = stages.filter_map(|(new, old)| new.get::<DenseCodes>().zip(old.get::<DenseCodes>()));
+        dense.any(|(new, old)| Arc::ptr_eq(new.encoder(), old.encoder()))
+    }
+
     /// Every stage, first to last. Their rows are in the structure's order.
     pub fn stages(&self) -> impl Iterator<Item = &Encoded> {
         std::iter::once(self.structure.stored()).chain(&self.rescoring)
@@ -117,7 +170,12 @@ impl Cascade {
 
     /// The rows as the last stage holds them, whose costs searches report.
     pub fn most_precise(&self) -> Result<InRowOrder<'_>> {
-        InRowOrder::new(self.last_stage(), &self.order)
+        self.in_row_order(self.last_stage())
+    }
+
+    /// The rows as one of its stages holds them.
+    pub fn in_row_order<'a>(&'a self, stage: &'a Encoded) -> Result<InRowOrder<'a>> {
+        InRowOrder::new(stage, &self.order)
     }
 
     /// What scanning the first stage costs one query.
@@ -128,6 +186,16 @@ impl Cascade {
     /// What an exact search costs one query.
     pub fn exact_work(&self) -> Work {
         (self.count() * self.last_stage().scan_work(false)) as Work
+    }
+
+    /// The structure, if it is an `S`.
+    pub(crate) fn structure<S: Structure>(&self) -> Option<&S> {
+        (&*self.structure as &dyn Any).downcast_ref()
+    }
+
+    /// Sparse rows are shared out among the stages anew, and only the last must not cut them again.
+    pub(crate) fn stage_to_carry(&self, number: usize) -> Option<&Encoded> {
+        self.stages().nth(number).filter(|stage| !stage.is_sparse() || number == self.rescoring.len())
     }
 
     fn last_stage(&self) -> &Encoded {

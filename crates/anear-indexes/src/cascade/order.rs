@@ -1,15 +1,17 @@
 //! Between users' rows and the places at which a structure keeps them.
 
+use std::sync::{Arc, OnceLock};
+
 use anear_vectors::encode::Encoded;
 use anear_vectors::store::{Bytes, Sections};
-use anear_vectors::{Error, Hit, Result, Row, Rows, ensure};
+use anear_vectors::{Among, Error, Hit, Result, Row, Rows, ensure};
 
-/// The row at each place, or nothing if the two are the same.
-pub(super) struct Order(Bytes);
+/// The row at each place, or nothing if the two are the same; and the inverse, once it was needed.
+pub(super) struct Order(Bytes, OnceLock<Option<Places>>);
 
 impl Order {
     pub fn new(rows: Option<&[u32]>) -> Self {
-        Self(Bytes::copy_of(rows.unwrap_or_default()))
+        Self(Bytes::copy_of(rows.unwrap_or_default()), OnceLock::new())
     }
 
     pub fn load(sections: &Sections, count: usize) -> Result<Self> {
@@ -19,7 +21,7 @@ impl Order {
             Format,
             "the order of the rows has a wrong length"
         );
-        Ok(Self(rows))
+        Ok(Self(rows, OnceLock::new()))
     }
 
     pub fn save(&self) -> Sections {
@@ -45,12 +47,23 @@ impl Order {
         Ok(if self.places()?.is_empty() { (0..count as u32).collect() } else { self.as_slice().to_vec() })
     }
 
-    pub fn places(&self) -> Result<Places> {
-        let mut places = vec![u32::MAX; self.as_slice().len()];
-        for (place, &row) in (0..).zip(self.as_slice()) {
-            *places.get_mut(row as usize).filter(|place| **place == u32::MAX).ok_or_else(damaged)? = place;
+    pub fn places(&self) -> Result<&Places> {
+        let invert = || {
+            let mut places = vec![u32::MAX; self.as_slice().len()];
+            for (place, &row) in (0..).zip(self.as_slice()) {
+                *places.get_mut(row as usize).filter(|place| **place == u32::MAX)? = place;
+            }
+            Some(Places(places.into()))
+        };
+        self.1.get_or_init(invert).as_ref().ok_or_else(damaged)
+    }
+
+    /// The places of the rows that are `among` those.
+    pub fn placed(&self, among: &Arc<dyn Among>) -> Result<Arc<dyn Among>> {
+        if self.0.is_empty() {
+            return Ok(among.clone());
         }
-        Ok(Places(places))
+        Ok(Arc::new(Placed { among: among.clone(), rows: self.0.clone(), places: self.places()?.clone() }))
     }
 
     #[inline]
@@ -64,8 +77,8 @@ fn damaged() -> Error {
 }
 
 /// The inverse of an [`Order`].
-#[derive(Default)]
-pub(super) struct Places(Vec<u32>);
+#[derive(Clone)]
+pub(super) struct Places(Arc<[u32]>);
 
 impl Places {
     pub fn of(&self, row: u32) -> u32 {
@@ -77,14 +90,34 @@ impl Places {
     }
 }
 
-/// A stage's rows, under the numbers that users know.
-pub struct InRowOrder<'a> {
-    stage: &'a Encoded,
+struct Placed {
+    among: Arc<dyn Among>,
+    rows: Bytes,
     places: Places,
 }
 
+impl Among for Placed {
+    fn count(&self) -> usize {
+        self.among.count()
+    }
+
+    fn has(&self, place: u32) -> bool {
+        bytemuck::cast_slice(&self.rows).get(place as usize).is_some_and(|&row| self.among.has(row))
+    }
+
+    fn list(&self) -> Vec<u32> {
+        self.among.list().into_iter().map(|row| self.places.of(row)).collect()
+    }
+}
+
+/// A stage's rows, under the numbers that users know.
+pub struct InRowOrder<'a> {
+    stage: &'a Encoded,
+    places: &'a Places,
+}
+
 impl<'a> InRowOrder<'a> {
-    pub(super) fn new(stage: &'a Encoded, order: &Order) -> Result<Self> {
+    pub(super) fn new(stage: &'a Encoded, order: &'a Order) -> Result<Self> {
         Ok(Self { stage, places: order.places()? })
     }
 

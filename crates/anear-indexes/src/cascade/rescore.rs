@@ -7,14 +7,13 @@ use anear_vectors::scan::RowScorer;
 use anear_vectors::{Hit, Knob, Knobs, Rows, Values, Vector};
 
 use super::Found;
+use crate::structure::FETCH_OVERHEAD;
 use crate::{Structure, Work};
 
 /// Drops the candidates that are worse than the `k`-th by more than this share of its score.
 pub(super) const PRUNE: Knob = Knob { name: "prune", values: Values::From(0.0) };
 /// A stage stops after this many candidates in a row have missed the best `k`.
 pub(super) const PATIENCE: Knob = Knob { name: "patience", values: Values::Count };
-/// What fetching a row from anywhere costs beyond its bytes.
-const FETCH_OVERHEAD: Work = 256;
 const ROWS_PREFETCHED: usize = 5;
 
 struct Stage {

@@ -115,17 +115,18 @@ impl Searcher for FusedSearcher {
             records.offer_edges(shape.of_entries(), record, &[], 0.0, &mut self.walk);
         }
         let mut hops = 0;
-        while hops < most_hops
+        let goes_on = |hops, walk: &Walk| hops < most_hops && !walk.beam.is_lost(hops);
+        while goes_on(hops, &self.walk)
             && let Some(node) = self.walk.next(hops, |node| records.prefetch(node))?
         {
-            records.expand(node, &mut self.ids, &mut self.walk);
+            records.expand(node, top.admits(node), &mut self.ids, &mut self.walk);
             hops += 1;
         }
         self.walk.beam.best().iter().for_each(|hit| top.offer(hit.row(), hit.cost()));
 
         let setup = (2 * fused.entries.len() + shape.width * query.len() / 4) as Work;
         let twin_work = (2 * shape.code_bytes) as Work + HOP_OVERHEAD / 4;
-        let answered = hops < most_hops;
+        let answered = goes_on(hops, &self.walk);
         let twins = if answered { self.offer_twins(query, length, request.hidden, top) } else { 0 };
         Ok(Outcome::new(setup + hops as Work * hop_work + twins as Work * twin_work, answered))
     }
@@ -159,13 +160,15 @@ impl<'a> Records<'a> {
 
     /// Tells `walk` of the cost of `node`, and of its neighbours. `spare` is room to unpack their ids in.
     #[inline]
-    fn expand(&mut self, node: u32, spare: &mut Vec<u32>, walk: &mut Walk) {
+    fn expand(&mut self, node: u32, is_admitted: bool, spare: &mut Vec<u32>, walk: &mut Walk) {
         let record = self.record(node);
         let (cost, header) = (self.scorer.cost(&record[..self.shape.code_bytes]), self.shape.header(record));
         if header.has_twins != 0 {
             self.with_twins.push(Hit::new(node, cost));
         }
-        walk.beam.record(Hit::new(node, cost), self.floor_per_length * header.length);
+        if is_admitted {
+            walk.beam.record(Hit::new(node, cost), self.floor_per_length * header.length);
+        }
         let Some(links) = self.links else { return self.offer_edges(self.shape, record, &[], cost, walk) };
         let mut ids = [node; super::MAX_DEGREE];
         ids.iter_mut().zip(links.of(node, spare)).for_each(|(id, &target)| *id = target);

@@ -3,14 +3,17 @@
 use anear_kernels::keys::key_of;
 use anear_vectors::{Hit, Knob, Values};
 
-use crate::{Dial, Request};
+use crate::{CALIBRATED_K, Dial, Request};
 
 const SLACK: Knob = Knob { name: "slack", values: Values::From(-1.0) };
 pub(crate) const EF: Knob = Knob { name: "ef", values: Values::Count };
 pub(crate) const DIAL: Dial = Dial { knob: SLACK, least: -0.2, least_default: 0.0, step: 0.06, ample: 0.1 };
 
 /// Slack is calibrated for ten neighbours, and a walk for fewer would stop too early.
-const LEAST_WIDTH: usize = 10;
+const LEAST_WIDTH: usize = CALIBRATED_K;
+/// A walk that has met no admitted node after this many times the hops in which one is due has come to the wrong region.
+const PATIENCE: f32 = 8.0;
+const LEAST_PATIENCE: f32 = 32.0;
 /// Slack beyond this fades as a walk goes on, since a long walk finds ever less per hop. The firm part is
 /// what makes a query that is unlike the rows work harder.
 const FIRM_SLACK: f32 = 0.1;
@@ -23,6 +26,8 @@ pub(crate) struct Stop {
     pub slack: f32,
     /// How many of the best nodes to keep: at least `width`.
     pub keep: usize,
+    /// After so many hops, a walk that has kept no node gives up.
+    pub patience: usize,
 }
 
 impl Stop {
@@ -31,7 +36,12 @@ impl Stop {
         let ef = request.knobs.get(EF).map(|ef| ef as usize);
         let slack = if ef.is_some() && request.knobs.get(SLACK).is_none() { 0.0 } else { request.reach };
         let width = request.k.max(ef.unwrap_or(LEAST_WIDTH));
-        Self { width, slack, keep: width.max(keep) }
+        Self {
+            width,
+            slack,
+            keep: width.max(keep),
+            patience: (PATIENCE * request.dilution).max(LEAST_PATIENCE) as usize,
+        }
     }
 }
 
@@ -83,6 +93,12 @@ impl Beam {
         self.best.insert(self.best.partition_point(|better| *better < hit), hit);
         self.floor = self.floor.min(floor);
         self.update_limit();
+    }
+
+    /// Whether a walk of so many `hops` should give up.
+    #[inline]
+    pub fn is_lost(&self, hops: usize) -> bool {
+        self.best.is_empty() && hops > self.stop.patience
     }
 
     /// To be called before each hop, with the number of those before it.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::RowScorer;
 use anear_vectors::store::{Bytes, Sections};
-use anear_vectors::{Hit, Job, Knobs, Metric, Result, Row, Rows, Top};
+use anear_vectors::{Hit, Job, Metric, Result, Row, Rows, Top};
 use bytemuck::{Pod, Zeroable};
 
 use super::MOST_ENTRIES;
@@ -111,7 +111,8 @@ impl Twins {
         let mut twins = self.of(group);
         if group.radius == 0.0 {
             // Exact copies tie, and ties go to the lowest rows.
-            twins = &twins[..twins.len().min(top.keep() + hidden.len())];
+            let mut admitted = (0..twins.len()).filter(|&at| top.admits(twins[at]));
+            twins = &twins[..admitted.nth(top.keep() + hidden.len()).unwrap_or(twins.len())];
         }
         top.tighten();
         if stored.metric().least_cost_within(node.cost(), group.radius, length) > top.cutoff() {
@@ -121,7 +122,9 @@ impl Twins {
         for (at, &twin) in twins.iter().enumerate().filter(|(_, twin)| exists(twin) && !hidden.contains(twin))
         {
             twins.get(at + AHEAD).filter(exists).inspect(|&&later| stored.prefetch(later as usize));
-            top.offer(twin, scorer.cost(twin as usize));
+            if top.admits(twin) {
+                top.offer(twin, scorer.cost(twin as usize));
+            }
         }
         twins.len()
     }
@@ -151,13 +154,7 @@ pub(crate) fn add_entries(
 ) -> Result<()> {
     // Under `ip` a row need not be its own nearest.
     let checked = twins.groups().iter().take(if stored.metric() == Metric::Ip { 0 } else { MOST_CHECKED });
-    let request = Request {
-        k: 1,
-        reach: DIAL.least_default,
-        knobs: Knobs::default(),
-        budget: CHECK_BUDGET,
-        hidden: &[],
-    };
+    let request = Request { budget: CHECK_BUDGET, ..Request::new(1, DIAL.least_default) };
     for round in 0..=MOST_ROUNDS {
         let (structure, known) = (with_entries(entries)?, entries.len());
         if round == MOST_ROUNDS || known >= MOST_ENTRIES {

@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
-use anear_vectors::{Hit, Result, Top};
+use anear_vectors::{Among, Hit, Result, Top};
 
 use super::beam::{Beam, Stop};
 use super::levels::Levels;
@@ -44,6 +45,9 @@ pub(crate) struct Walk {
     hopeful: Vec<Hit>,
     spare: Vec<u32>,
     floor: f32,
+    /// Other nodes are walked through, but not kept.
+    among: Option<Arc<dyn Among>>,
+    nearest: Option<Hit>,
 }
 
 impl Walk {
@@ -59,11 +63,20 @@ impl Walk {
             hopeful: Vec::new(),
             spare: Vec::new(),
             floor: 0.0,
+            among: None,
+            nearest: None,
         }
     }
 
     /// `floor` is the cost of a perfect match. The walk never comes to the `hidden` nodes.
-    pub fn begin(&mut self, stop: Stop, floor: f32, hidden: &[u32]) -> Result<()> {
+    pub fn begin(
+        &mut self,
+        stop: Stop,
+        floor: f32,
+        hidden: &[u32],
+        among: Option<&Arc<dyn Among>>,
+    ) -> Result<()> {
+        (self.among, self.nearest) = (among.cloned(), None);
         self.beam.begin(Stop { keep: stop.width, ..stop });
         self.more = (stop.keep > stop.width).then(|| self.more.take().unwrap_or_else(|| Top::new(1)));
         self.more.iter_mut().for_each(|more| more.reset(stop.keep));
@@ -109,7 +122,7 @@ impl Walk {
         while remaining > 0 {
             levels.nodes_of(ranks, &mut nodes)?;
             self.enter(&nodes, gather)?;
-            let leader = self.best().first().and_then(|hit| nodes.iter().position(|&node| node == hit.row()));
+            let leader = self.nearest.and_then(|hit| nodes.iter().position(|&node| node == hit.row()));
             let leader = leader.map(|at| ranks[at]).filter(|&rank| Some(rank) != best);
             remaining -= usize::from(leader.is_none());
             best = leader.or(best);
@@ -122,7 +135,7 @@ impl Walk {
     /// Walks until the rule stops it. Returns false if it gave up, having scored `most` nodes.
     pub fn run(&mut self, edges: &impl Neighbours, gather: &mut impl Gather, most: usize) -> Result<bool> {
         self.frontier.peek().inspect(|first| edges.prefetch(first.0.row()));
-        while self.scored < most {
+        while self.scored < most && !self.beam.is_lost(self.expanded.len()) {
             let (hops, loading) = (self.expanded.len(), self.visited.seen().len());
             self.beam.hop(hops);
             let next =
@@ -162,8 +175,11 @@ impl Walk {
                 waits(hit.row());
                 self.frontier.push(Reverse(hit));
             }
-            self.beam.record(hit, self.floor);
-            self.more.iter_mut().for_each(|more| more.offer(hit.row(), hit.cost()));
+            self.nearest = Some(self.nearest.map_or(hit, |nearest| nearest.min(hit)));
+            if self.among.as_ref().is_none_or(|among| among.has(hit.row())) {
+                self.beam.record(hit, self.floor);
+                self.more.iter_mut().for_each(|more| more.offer(hit.row(), hit.cost()));
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anear_vectors::encode::Encoded;
+use anear_vectors::encode::Basis;
 use anear_vectors::kmeans::{self, Clustering, KMeans};
 use anear_vectors::scan::{self, Unencoded};
 use anear_vectors::{Chosen, Job, Metric, Result, Rows, Runs};
@@ -10,7 +10,7 @@ use anear_vectors::{Chosen, Job, Metric, Result, Rows, Runs};
 use super::search::routing;
 use super::{Ivf, IvfRecipe};
 use crate::spec::Route;
-use crate::{Built, Cascade, Previous, Source, Spec};
+use crate::{Built, Cascade, Merged, Previous, Scope, Source, Spec};
 
 /// By default there are this many lists for each square root of the rows.
 const LISTS_PER_ROOT: f64 = 4.0;
@@ -26,9 +26,15 @@ const CODES_SUFFICE: f64 = 0.9;
 const TRIAL_ROWS: usize = 256;
 
 pub(super) fn build(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Built> {
-    let (rows, metric) = (source.rows, source.metric);
     let kept = source.previous.and_then(|previous| keep(recipe, previous, source, job));
-    let (groups, router) = kept.unwrap_or_else(|| cluster(recipe, source, &job.step("clustering")))?;
+    let extended = source.merged.map(|merged| extend(recipe, merged, source, job)).transpose()?.flatten();
+    // Codes that add to centroids are of no use beside new ones.
+    let source = &Source {
+        merged: source.merged.filter(|_| extended.is_some() || !source.encoding.residual),
+        ..*source
+    };
+    let (groups, router) =
+        kept.or(extended.map(Ok)).unwrap_or_else(|| cluster(recipe, source, &job.step("clustering")))?;
     let ends: Vec<u32> = groups
         .iter()
         .scan(0, |end, group| {
@@ -37,8 +43,13 @@ pub(super) fn build(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Bu
         })
         .collect();
     let order = groups.concat();
-    let stored =
-        Encoded::in_clusters(source.encoding, &Chosen { source: rows, rows: &order }, metric, &ends, job)?;
+    let stored = source.encode_stage(
+        0,
+        source.encoding,
+        Some(&order),
+        Basis { clusters: Some(&ends), ..Basis::default() },
+        job,
+    )?;
     let ivf = Ivf { stored: stored.for_scans(job)?, lists: Runs::new(&ends), router };
     Ok(Built { structure: Arc::new(ivf), order: Some(order) })
 }
@@ -66,11 +77,32 @@ fn keep(recipe: &IvfRecipe, previous: Previous, source: &Source, job: &Job) -> O
     })
 }
 
+/// The clusters of a `merged` ivf with the new rows in them, if its codes add to their centroids and they still fit.
+fn extend(recipe: &IvfRecipe, merged: Merged, source: &Source, job: &Job) -> Result<Option<Partition>> {
+    let (rows, wanted) = (source.rows, list_count(recipe, source.rows.count()));
+    let fits = |ivf: &&Ivf| {
+        source.encoding.residual && wanted.max(ivf.lists.count()) < 2 * wanted.min(ivf.lists.count())
+    };
+    let Some(ivf) = merged.cascade.structure::<Ivf>().filter(fits) else { return Ok(None) };
+    let (all, places): (Vec<u32>, _) = ((0..rows.count() as u32).collect(), merged.places(rows.count())?);
+    let mut labels: Vec<u32> =
+        places.iter().flatten().map(|&place| ivf.lists.find(place as usize) as u32).collect();
+    let centroids = ivf.router.most_precise()?;
+    labels.extend(kmeans::by_scan(rows, Metric::L2, &job.step("clustering"))(
+        &centroids,
+        &all[labels.len()..],
+    )?);
+    let groups = kmeans::grouped(&all, &labels, ivf.lists.count());
+    Ok(groups.iter().all(|group| !group.is_empty()).then(|| (groups, ivf.router.clone())))
+}
+
+fn list_count(recipe: &IvfRecipe, rows: usize) -> usize {
+    let usual = (LISTS_PER_ROOT * (rows as f64).sqrt()).min(rows as f64 / 64.0).ceil() as usize;
+    recipe.lists.unwrap_or(usual).min(rows)
+}
+
 fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> {
-    let rows = source.rows;
-    let usual =
-        (LISTS_PER_ROOT * (rows.count() as f64).sqrt()).min(rows.count() as f64 / 64.0).ceil() as usize;
-    let lists = recipe.lists.unwrap_or(usual).min(rows.count());
+    let (rows, lists) = (source.rows, list_count(recipe, source.rows.count()));
     let route = recipe.route.clone().map_or_else(
         || {
             if rows.is_sparse() {
@@ -95,8 +127,12 @@ fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> 
             return by_scan(centroids, members);
         }
         let router = router(&route, centroids, &assigning, job)?;
-        let found =
-            router.search_batch(&Chosen { source: rows, rows: members }, &routing(&router, 1), &[], job)?;
+        let found = router.search_batch(
+            &Chosen { source: rows, rows: members },
+            &routing(&router, 1),
+            Scope::default(),
+            job,
+        )?;
         Ok(found.iter().map(|found| found.hits.first().map_or(0, |hit| hit.row())).collect())
     };
     let Clustering { centroids, groups } = k_means.cluster(rows, &assign, job)?;
@@ -127,11 +163,12 @@ fn router(route: &Route, centroids: &dyn Rows, source: &Source, job: &Job) -> Re
     }
     let drawn = source.rows.sample(TRIAL_ROWS, &mut job.random("router"));
     let queries = Chosen { source: source.rows, rows: &drawn };
-    let exact = scan::nearest(&Unencoded(centroids, source.metric), &queries, 1, None, job)?.concat();
+    let exact =
+        scan::nearest(&Unencoded(centroids, source.metric), &queries, scan::Wanted::best(1), job)?.concat();
     let is_long_scan = structure == "flat" && centroids.count() * centroids.dimension() > MOST_SCANNED_BYTES;
     for stages in &["pq(bits=4) > i8", "i8"][usize::from(!is_long_scan)..] {
         let router = build(&format!("{structure}/{stages}").parse()?)?;
-        let found = router.search_batch(&queries, &routing(&router, 1), &[], job)?;
+        let found = router.search_batch(&queries, &routing(&router, 1), Scope::default(), job)?;
         let same = found
             .iter()
             .zip(&exact)

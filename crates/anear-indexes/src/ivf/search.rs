@@ -3,20 +3,18 @@
 use std::sync::Arc;
 
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Job, Knobs, Result, Top, Vector};
+use anear_vectors::{Job, Result, Top, Vector};
 
 use super::{Ivf, NPROBE};
-use crate::{Cascade, Outcome, Request, Searcher, Settings, Work};
+use crate::{Cascade, Outcome, Request, Scope, Searcher, Settings, Work};
 
-/// Probes are calibrated for this many neighbours. More lie in more lists.
-const USUAL_K: f32 = 10.0;
 /// What turning to another list costs.
 const LIST_OVERHEAD: Work = 2048;
 
 /// Settings that find nearly all of the `lists` nearest centroids.
 pub(super) fn routing(router: &Cascade, lists: usize) -> Settings<'static> {
     let reach = router.dial().map(|dial| dial.ample);
-    Settings { k: lists, reach, candidates: lists + lists / 4 + 12, knobs: Knobs::default() }
+    Settings { k: lists, reach, candidates: lists + lists / 4 + 12, ..Settings::default() }
 }
 
 pub(super) struct IvfSearcher {
@@ -34,14 +32,11 @@ impl IvfSearcher {
 impl Searcher for IvfSearcher {
     fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome> {
         let (Ivf { stored, lists, router }, hidden) = (&*self.ivf, request.hidden);
-        let more = if request.knobs.get(NPROBE).is_some() {
-            1.0
-        } else {
-            (request.k as f32 / USUAL_K).sqrt().max(1.0)
-        };
-        let (mut probes, mut work) = (((more * request.reach).round() as usize).clamp(1, lists.count()), 0);
+        let (mut probes, mut work) =
+            ((request.reach_for_depth(NPROBE).round() as usize).clamp(1, lists.count()), 0);
         let (nearest, rows) = loop {
-            let found = router.search(query, &routing(router, probes), &Job::default().alone())?;
+            let found =
+                router.search(query, &routing(router, probes), Scope::default(), &Job::default().alone())?;
             let rows: usize = found.hits.iter().map(|hit| lists.get(hit.row() as usize).len()).sum();
             work += found.work;
             if rows >= request.k + hidden.len() || probes == lists.count() {

@@ -40,7 +40,9 @@ impl Scoring {
         self.costs.resize(new.len(), 0.0);
         self.scorer.gather(new, f32::INFINITY, &mut self.costs);
         for (&row, &cost) in new.iter().zip(&self.costs) {
-            self.best.offer(row, cost);
+            if top.admits(row) {
+                self.best.offer(row, cost);
+            }
             top.offer(row, cost);
         }
         Ok(())

@@ -9,13 +9,11 @@ use super::accumulate::Accumulator;
 use super::blocks::{DEFAULT_SKIP, SKIP};
 use super::scoring::Scoring;
 use super::{BUDGET, Heads, Postings};
+use crate::structure::FETCH_OVERHEAD;
 use crate::{Outcome, Request, Searcher, Structure, Work};
 
-/// The budget is calibrated for this many neighbours. More lie farther down the lists.
-const USUAL_K: f32 = 10.0;
 /// A search that scores its own candidates takes one for this many postings.
 const POSTINGS_PER_CANDIDATE: usize = 64;
-const FETCH_OVERHEAD: usize = 256;
 
 pub(super) struct PostingsSearcher {
     postings: Arc<Postings>,
@@ -45,14 +43,9 @@ impl PostingsSearcher {
 impl Searcher for PostingsSearcher {
     fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome> {
         let Self { postings, accumulator, summary_scorer, scoring, rows } = self;
-        let more = if request.knobs.get(BUDGET).is_some() {
-            1.0
-        } else {
-            (request.k as f32 / USUAL_K).sqrt().max(1.0)
-        };
         let (budget, shortest): (_, &[u32]) =
-            ((more * request.reach) as usize, bytemuck::cast_slice(&postings.shortest));
-        let wanted = top.keep().saturating_add(request.hidden.len());
+            (request.reach_for_depth(BUDGET) as usize, bytemuck::cast_slice(&postings.shortest));
+        let wanted = ((top.keep() as f32 * request.dilution) as usize).saturating_add(request.hidden.len());
         let mut outcome = Outcome::new(0, true);
         match (&postings.heads, summary_scorer, scoring.as_mut()) {
             (Heads::Blocks(blocks), Some(scorer), Some(scoring)) => {
@@ -91,7 +84,7 @@ impl Searcher for PostingsSearcher {
                 scoring.best().iter().flat_map(|hit| postings.neighbours_of(hit.row())).chain(shortest),
             );
             scoring.score(rows, top)?;
-            outcome.work += (scoring.count() * (postings.stored.bytes_read() + FETCH_OVERHEAD)) as Work;
+            outcome.work += scoring.count() as Work * (postings.stored.bytes_read() as Work + FETCH_OVERHEAD);
         }
         Ok(outcome)
     }

@@ -30,14 +30,14 @@ pub(crate) fn read_csr(mut source: Source) -> Result<SparseTable> {
 
 /// A `u32` count of rows; then for each a `u32` length, that many `u32` terms and as many `f32` values.
 pub(crate) fn read_bin(mut source: Source) -> Result<SparseTable> {
-    let mut table = SparseTable::default();
+    let (mut offsets, mut terms, mut values) = (vec![0], Vec::new(), Vec::new());
     for _ in 0..take::<u32>(&mut source, 1, "the header")?[0] {
         let entries = take::<u32>(&mut source, 1, "a row's length")?[0].into();
-        table.terms.extend(take::<u32>(&mut source, entries, "a row's terms")?);
-        table.values.extend(take::<f32>(&mut source, entries, "a row's values")?);
-        table.end_row();
+        terms.extend(take::<u32>(&mut source, entries, "a row's terms")?);
+        values.extend(take::<f32>(&mut source, entries, "a row's values")?);
+        offsets.push(terms.len());
     }
-    finish(&source, table)
+    finish(&source, SparseTable::numbered(offsets, terms, values))
 }
 
 /// Reads `count` values, if the file has them. The source's length is what is left of it.

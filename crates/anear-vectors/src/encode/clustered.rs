@@ -66,13 +66,18 @@ impl Clusters {
         })
     }
 
+    /// The same centroids, for rows whose clusters have these `ends`.
+    pub fn with_runs(&self, ends: &[u32]) -> Self {
+        Self { runs: Runs::new(ends), ..self.clone() }
+    }
+
     /// Adds the brackets. They take the products as a search will, so that a code's error counts by how far the
     /// query is from the centroid, and not from the centre.
     pub fn with_offsets(
         self,
         rows: &dyn Rows,
-        encoder: &Arc<dyn Encoder>,
-        codes: &Codes,
+        (encoder, codes): (&Arc<dyn Encoder>, &Codes),
+        carried: Option<(&Self, &[Option<u32>])>,
         job: &Job,
     ) -> Result<Self> {
         let metric = self.centre.metric();
@@ -87,6 +92,10 @@ impl Clusters {
             start,
             |(decoded, values, scorer, prepared), (task, offsets)| {
                 for (row, offset) in (task * size..).zip(offsets) {
+                    if let Some((old, place)) = carried.and_then(|(old, places)| Some((old, places[row]?))) {
+                        *offset = bytemuck::cast_slice(&old.offsets)[place as usize];
+                        continue;
+                    }
                     let cluster = self.runs.find(row);
                     let centroid = self.centroid(cluster);
                     if prepared.replace(cluster) != Some(cluster) {

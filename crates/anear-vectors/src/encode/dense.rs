@@ -7,7 +7,7 @@ use anear_kernels::prefetch;
 use super::clustered::{Clusters, Form};
 use super::encoded::ROW_OVERHEAD;
 use super::row_scorers::{ByCode, Sum};
-use super::{Codes, Encoder, Encoding, Stage};
+use super::{Basis, Codes, Encoded, Encoder, Encoding, Stage};
 use crate::scan::{ByReading, RowScorer, Scored};
 use crate::store::{BytesMut, Sections};
 use crate::{Job, Knob, Metric, Result, Rows};
@@ -44,57 +44,80 @@ impl Beneath {
         }
     }
 
+    fn clusters(&self) -> Option<&Clusters> {
+        if let Self::Centroids(clusters) = self { Some(clusters) } else { None }
+    }
+
+    /// Whether codes that add to this add to the new stage `previous` as well.
+    fn is_kept_in(&self, previous: Option<&DenseCodes>) -> bool {
+        match self {
+            Self::Stage(old) => previous.is_some_and(|new| Arc::ptr_eq(&old.encoder, &new.encoder)),
+            _ => previous.is_none(),
+        }
+    }
+
     fn encoder_metric(&self, metric: Metric) -> Metric {
         if let Self::Centroids(clusters) = self { clusters.encoder_metric() } else { metric }
     }
 }
 
 impl DenseCodes {
-    /// The codes add to a `previous` stage, if one is given.
     pub(super) fn build(
         encoding: &Encoding,
         rows: &dyn Rows,
         metric: Metric,
-        previous: Option<&Self>,
+        basis: Basis,
         job: &Job,
     ) -> Result<Self> {
-        let beneath = previous.map_or(Beneath::Nothing, |stage| Beneath::Stage(Arc::new(stage.clone())));
-        Self::over(beneath, encoding, rows, metric, job)
-    }
-
-    pub(super) fn in_clusters(
-        encoding: &Encoding,
-        rows: &dyn Rows,
-        metric: Metric,
-        ends: &[u32],
-        job: &Job,
-    ) -> Result<Self> {
-        let clusters = Clusters::of(rows, ends, Form::of(metric, encoding), metric, job)?;
+        let recipe = encoding.recipe.resolved(rows.dimension()).unwrap_or_else(|| encoding.recipe.clone());
+        let (encoding, previous) =
+            (Encoding { recipe, ..*encoding }, basis.previous.and_then(Encoded::get::<Self>));
+        let carried = basis.carried.and_then(|carried| Some((carried.stage.get::<Self>()?, carried.places)));
+        let carried = carried.filter(|(old, _)| {
+            old.encoding.to_string() == encoding.to_string() && old.beneath.is_kept_in(previous)
+        });
+        let Some(ends) = basis.clusters else {
+            let beneath = previous.map_or(Beneath::Nothing, |stage| Beneath::Stage(Arc::new(stage.clone())));
+            return Self::over(beneath, encoding, rows, metric, carried, job);
+        };
+        let old = carried.and_then(|(old, places)| Some((old.beneath.clusters()?, places)));
+        let clusters = match old {
+            Some((old, _)) => old.with_runs(ends),
+            None => Clusters::of(rows, ends, Form::of(metric, &encoding), metric, job)?,
+        };
         let encoded =
-            Self::over(Beneath::Centroids(Arc::new(clusters.clone())), encoding, rows, metric, job)?;
-        let clusters = clusters.with_offsets(rows, &encoded.encoder, &encoded.codes, job)?;
+            Self::over(Beneath::Centroids(Arc::new(clusters.clone())), encoding, rows, metric, carried, job)?;
+        let clusters = clusters.with_offsets(rows, (&encoded.encoder, &encoded.codes), old, job)?;
         Ok(Self { beneath: Beneath::Centroids(Arc::new(clusters)), ..encoded })
     }
 
     fn over(
         beneath: Beneath,
-        encoding: &Encoding,
+        encoding: Encoding,
         rows: &dyn Rows,
         metric: Metric,
+        carried: Option<(&Self, &[Option<u32>])>,
         job: &Job,
     ) -> Result<Self> {
         let remainder = Remainder { rows, beneath: &beneath };
         let rows = if encoding.residual { &remainder } else { rows };
-        let encoder = encoding.recipe.train(rows, beneath.encoder_metric(metric), job)?;
+        let encoder = match carried {
+            Some((old, _)) => old.encoder.clone(),
+            None => encoding.recipe.train(rows, beneath.encoder_metric(metric), job)?,
+        };
         let (count, dimension, code_bytes) = (rows.count(), rows.dimension(), encoder.code_bytes());
         let mut bytes = BytesMut::zeros(count * code_bytes)?;
         let size = Job::rows_per_task(dimension);
         let tasks = bytes.chunks_mut((size * code_bytes).max(1)).enumerate();
         job.step("encoding").run(
             tasks,
-            || rows.buffer(),
-            |values, (task, codes)| {
+            || (rows.buffer(), Vec::new()),
+            |(values, spare), (task, codes)| {
                 for (row, code) in (task * size..).zip(codes.chunks_mut(code_bytes)) {
+                    if let Some((old, place)) = carried.and_then(|(old, places)| Some((old, places[row]?))) {
+                        code.copy_from_slice(old.codes.whole(place as usize, spare));
+                        continue;
+                    }
                     rows.prefetch((row + 1).min(count - 1));
                     rows.read(row, values);
                     encoder.encode(values, code);
@@ -103,16 +126,7 @@ impl DenseCodes {
             },
         )?;
         let codes = Codes::new(bytes.freeze(), code_bytes, code_bytes);
-        let recipe = encoding.recipe.resolved(dimension).unwrap_or_else(|| encoding.recipe.clone());
-        Ok(Self {
-            encoding: Encoding { recipe, ..*encoding },
-            encoder,
-            codes,
-            beneath,
-            count,
-            dimension,
-            metric,
-        })
+        Ok(Self { encoding, encoder, codes, beneath, count, dimension, metric })
     }
 
     pub(super) fn load(

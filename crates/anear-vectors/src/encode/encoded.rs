@@ -8,8 +8,7 @@ use super::sparse::SparseCodes;
 use super::{DenseCodes, Encoding};
 use crate::scan::{RowScorer, Scored};
 use crate::store::Sections;
-use crate::text::Bm25Lists;
-use crate::{Error, Job, Kind, Knob, Metric, Result, Row, Rows};
+use crate::{Job, Kind, Knob, Metric, Result, Rows, ensure};
 
 /// What scanning a row costs beyond its bytes.
 pub(super) const ROW_OVERHEAD: usize = 128;
@@ -68,6 +67,28 @@ pub struct Shape {
     pub metric: Metric,
 }
 
+/// What a new stage builds on.
+#[derive(Clone, Copy, Default)]
+pub struct Basis<'a> {
+    /// The stage before it, which a residual encoding adds to.
+    pub previous: Option<&'a Encoded>,
+    /// If the rows lie in clusters, the row before which each ends. A residual encoding of dense rows then stores
+    /// what each cluster's mean leaves out.
+    pub clusters: Option<&'a [u32]>,
+    /// Rows that were encoded before.
+    pub carried: Option<Carried<'a>>,
+}
+
+/// A stage that some of the new rows were decoded from. Where it fits, its encoder and those rows' codes are kept,
+/// since every encoding anew would add its own error.
+#[derive(Clone, Copy)]
+pub struct Carried<'a> {
+    /// That stage. If it has clusters, they are the new stage's too.
+    pub stage: &'a Encoded,
+    /// Where it has each new row, if anywhere.
+    pub places: &'a [Option<u32>],
+}
+
 impl Encoded {
     /// Trains an encoder on `rows` and encodes them. A residual encoding needs the `previous` stage.
     pub fn build(
@@ -77,38 +98,29 @@ impl Encoded {
         previous: Option<&Self>,
         job: &Job,
     ) -> Result<Self> {
-        let kind = if encoding.recipe.bm25().is_some() { Kind::Text } else { Kind::of(rows) };
-        encoding.check(kind)?;
-        let missing = || Error::Invalid(format!("{encoding} needs an earlier stage"));
-        let previous = encoding.residual.then(|| previous.ok_or_else(missing)).transpose()?;
-        Ok(match (encoding.recipe.bm25(), encoding.recipe.sparse().filter(|_| rows.is_sparse())) {
-            (Some(bm25), _) => Bm25Lists::build(encoding, bm25, rows, job)?.into(),
-            (_, Some(format)) => SparseCodes::build(
-                encoding,
-                format,
-                rows,
-                metric,
-                previous.and_then(Self::get).cloned(),
-                job,
-            )?
-            .into(),
-            _ => DenseCodes::build(encoding, rows, metric, previous.and_then(Self::get), job)?.into(),
-        })
+        Self::build_on(Basis { previous, ..Basis::default() }, encoding, rows, metric, job)
     }
 
-    /// Like [`build`](Self::build), for rows that lie in clusters: the `i`-th ends before row `ends[i]`.
-    /// A residual encoding stores what each cluster's mean leaves out of dense rows.
-    pub fn in_clusters(
+    /// Like [`build`](Self::build), on any `basis`.
+    pub fn build_on(
+        basis: Basis,
         encoding: &Encoding,
         rows: &dyn Rows,
         metric: Metric,
-        ends: &[u32],
         job: &Job,
     ) -> Result<Self> {
-        if encoding.residual && !rows.is_sparse() {
-            return DenseCodes::in_clusters(encoding, rows, metric, ends, job).map(Self::from);
-        }
-        Self::build(encoding, rows, metric, None, job)
+        encoding.check(Kind::of(rows))?;
+        let has_centroids = basis.clusters.is_some() && !rows.is_sparse();
+        ensure!(
+            !encoding.residual || basis.previous.is_some() || has_centroids,
+            Invalid,
+            "{encoding} needs an earlier stage"
+        );
+        let basis = if encoding.residual { basis } else { Basis { previous: None, clusters: None, ..basis } };
+        Ok(match encoding.recipe.sparse().filter(|_| rows.is_sparse()) {
+            Some(format) => SparseCodes::build(encoding, format, rows, metric, basis, job)?.into(),
+            None => DenseCodes::build(encoding, rows, metric, basis, job)?.into(),
+        })
     }
 
     /// Reads what [`Stage::save`] wrote.
@@ -121,13 +133,12 @@ impl Encoded {
         encoding.check(shape.kind)?;
         let (sizes, previous) =
             ((shape.count, shape.dimension, shape.metric), previous.filter(|_| encoding.residual));
-        Ok(match (encoding.recipe.bm25(), encoding.recipe.sparse().filter(|_| shape.kind == Kind::Sparse)) {
-            (Some(bm25), _) => Bm25Lists::load(encoding, bm25, sections, shape)?.into(),
-            (_, Some(format)) => {
+        Ok(match encoding.recipe.sparse().filter(|_| shape.kind == Kind::Sparse) {
+            Some(format) => {
                 SparseCodes::load(encoding, format, sections, sizes, previous.and_then(Self::get).cloned())?
                     .into()
             }
-            _ => DenseCodes::load(encoding, sections, sizes, previous.and_then(Self::get))?.into(),
+            None => DenseCodes::load(encoding, sections, sizes, previous.and_then(Self::get))?.into(),
         })
     }
 
@@ -155,8 +166,12 @@ impl Encoded {
 
     /// Its kind and size.
     pub fn shape(&self) -> Shape {
-        let kind = if self.encoding().recipe.bm25().is_some() { Kind::Text } else { Kind::of(self) };
-        Shape { kind, count: self.count(), dimension: self.dimension(), metric: self.metric() }
+        Shape {
+            kind: Kind::of(self),
+            count: self.count(),
+            dimension: self.dimension(),
+            metric: self.metric(),
+        }
     }
 
     /// What the costs mean.
@@ -184,31 +199,7 @@ impl Deref for Encoded {
     }
 }
 
-impl Rows for Encoded {
-    fn count(&self) -> usize {
-        self.0.count()
-    }
-
-    fn dimension(&self) -> usize {
-        self.0.dimension()
-    }
-
-    fn is_sparse(&self) -> bool {
-        self.0.is_sparse()
-    }
-
-    fn fetch(&self, row: usize, out: &mut Row) {
-        self.0.fetch(row, out);
-    }
-
-    fn read(&self, row: usize, out: &mut [f32]) {
-        self.0.read(row, out);
-    }
-
-    fn prefetch(&self, row: usize) {
-        self.0.prefetch(row);
-    }
-}
+crate::rows_of!(Encoded, |this| this.0);
 
 impl Scored for Encoded {
     fn metric(&self) -> Metric {
@@ -217,10 +208,6 @@ impl Scored for Encoded {
 
     fn scores_as_read(&self) -> bool {
         self.0.scores_as_read()
-    }
-
-    fn is_inverted(&self) -> bool {
-        self.0.is_inverted()
     }
 
     fn scorer(&self) -> Box<dyn RowScorer + '_> {

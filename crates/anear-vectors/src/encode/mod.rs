@@ -21,7 +21,8 @@ use std::sync::Arc;
 
 pub use codes::{Codes, Head};
 pub use dense::DenseCodes;
-pub use encoded::{Encoded, Shape, Stage};
+pub use encoded::{Basis, Carried, Encoded, Shape, Stage};
+pub use grid::BOUND;
 pub use sparse::SparseFormat;
 
 use self::scaled::ScaledRecipe;

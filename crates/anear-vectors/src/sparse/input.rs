@@ -1,5 +1,7 @@
 //! Users' sparse vectors, and the checks that they pass on the way in.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use foldhash::HashMap;
 
 use super::{SparseMatrix, Term, Vocabulary};
@@ -45,13 +47,36 @@ impl<'a> SparseVectors<'a> {
         Self { offsets: &self.offsets[row..row + 2], ..*self }
     }
 
-    /// The largest magnitude among the values.
-    pub fn largest_magnitude(&self) -> f32 {
-        anear_kernels::floats::largest_magnitude(self.values)
+    /// The terms and values of one row, as they were given.
+    pub fn entries(&self, row: usize) -> impl Iterator<Item = (Term<'a>, f32)> + use<'a> {
+        let this = *self;
+        (self.offsets[row]..self.offsets[row + 1])
+            .map(move |entry| (this.term(this.terms[entry]), this.values[entry]))
     }
 
-    /// Checks every row for use under `metric`, and numbers the terms.
-    pub fn indexed(&self, metric: Metric, job: &Job) -> Result<(Vocabulary, SparseMatrix)> {
+    /// Refuses terms that are not of the kind in `vocabulary`. An error calls a row `noun`.
+    pub fn check_terms(&self, vocabulary: &Vocabulary, noun: &str) -> Result<()> {
+        let (has_names, entries) = (self.names.is_some(), self.offsets[0]..self.offsets[self.count()]);
+        let [given, known] =
+            [has_names, vocabulary.has_names()].map(|named| if named { "strings" } else { "integers" });
+        let fits = given == known || entries.is_empty() || vocabulary.dimension() == 1;
+        ensure!(fits, Invalid, "a {noun} has {given} for terms, but the index has {known}");
+        Ok(())
+    }
+
+    /// The largest magnitude among the values.
+    pub fn largest_magnitude(&self) -> f32 {
+        anear_kernels::floats::largest_magnitude(&self.values[self.offsets[0]..self.offsets[self.count()]])
+    }
+
+    /// Checks every row for use under `metric`, and numbers the terms. Under cosine it also gives the factor that
+    /// brought each row to length 1.
+    pub fn indexed(
+        &self,
+        metric: Metric,
+        noun: &str,
+        job: &Job,
+    ) -> Result<(Vocabulary, SparseMatrix, Vec<f64>)> {
         let tasks = Job::ranges(self.count(), ROWS_PER_TASK);
         let mut counted = job.run(tasks, HashMap::<u32, u64>::default, |counts, rows| {
             let terms = &self.terms[self.offsets[rows.start]..self.offsets[rows.end]];
@@ -65,9 +90,12 @@ impl<'a> SparseVectors<'a> {
         let vocabulary =
             Vocabulary::new(&terms.iter().map(|&(term, _)| self.term(term)).collect::<Vec<_>>())?;
         let numbers: HashMap<u32, u32> = terms.iter().map(|&(term, _)| term).zip(0..).collect();
-        let rows =
-            self.numbered(vocabulary.dimension(), |term| numbers.get(&term).copied(), (metric, "row"), job)?;
-        Ok((vocabulary, rows))
+        let factors: Vec<_> = (0..if metric == Metric::Cosine { self.count() } else { 0 })
+            .map(|_| AtomicU64::default())
+            .collect();
+        let number = |term| numbers.get(&term).copied();
+        let rows = self.numbered(vocabulary.dimension(), number, (metric, noun), &factors, job)?;
+        Ok((vocabulary, rows, factors.into_iter().map(|bits| f64::from_bits(bits.into_inner())).collect()))
     }
 
     /// Checks every query for use under `metric`. An error calls the one at fault `noun`.
@@ -78,12 +106,9 @@ impl<'a> SparseVectors<'a> {
         noun: &str,
         job: &Job,
     ) -> Result<SparseMatrix> {
-        let (has_names, entries) = (self.names.is_some(), self.offsets[0]..self.offsets[self.count()]);
-        let [given, known] =
-            [has_names, vocabulary.has_names()].map(|named| if named { "strings" } else { "integers" });
-        let fits = given == known || entries.is_empty() || vocabulary.dimension() == 1;
-        ensure!(fits, Invalid, "a {noun} has {given} for terms, but the index has {known}");
-        self.numbered(vocabulary.dimension(), |term| vocabulary.number(self.term(term)), (metric, noun), job)
+        self.check_terms(vocabulary, noun)?;
+        let number = |term| vocabulary.number(self.term(term));
+        self.numbered(vocabulary.dimension(), number, (metric, noun), &[], job)
     }
 
     fn term(&self, term: u32) -> Term<'a> {
@@ -96,6 +121,7 @@ impl<'a> SparseVectors<'a> {
         dimension: usize,
         number: impl Fn(u32) -> Option<u32> + Sync,
         (metric, noun): (Metric, &str),
+        factors: &[AtomicU64],
         job: &Job,
     ) -> Result<SparseMatrix> {
         let start = || (Vec::new(), Vec::new());
@@ -118,7 +144,8 @@ impl<'a> SparseVectors<'a> {
                 "as the sum of a repeated term, or the length of its unknown terms".into()
             })
             .map_err(blame)?;
-            rescale_in_place(&mut row.values, largest, metric);
+            let factor = rescale_in_place(&mut row.values, largest, metric);
+            factors.get(at).inspect(|slot| slot.store(factor.to_bits(), Ordering::Relaxed));
             Ok(())
         })
     }

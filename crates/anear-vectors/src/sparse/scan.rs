@@ -4,8 +4,10 @@
 //! sums then go to the same scorer as a single query's rows.
 
 use anear_kernels::vectorized;
+use bytemuck::{Pod, Zeroable};
 
-use crate::scan::Scored;
+use crate::scan::{Scored, Wanted};
+use crate::store::Ragged;
 use crate::{Hit, Job, Metric, Result, Row, Rows, Top, Vector};
 
 /// The sums for this many queries stay in the first-level cache.
@@ -21,34 +23,34 @@ pub(crate) const CANCELLING: f32 = 0.01;
 const ROUNDING: f32 = 2e-6;
 const LANES: usize = 16;
 
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Entry {
+    query: u32,
+    weight: f32,
+}
+
 /// For each term, the queries that have it, with their values.
 struct Inverted<'a> {
     /// Each query, and what its length adds to a cost.
     queries: Vec<(Vector<'a>, f32)>,
-    starts: Vec<usize>,
-    entries: Vec<(u32, f32)>,
+    entries: Ragged<Entry>,
 }
 
 impl<'a> Inverted<'a> {
     fn of(queries: &'a [Row], dimension: usize, metric: Metric) -> Self {
         let (scale, own) = if metric == Metric::L2 { (-2.0, 1.0) } else { (-1.0, 0.0) };
-        let mut starts = vec![0; dimension + 2];
-        queries.iter().flat_map(|query| &query.terms).for_each(|&term| starts[term as usize + 2] += 1);
-        (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-        let mut entries = vec![(0, 0.0); starts[dimension + 1]];
-        for (at, query) in (0..).zip(queries) {
-            for (term, value) in query.view().entries() {
-                entries[starts[term as usize + 1]] = (at, scale * value);
-                starts[term as usize + 1] += 1;
-            }
-        }
+        let entries = (0..).zip(queries).flat_map(|(query, row)| {
+            row.view()
+                .entries()
+                .map(move |(term, value)| (term as usize, Entry { query, weight: scale * value }))
+        });
         Self {
             queries: queries
                 .iter()
                 .map(|query| (query.view(), own * query.view().squared_length()))
                 .collect(),
-            starts,
-            entries,
+            entries: Ragged::grouped(dimension, entries),
         }
     }
 }
@@ -64,12 +66,10 @@ struct Worker {
 impl Worker {
     fn visit(&mut self, at: u32, inverted: &Inverted, metric: Metric) {
         let row = self.row.view();
-        let sums = &mut *self.sums;
+        let (sums, entries) = (&mut *self.sums, inverted.entries.view());
         sums[..self.cutoffs.len()].fill(if metric == Metric::L2 { row.squared_length() } else { 0.0 });
         for (term, value) in row.entries() {
-            for &(query, weight) in
-                &inverted.entries[inverted.starts[term as usize]..inverted.starts[term as usize + 1]]
-            {
+            for &Entry { query, weight } in entries.get(term as usize) {
                 sums[query as usize % PASS_QUERIES] += weight * value;
             }
         }
@@ -108,7 +108,7 @@ impl Worker {
 pub(crate) fn nearest(
     rows: &dyn Scored,
     queries: &dyn Rows,
-    keep: usize,
+    Wanted { keep, among, .. }: Wanted,
     job: &Job,
 ) -> Result<Vec<Vec<Hit>>> {
     let (metric, kept, mut found) = (rows.metric(), keep + SPARE_HITS, Vec::with_capacity(queries.count()));
@@ -119,7 +119,7 @@ pub(crate) fn nearest(
             let mut cutoffs = vec![f32::INFINITY; queries.len()];
             cutoffs.resize(queries.len().next_multiple_of(LANES), f32::NEG_INFINITY);
             Worker {
-                tops: vec![Top::new(kept); queries.len()],
+                tops: vec![Top::new(kept).only(among); queries.len()],
                 cutoffs,
                 sums: Box::new([0.0; PASS_QUERIES]),
                 row: Row::default(),

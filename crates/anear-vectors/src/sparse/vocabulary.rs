@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use crate::store::{Bytes, Sections};
+use crate::store::{Bytes, Ragged, Sections};
 use crate::{MAX_ROWS, Result, ensure};
 
 /// A dimension of a sparse vector, as users know it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Term<'a> {
     /// An integer.
     Number(u32),
@@ -26,11 +26,12 @@ impl fmt::Display for Term<'_> {
 /// The terms of a collection, in sorted order, each with its number.
 #[derive(Clone)]
 pub struct Vocabulary {
-    /// Integer terms as `u32`, or the UTF-8 of names.
-    keys: Bytes,
-    /// Where each name ends, as `u64`. Integer terms have none.
-    ends: Bytes,
+    /// One of these is empty. Integers are `u32`.
+    integers: Bytes,
+    names: Ragged<u8>,
+    /// The number of each, and for each number its place among them.
     numbers: Bytes,
+    ranks: Bytes,
 }
 
 impl Vocabulary {
@@ -46,43 +47,40 @@ impl Vocabulary {
                 terms[pair[0] as usize]
             )));
         }
-        let (mut keys, mut ends) = (Vec::new(), Vec::new());
-        for &number in &numbers {
-            match terms[number as usize] {
-                Term::Number(term) => keys.extend(term.to_le_bytes()),
-                Term::Name(name) => {
-                    keys.extend(name.bytes());
-                    ends.push(keys.len() as u64);
-                }
-            }
-        }
+        let sorted = || numbers.iter().map(|&number| terms[number as usize]);
+        let integers: Vec<u32> = sorted()
+            .filter_map(|term| if let Term::Number(term) = term { Some(term) } else { None })
+            .collect();
+        let names =
+            sorted().filter_map(|term| if let Term::Name(name) = term { Some(name) } else { None }).collect();
+        let mut ranks = vec![0u32; numbers.len()];
+        (0..).zip(&numbers).for_each(|(rank, &number)| ranks[number as usize] = rank);
         Ok(Self {
-            keys: Bytes::copy_of(&keys),
-            ends: Bytes::copy_of(&ends),
+            ranks: Bytes::copy_of(&ranks),
+            integers: Bytes::copy_of(&integers),
+            names,
             numbers: Bytes::copy_of(&numbers),
         })
     }
 
     /// Reads what [`save`](Self::save) wrote.
     pub fn load(sections: &Sections) -> Result<Self> {
-        let (ends, numbers) = (sections.records("ends", 8)?, sections.records("numbers", 4)?);
-        let count = numbers.len() / 4;
-        ensure!(
-            ends.is_empty() || ends.len() / 8 == count,
-            Format,
-            "the vocabulary's parts differ in length"
-        );
-        let keys =
-            if ends.is_empty() { sections.bytes("keys", count, 4) } else { sections.records("keys", 1) }?;
-        Ok(Self { keys, ends, numbers })
+        let (names, integers) = (Ragged::load(&sections.folder("names"))?, sections.records("integers", 4)?);
+        ensure!(names.count() == 0 || integers.is_empty(), Format, "the vocabulary has terms of two kinds");
+        let count = names.count() + integers.len() / 4;
+        Ok(Self {
+            numbers: sections.bytes("numbers", count, 4)?,
+            ranks: sections.bytes("ranks", count, 4)?,
+            integers,
+            names,
+        })
     }
 
     /// All that it holds.
     pub fn save(&self) -> Sections {
-        Sections::default()
-            .with("keys", self.keys.clone())
-            .with("ends", self.ends.clone())
-            .with("numbers", self.numbers.clone())
+        let sections =
+            Sections::default().with("integers", self.integers.clone()).with("numbers", self.numbers.clone());
+        sections.with("ranks", self.ranks.clone()).with_folder("names", self.names.save())
     }
 
     /// The dimension of the rows: one for each term, and a last one for a query's unknown terms.
@@ -92,46 +90,41 @@ impl Vocabulary {
 
     /// Whether the terms are strings.
     pub fn has_names(&self) -> bool {
-        !self.ends.is_empty()
+        self.names.count() > 0
     }
 
     /// The number of `term`, if some row has it.
     pub fn number(&self, term: Term) -> Option<u32> {
-        let ends = self.ends();
         let at = match term {
-            Term::Number(_) if self.has_names() => None,
-            Term::Number(term) => bytemuck::cast_slice::<u8, u32>(&self.keys).binary_search(&term).ok(),
-            Term::Name(name) => ends
-                .binary_search_by_key(&name.as_bytes(), |end| {
-                    self.name(ends.element_offset(end).unwrap_or(0))
-                })
-                .ok(),
+            Term::Number(term) => self.integers().binary_search(&term).ok(),
+            Term::Name(name) => Some(self.names.partition_point(|known| known < name.as_bytes()))
+                .filter(|&at| at < self.names.count() && self.names.get(at) == name.as_bytes()),
         };
         at.map(|at| self.numbers()[at]).filter(|&number| (number as usize) < self.numbers().len())
     }
 
-    /// The term of each number.
-    pub fn terms(&self) -> Vec<Term<'_>> {
-        let mut terms = vec![Term::Number(0); self.numbers().len()];
-        for (at, &number) in self.numbers().iter().enumerate() {
-            let term = match self.has_names() {
-                true => Term::Name(str::from_utf8(self.name(at)).unwrap_or_default()),
-                false => Term::Number(bytemuck::cast_slice::<u8, u32>(&self.keys)[at]),
-            };
-            terms.get_mut(number as usize).into_iter().for_each(|slot| *slot = term);
+    /// The term that has `number`.
+    pub fn term(&self, number: u32) -> Option<Term<'_>> {
+        bytemuck::cast_slice::<u8, u32>(&self.ranks)
+            .get(number as usize)
+            .map(|&rank| self.ranked(rank as usize))
+    }
+
+    /// Every term, in sorted order.
+    pub fn terms(&self) -> impl Iterator<Item = Term<'_>> {
+        (0..self.numbers().len()).map(|rank| self.ranked(rank))
+    }
+
+    fn ranked(&self, rank: usize) -> Term<'_> {
+        if self.has_names() {
+            Term::Name(self.names.text(rank))
+        } else {
+            Term::Number(self.integers().get(rank).copied().unwrap_or(0))
         }
-        terms
     }
 
-    fn name(&self, at: usize) -> &[u8] {
-        let ends = self.ends();
-        self.keys
-            .get(at.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[at] as usize)
-            .unwrap_or_default()
-    }
-
-    fn ends(&self) -> &[u64] {
-        bytemuck::cast_slice(&self.ends)
+    fn integers(&self) -> &[u32] {
+        bytemuck::cast_slice(&self.integers)
     }
 
     fn numbers(&self) -> &[u32] {

@@ -92,7 +92,7 @@ impl Bytes {
     /// Maps all of `file`. No other program may change or shorten it while the bytes live.
     #[allow(unsafe_code)]
     pub fn map(file: &File) -> std::io::Result<Self> {
-        // SAFETY: anear never overwrites bytes that a reader uses: a save renames a new file into place.
+        // SAFETY: anear never overwrites bytes that a reader uses: a save appends, or renames a new file into place.
         // The bytes are only ever read as plain numbers, and every index taken from them is checked.
         let mapped = unsafe { Mmap::map(file)? };
         Ok(Self { range: 0..mapped.len(), owner: Arc::new(Owner::Mapped(mapped)) })

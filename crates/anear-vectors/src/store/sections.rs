@@ -37,10 +37,20 @@ impl Sections {
     /// The sections under `folder`.
     pub fn folder(&self, folder: &str) -> Self {
         let prefix = format!("{folder}/");
-        let inner = self
-            .iter()
-            .filter_map(|(name, bytes)| Some((name.strip_prefix(&prefix)?.to_owned(), bytes.clone())));
+        let later = self.entries.range(prefix.clone()..);
+        let inner =
+            later.map_while(|(name, bytes)| Some((name.strip_prefix(&prefix)?.to_owned(), bytes.clone())));
         Self { entries: inner.collect(), folder: format!("{}{prefix}", self.folder) }
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// How many bytes they hold.
+    pub fn size(&self) -> usize {
+        self.entries.values().map(|bytes| bytes.len()).sum()
     }
 
     /// Every section, by name.

@@ -4,17 +4,19 @@
 //! looked up, for the rows that the other terms bring and that still have a chance.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Bm25Lists;
 use super::lists::{BLOCK, View};
-use crate::scan::RowScorer;
-use crate::{Rows, Top, Vector};
+use crate::{Among, Hit, Top};
 
 const WINDOW: usize = 4096;
 /// Bounds and sums are rounded differently.
 const LEEWAY: f64 = 1.0 + 1e-6;
 /// The cutoff starts from at most this many postings of the rarest terms.
 const FIRST_POSTINGS: usize = 2048;
+/// Looking a row up in a list costs as much as reading this many postings.
+const LOOKUP_POSTINGS: usize = 32;
 
 #[derive(Clone)]
 struct Cursor {
@@ -25,23 +27,56 @@ struct Cursor {
     bound: f64,
 }
 
-pub(super) struct MaxScore {
-    lists: Bm25Lists,
-    cursors: Vec<Cursor>,
-    /// Sums are taken in 64 bits, so that the order of the terms, which differs by window, does not show.
-    sums: Vec<f64>,
-    marks: [u64; WINDOW / 64],
-    hopeful: Vec<(u32, f64)>,
+impl Bm25Lists {
+    /// The best `k` rows that have one of `terms`, best first. Each term comes with its [weight](super::Bm25::weight)
+    /// in the whole collection, whose rows have this `mean_length`. No hit costs more than `cutoff`.
+    pub fn search(
+        &self,
+        terms: impl Iterator<Item = (u32, f64)>,
+        mean_length: f32,
+        (k, cutoff): (usize, f32),
+        among: Option<&Arc<dyn Among>>,
+    ) -> Vec<Hit> {
+        let (view, mut top) = (self.view(mean_length), Top::new(k));
+        let mut cursors: Vec<_> = terms
+            .map(|(term, weight)| Cursor {
+                list: view.list(term),
+                window: view.list(term),
+                weight,
+                bound: 0.0,
+            })
+            .collect();
+        cursors.sort_unstable_by(|a, b| b.weight.total_cmp(&a.weight));
+        top.limit(cutoff);
+        let postings: usize = cursors.iter().map(|cursor| cursor.list.len()).sum();
+        match among.filter(|among| among.count() * cursors.len() * LOOKUP_POSTINGS < postings) {
+            Some(few) => look_up(&view, &mut cursors, few.list(), &mut top),
+            None => {
+                top = top.only(among);
+                scan(&view, &mut cursors, &mut top);
+            }
+        }
+        top.sorted().to_vec()
+    }
 }
 
-impl MaxScore {
-    pub fn new(lists: Bm25Lists) -> Self {
-        Self {
-            lists,
-            cursors: Vec::new(),
-            sums: vec![0.0; WINDOW],
-            marks: [0; WINDOW / 64],
-            hopeful: Vec::new(),
+fn look_up(view: &View, cursors: &mut [Cursor], mut rows: Vec<u32>, top: &mut Top) {
+    rows.sort_unstable();
+    let mut sums: Vec<_> = rows.into_iter().map(|row| (row, 0.0)).collect();
+    cursors.iter().for_each(|cursor| cursor.add_to(view, &mut sums));
+    sums.iter().filter(|(_, sum)| *sum > 0.0).for_each(|&(row, sum)| top.offer(row, -(sum as f32)));
+}
+
+impl Cursor {
+    /// Adds what its window has of `sums`, whose rows rise.
+    #[inline]
+    fn add_to(&self, view: &View, sums: &mut [(u32, f64)]) {
+        let mut postings = self.window.clone();
+        for (row, sum) in sums {
+            postings.start = seek(view.rows, &postings, *row);
+            if !postings.is_empty() && view.rows[postings.start] == *row {
+                *sum += self.weight * f64::from(view.share(postings.start, *row));
+            }
         }
     }
 }
@@ -59,14 +94,11 @@ fn seek(rows: &[u32], postings: &Range<usize>, row: u32) -> usize {
         + rows[start..rows.len().min(start + step)].partition_point(|&earlier| earlier < row)
 }
 
-/// A score that `keep` of `rows` are known to reach, by one term alone.
-fn first_threshold(view: &View, cursors: &[Cursor], rows: &Range<usize>, keep: usize) -> f64 {
+/// A score that enough of the rows for `top` are known to reach, by one term alone.
+fn first_threshold(view: &View, cursors: &[Cursor], top: &Top) -> f64 {
+    let keep = top.keep();
     let Some(cursor) = cursors.iter().find(|cursor| cursor.list.len() >= keep) else { return 0.0 };
-    let postings = cursor
-        .list
-        .clone()
-        .take(FIRST_POSTINGS)
-        .filter(|&posting| rows.contains(&(view.rows[posting] as usize)));
+    let postings = cursor.list.clone().take(FIRST_POSTINGS).filter(|&posting| top.admits(view.rows[posting]));
     let mut shares: Vec<u32> =
         postings.map(|posting| !view.share(posting, view.rows[posting]).to_bits()).collect();
     if shares.len() < keep {
@@ -76,104 +108,66 @@ fn first_threshold(view: &View, cursors: &[Cursor], rows: &Range<usize>, keep: u
     }
 }
 
-impl RowScorer for MaxScore {
-    fn prepare(&mut self, query: Vector) {
-        let view = self.lists.view();
-        self.cursors.clear();
-        self.cursors.extend(query.entries().map(|(term, count)| {
-            let list = view.list(term);
-            Cursor {
-                weight: f64::from(count) * self.lists.weight(list.len()),
-                list,
-                window: 0..0,
-                bound: 0.0,
-            }
-        }));
-    }
-
-    fn cost(&mut self, row: usize) -> f32 {
-        let view = self.lists.view();
-        let score = |cursor: &Cursor| {
-            let at = view.rows[cursor.list.clone()].binary_search(&(row as u32)).ok()?;
-            Some(cursor.weight * f64::from(view.share(cursor.list.start + at, row as u32)))
-        };
-        -(self.cursors.iter().filter_map(score).sum::<f64>() as f32)
-    }
-
-    /// Offers only rows that have one of the terms.
-    fn scan(&mut self, rows: Range<usize>, top: &mut Top) {
-        let Self { lists, cursors, sums, marks, hopeful } = self;
-        let (view, end) = (lists.view(), rows.end.min(lists.count()) as u32);
-        cursors.sort_unstable_by(|a, b| b.weight.total_cmp(&a.weight));
-        cursors.iter_mut().for_each(|cursor| {
-            cursor.window = seek(view.rows, &cursor.list, rows.start as u32)..cursor.list.end
-        });
-        let (mut known, mut passed) = (first_threshold(&view, cursors, &rows, top.keep()), rows.start as u32);
-        loop {
-            // No row matters before the next one of a term that the lighter terms cannot do without.
-            top.tighten();
-            known = known.max(-f64::from(top.cutoff()));
-            let (threshold, mut lighter) = (known / LEEWAY, 0.0);
-            let mut needed = cursors.len();
-            while needed > 0 && lighter + cursors[needed - 1].weight < threshold {
-                (lighter, needed) = (lighter + cursors[needed - 1].weight, needed - 1);
-            }
-            let next = cursors[..needed]
-                .iter()
-                .filter_map(|cursor| view.rows[cursor.window.start..cursor.list.end].first());
-            let Some(first) = next.min().map(|&first| first.max(passed)).filter(|&first| first < end) else {
-                return;
-            };
-            passed = first.saturating_add(WINDOW as u32).min(end);
-            for cursor in cursors.iter_mut() {
-                let start = seek(view.rows, &(cursor.window.start..cursor.list.end), first);
-                cursor.window = start..seek(view.rows, &(start..cursor.list.end), passed);
-                let blocks = if cursor.window.is_empty() {
-                    0..0
-                } else {
-                    start / BLOCK..cursor.window.end.div_ceil(BLOCK)
-                };
-                cursor.bound =
-                    cursor.weight * f64::from(view.bounds[blocks].iter().copied().fold(0.0, f32::max));
-            }
-
-            let (mut rest, mut essential) = (0.0, cursors.len());
-            while essential > 0 && rest + cursors[essential - 1].bound < threshold {
-                (rest, essential) = (rest + cursors[essential - 1].bound, essential - 1);
-            }
-            for cursor in &cursors[..essential] {
-                for (posting, &row) in cursor.window.clone().zip(&view.rows[cursor.window.clone()]) {
-                    let at = row.wrapping_sub(first) as usize % WINDOW;
-                    sums[at] += cursor.weight * f64::from(view.share(posting, row));
-                    marks[at / 64] |= 1 << (at % 64);
-                }
-            }
-            hopeful.clear();
-            for (word, marks) in marks.iter_mut().enumerate().filter(|_| essential > 0) {
-                while *marks != 0 {
-                    let at = word * 64 + marks.trailing_zeros() as usize;
-                    *marks &= *marks - 1;
-                    hopeful.push((first + at as u32, std::mem::take(&mut sums[at])));
-                }
-            }
-            for cursor in cursors[essential..].iter_mut().filter(|cursor| !cursor.window.is_empty()) {
-                keep_from(hopeful, threshold - rest);
-                let mut postings = cursor.window.clone();
-                for (row, sum) in hopeful.iter_mut() {
-                    postings.start = seek(view.rows, &postings, *row);
-                    if !postings.is_empty() && view.rows[postings.start] == *row {
-                        *sum += cursor.weight * f64::from(view.share(postings.start, *row));
-                    }
-                }
-                rest -= cursor.bound;
-            }
-            keep_from(hopeful, threshold);
-            hopeful
-                .iter()
-                .filter(|(row, _)| *row < end)
-                .for_each(|&(row, sum)| top.offer(row, -(sum as f32)));
-            cursors.iter_mut().for_each(|cursor| cursor.window.start = cursor.window.end);
+fn scan(view: &View, cursors: &mut [Cursor], top: &mut Top) {
+    // Sums are taken in 64 bits, so that the order of the terms, which differs by window, does not show.
+    let end = view.lengths.len() as u32;
+    let (mut sums, mut marks, hopeful) = (vec![0.0; WINDOW], [0u64; WINDOW / 64], &mut Vec::new());
+    let (mut known, mut passed) = (first_threshold(view, cursors, top), 0);
+    loop {
+        // No row matters before the next one of a term that the lighter terms cannot do without.
+        top.tighten();
+        known = known.max(-f64::from(top.cutoff()));
+        let (threshold, mut lighter) = (known / LEEWAY, 0.0);
+        let mut needed = cursors.len();
+        while needed > 0 && lighter + cursors[needed - 1].weight < threshold {
+            (lighter, needed) = (lighter + cursors[needed - 1].weight, needed - 1);
         }
+        let next = cursors[..needed]
+            .iter()
+            .filter_map(|cursor| view.rows[cursor.window.start..cursor.list.end].first());
+        let Some(first) = next.min().map(|&first| first.max(passed)).filter(|&first| first < end) else {
+            return;
+        };
+        passed = first.saturating_add(WINDOW as u32).min(end);
+        for cursor in cursors.iter_mut() {
+            let start = seek(view.rows, &(cursor.window.start..cursor.list.end), first);
+            cursor.window = start..seek(view.rows, &(start..cursor.list.end), passed);
+            let blocks = if cursor.window.is_empty() {
+                0..0
+            } else {
+                start / BLOCK..cursor.window.end.div_ceil(BLOCK)
+            };
+            cursor.bound = cursor.weight
+                * f64::from(view.bounds[blocks].iter().copied().fold(0.0, f32::max) * view.growth);
+        }
+
+        let (mut rest, mut essential) = (0.0, cursors.len());
+        while essential > 0 && rest + cursors[essential - 1].bound < threshold {
+            (rest, essential) = (rest + cursors[essential - 1].bound, essential - 1);
+        }
+        for cursor in &cursors[..essential] {
+            for (posting, &row) in cursor.window.clone().zip(&view.rows[cursor.window.clone()]) {
+                let at = row.wrapping_sub(first) as usize % WINDOW;
+                sums[at] += cursor.weight * f64::from(view.share(posting, row));
+                marks[at / 64] |= 1 << (at % 64);
+            }
+        }
+        hopeful.clear();
+        for (word, marks) in marks.iter_mut().enumerate().filter(|_| essential > 0) {
+            while *marks != 0 {
+                let at = word * 64 + marks.trailing_zeros() as usize;
+                *marks &= *marks - 1;
+                hopeful.push((first + at as u32, std::mem::take(&mut sums[at])));
+            }
+        }
+        for cursor in cursors[essential..].iter_mut().filter(|cursor| !cursor.window.is_empty()) {
+            keep_from(hopeful, threshold - rest);
+            cursor.add_to(view, hopeful);
+            rest -= cursor.bound;
+        }
+        keep_from(hopeful, threshold);
+        hopeful.iter().filter(|(row, _)| *row < end).for_each(|&(row, sum)| top.offer(row, -(sum as f32)));
+        cursors.iter_mut().for_each(|cursor| cursor.window.start = cursor.window.end);
     }
 }
 

@@ -36,14 +36,15 @@ impl Bm25 {
         }))
     }
 
+    /// The most that a word adds to a score, if `holders` of all `rows` have it.
+    pub fn weight(&self, rows: usize, holders: usize) -> f64 {
+        let (rows, holders) = (rows as f64, holders as f64);
+        ((rows - holders + 0.5) / (holders + 0.5)).ln_1p() * f64::from(self.k1 + 1.0)
+    }
+
     /// What turns text into terms.
     pub fn analyser(&self) -> Analyser {
         Analyser::new(self.stemmer, self.stopwords)
-    }
-
-    /// Whether `other` gives the same terms.
-    pub fn analyses_like(&self, other: &Self) -> bool {
-        (self.stemmer, self.stopwords) == (other.stemmer, other.stopwords)
     }
 }
 

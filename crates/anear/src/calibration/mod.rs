@@ -4,14 +4,14 @@ mod ladder;
 mod probes;
 
 use anear_indexes::{Cascade, Settings, Work};
-use anear_vectors::{Job, Knobs, Metric, Rows, ensure};
+use anear_vectors::{Job, Metric, Rows, ensure};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::probes::Probes;
+pub(crate) use self::probes::{MOST_PROBES, Probes};
 use crate::Result;
 
 /// Recall is measured for this many neighbours.
-pub(crate) const K: usize = 10;
+pub(crate) const K: usize = anear_indexes::CALIBRATED_K;
 const DEFAULT_RECALL: f64 = 0.95;
 const ERROR_SAMPLE: usize = 256;
 
@@ -22,7 +22,7 @@ pub(crate) struct Point {
     reach: Option<f32>,
     /// How many more than [`K`] candidates are rescored.
     surplus: f32,
-    work: f64,
+    pub work: f64,
     pub recall: f64,
     /// The lower end of the recall's confidence interval.
     assured: f64,
@@ -37,7 +37,7 @@ impl Point {
             k,
             reach: self.reach,
             candidates: k.saturating_add(surplus.ceil() as usize),
-            knobs: Knobs::default(),
+            ..Settings::default()
         }
     }
 
@@ -196,6 +196,19 @@ impl Curve {
         let beyond = Some((work - from.work) / (to.work - from.work))
             .filter(|share| *share > 1.0 && share.is_finite());
         Some(from.towards(to, beyond.unwrap_or_else(|| log_share(from.work, to.work, work))))
+    }
+
+    /// What `point` comes to for a query whose length has doubled that of the curve's so often.
+    pub fn lengthened(&self, point: Point, doublings: u8, exact_work: Work) -> Option<Point> {
+        if doublings == 0 {
+            return Some(point);
+        }
+        let more = 2f32.powi(doublings.into());
+        let longer = self.at_effort(f64::from(more) * self.effort_of(&point), exact_work)?;
+        Some(Point {
+            surplus: longer.surplus.max(more * (K as f32 + self.default.surplus) - K as f32),
+            ..longer
+        })
     }
 
     /// Each measured point's effort and recall.

@@ -1,16 +1,16 @@
 //! Test queries with their exact answers.
 
-use anear_indexes::{Cascade, Found, Settings};
+use anear_indexes::{Cascade, Found, Scope, Settings};
 use anear_kernels::floats;
 use anear_vectors::encode::Encoded;
-use anear_vectors::scan::{self, Unencoded};
+use anear_vectors::scan::{self, Unencoded, Wanted};
 use anear_vectors::{Hit, Job, Random, Row, Rows};
 use rand::seq::IndexedRandom;
 
 use super::K;
 use crate::{Metric, Result};
 
-const QUERIES: usize = 600;
+pub(crate) const MOST_PROBES: usize = 600;
 /// Exact answers go this deep, so that [`K`] remain when a query's copies are set aside.
 const DEPTH: usize = 4 * K;
 /// A row is a copy of another at this share of the squared distance that is usual among neighbours.
@@ -65,17 +65,21 @@ pub(crate) struct Probes {
 }
 
 impl Probes {
-    /// One set of probes, or for sparse rows with no sample queries one for each length.
+    /// One set of probes, or for sparse rows with no sample queries one for each length. Each has `thrift`
+    /// times fewer than usual.
     pub fn sets(
         rows: &dyn Rows,
         metric: Metric,
         sample_queries: Option<&dyn Rows>,
+        thrift: usize,
         job: &Job,
     ) -> Result<Vec<Self>> {
         let (source, are_cut) =
             (sample_queries.unwrap_or(rows), rows.is_sparse() && sample_queries.is_none());
-        let drawn =
-            source.sample(if are_cut { QUERIES_PER_LENGTH } else { QUERIES }, &mut job.random("probes"));
+        let drawn = source.sample(
+            if are_cut { QUERIES_PER_LENGTH } else { MOST_PROBES } / thrift,
+            &mut job.random("probes"),
+        );
         let whole: Vec<Row> = drawn.iter().map(|&row| source.row(row as usize)).collect();
         let longer_than = |length: usize| whole.iter().filter(|row| row.terms.len() > length).count();
         let is_common =
@@ -97,7 +101,7 @@ impl Probes {
         let held =
             |queries| Queries { rows: queries, dimension: rows.dimension(), is_sparse: rows.is_sparse() };
         let mut all = held(all);
-        let mut near = scan::nearest(&Unencoded(rows, metric), &all, DEPTH, None, job)?;
+        let mut near = scan::nearest(&Unencoded(rows, metric), &all, Wanted::best(DEPTH), job)?;
         if rows.is_sparse() && metric != Metric::L2 {
             near.iter_mut().for_each(|hits| hits.retain(|hit| hit.cost() != 0.0));
         }
@@ -163,7 +167,7 @@ impl Probes {
     }
 
     pub fn search(&self, cascade: &Cascade, settings: &Settings, job: &Job) -> Result<Vec<Found>> {
-        cascade.search_batch(&self.queries, settings, &self.hidden, job)
+        cascade.search_batch(&self.queries, settings, Scope { hidden: &self.hidden, ..Scope::default() }, job)
     }
 
     /// Each query's near rows, at the costs that the last stage of `cascade` gives them.

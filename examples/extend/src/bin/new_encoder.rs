@@ -87,7 +87,7 @@ fn main() -> Result<()> {
     for spec in ["hnsw/top24", "ivf/residual/top24", "flat/rabitq(2) > top24"] {
         let built = anear::build(rows, &BuildOptions::new().spec(spec).metric(Metric::L2))?;
         let index = anear::Index::from_bytes(&built.to_bytes()?)?;
-        let nearest = index.search(rows.row(42), 1, &SearchOptions::new())?.ids[0];
+        let nearest = &index.search(rows.row(42), 1, &SearchOptions::new())?.ids[0];
         println!("{spec}: recall {:.3}, and row 42 finds row {nearest}", index.info().recall);
     }
     Ok(())

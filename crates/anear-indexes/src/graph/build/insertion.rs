@@ -125,7 +125,7 @@ impl<'a, D: Distances + Send, F: Fn() -> D + Sync> Growing<'a, F> {
     /// Each of `nodes` with its edges and its spacing.
     fn search(&self, nodes: &[u32], job: &Job) -> Result<Vec<(u32, Vec<Hit>, f32)>> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let stop = Stop { width: self.beam, slack: 0.0, keep: self.beam };
+        let stop = Stop { width: self.beam, slack: 0.0, keep: self.beam, patience: usize::MAX };
         let start = || {
             (idle().pop().unwrap_or_else(|| Walk::new(self.edges.rows())), Pruner::new((self.distances)()))
         };
@@ -134,7 +134,7 @@ impl<'a, D: Distances + Send, F: Fn() -> D + Sync> Growing<'a, F> {
             for (node, edges, apart) in found {
                 let mut gather =
                     |others: &[u32], _, distances: &mut [f32]| pruner.space.measure(*node, others, distances);
-                walk.begin(stop, 0.0, &[])?;
+                walk.begin(stop, 0.0, &[], None)?;
                 walk.descend(&self.levels, &mut gather)?;
                 walk.enter(&[self.first()], &mut gather)?;
                 walk.run(&self.edges, &mut gather, usize::MAX)?;

@@ -107,8 +107,13 @@ mod tests {
         let near =
             |row: usize, column| centres.values[row / size * 24 + column] + random.random_range(-0.1..0.1);
         let rows = Matrix::from_fn(clusters * size, 24, near);
-        let source =
-            Source { rows: &rows, metric: Metric::L2, encoding: &"f32".parse().unwrap(), previous: None };
+        let source = Source {
+            rows: &rows,
+            metric: Metric::L2,
+            encoding: &"f32".parse().unwrap(),
+            previous: None,
+            merged: None,
+        };
         for (word, degree, has_levels) in
             [("any(edges=products)", 3, false), ("any(ef_construction=60)", 8, true)]
         {

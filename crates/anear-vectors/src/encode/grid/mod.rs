@@ -16,7 +16,8 @@ use anear_kernels::floats;
 use anear_kernels::packed::{self, GROUP_BYTES};
 use anear_kernels::sparse::Value;
 
-use self::scorer::{BOUND, GridScorer, QUERY_BITS};
+pub use self::scorer::BOUND;
+use self::scorer::{GridScorer, QUERY_BITS};
 use super::scaled::TRAILER_BYTES;
 use super::{Encoder, Head, Recipe, Scorer, SparseFormat};
 use crate::centre::Centre;

@@ -15,7 +15,8 @@ use crate::{Knob, Knobs, Top, Values};
 
 pub(super) const QUERY_BITS: Knob = Knob { name: "query_bits", values: Values::OneOf(&[1.0, 2.0, 4.0, 8.0]) };
 /// By how many deviations the signs' estimate must miss the cutoff for a row to be dropped.
-pub(super) const BOUND: Knob = Knob { name: "bound", values: Values::From(0.0) };
+/// Given to a code of one bit, it makes every cost such a lower bound.
+pub const BOUND: Knob = Knob { name: "bound", values: Values::From(0.0) };
 const DEFAULT_BOUND: f32 = 2.0;
 /// The deviation of a sign's error, in steps: `√(1 − 2/π) / 2`.
 const SIGN_ERROR: f32 = 0.3014;
@@ -180,12 +181,14 @@ impl GridScorer {
 impl Scorer for GridScorer {
     fn hasten(&mut self, knobs: Knobs) {
         let bits = knobs.get(QUERY_BITS).map_or(8, |bits| bits as usize);
-        let bound = knobs.get(BOUND).map_or(DEFAULT_BOUND, |bound| bound as f32);
+        let bound = knobs
+            .get(BOUND)
+            .map_or(if self.grid.bits > 1 { DEFAULT_BOUND } else { 0.0 }, |bound| bound as f32);
         self.haste = Some((bits, bound));
     }
 
     fn prepare(&mut self, query: &[f32]) {
-        let Grid { centre, rotation, bits, .. } = &*self.grid;
+        let Grid { centre, rotation, .. } = &*self.grid;
         (self.pull, self.at_centre) = (centre.pull(query), centre.cost(query));
         self.values[query.len()..].fill(0.0);
         centre.shift_query(query, self.pull, &mut self.values);
@@ -199,7 +202,7 @@ impl Scorer for GridScorer {
                 self.narrow.narrow(&self.values, query_bits, &mut self.bit_planes);
                 error = error.hypot(0.7 / (1 << query_bits) as f32);
             }
-            self.doubt = if *bits > 1 && rotation.is_some() {
+            self.doubt = if bound > 0.0 && rotation.is_some() {
                 bound * error * floats::dot(&self.values, &self.values).sqrt()
             } else {
                 0.0

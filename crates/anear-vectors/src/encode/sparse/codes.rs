@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use super::format::{Fit, SparseFormat, Terms};
 use super::scorer::SparseScorer;
 use crate::encode::row_scorers::Sum;
-use crate::encode::{Encoding, Stage};
+use crate::encode::{Basis, Encoded, Encoding, Stage};
 use crate::scan::{RowScorer, Scored};
 use crate::store::{Bytes, BytesMut, Sections};
 use crate::{Job, Metric, Result, Row, Rows};
@@ -46,17 +46,26 @@ pub(in crate::encode) struct SparseCodes {
     metric: Metric,
 }
 
+/// The rows to encode. Those that are carried have been cut to their mass before.
+#[derive(Clone, Copy)]
+struct Given<'a> {
+    rows: &'a dyn Rows,
+    carried: &'a [Option<u32>],
+}
+
 impl SparseCodes {
     pub fn build(
         encoding: &Encoding,
         format: SparseFormat,
         rows: &dyn Rows,
         metric: Metric,
-        beneath: Option<Self>,
+        basis: Basis,
         job: &Job,
     ) -> Result<Self> {
+        let beneath = basis.previous.and_then(Encoded::get).cloned();
         let mut codes = Self::empty(encoding, format, (rows.dimension(), metric), beneath);
-        let (job, tasks) = (job.step("encoding"), Job::ranges(rows.count(), ROWS_PER_TASK));
+        let rows = Given { rows, carried: basis.carried.map_or(&[], |carried| carried.places) };
+        let (job, tasks) = (job.step("encoding"), Job::ranges(rows.rows.count(), ROWS_PER_TASK));
         let largest = codes.fit(rows, &job)?;
         let parts = job.map(tasks, <[Row; 3]>::default, |[row, below, spare], task| {
             let (mut headers, mut bytes) = (Vec::new(), Vec::new());
@@ -74,7 +83,7 @@ impl SparseCodes {
             Ok((headers, bytes))
         })?;
         let mut all = BytesMut::zeros(parts.iter().map(|part| part.1.len()).sum::<usize>() + OVERREAD)?;
-        let (mut headers, mut written) = (BytesMut::zeros(rows.count() * size_of::<Header>())?, 0);
+        let (mut headers, mut written) = (BytesMut::zeros(rows.rows.count() * size_of::<Header>())?, 0);
         for ((part, bytes), out) in parts
             .into_iter()
             .zip(bytemuck::cast_slice_mut::<u8, Header>(&mut headers).chunks_mut(ROWS_PER_TASK))
@@ -133,11 +142,11 @@ impl SparseCodes {
     }
 
     /// Learns the signs and the ranges of integer values, and returns the largest magnitude of all.
-    fn fit(&mut self, rows: &dyn Rows, job: &Job) -> Result<f32> {
+    fn fit(&mut self, rows: Given, job: &Job) -> Result<f32> {
         let terms = if self.format.fit == Fit::Term { self.dimension } else { 1 };
         let is_float = matches!(self.format.value, Value::F32 | Value::F16 | Value::Bf16);
         let start = || (<[Row; 3]>::default(), vec![0f32; terms], false);
-        let tasks = Job::ranges(if is_float { 0 } else { rows.count() }, ROWS_PER_TASK);
+        let tasks = Job::ranges(if is_float { 0 } else { rows.rows.count() }, ROWS_PER_TASK);
         let states = job.run(tasks, start, |([row, below, spare], largest, is_signed), task| {
             for at in task {
                 self.share_of(rows, at, [row, below, spare]);
@@ -158,7 +167,7 @@ impl SparseCodes {
     }
 
     /// Leaves in `row` what this stage stores of a row, and in `below` what the stages beneath hold of it.
-    fn share_of(&self, rows: &dyn Rows, at: usize, [row, below, spare]: [&mut Row; 3]) {
+    fn share_of(&self, Given { rows, carried }: Given, at: usize, [row, below, spare]: [&mut Row; 3]) {
         rows.prefetch((at + 2).min(rows.count() - 1));
         rows.fetch(at, row);
         if let Some(beneath) = &self.beneath {
@@ -173,7 +182,7 @@ impl SparseCodes {
                 );
             });
         }
-        if let Some(share) = self.encoding.mass {
+        if let Some(share) = self.encoding.mass.filter(|_| carried.get(at).is_none_or(Option::is_none)) {
             row.keep_heaviest(|magnitudes| {
                 let mut missing = share * magnitudes.iter().sum::<f32>();
                 magnitudes

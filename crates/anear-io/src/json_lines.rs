@@ -1,0 +1,119 @@
+//! JSON Lines: on each line an object with a `vector` or a `text`, perhaps an `id`, and any metadata.
+
+use anear::{Collection, Error, Id, MAX_ID, Meta, Result, SparseTable, Value};
+
+use crate::Records;
+
+type Object = Vec<(String, Value)>;
+
+/// The rows of a file of vectors or texts.
+pub(crate) fn read(text: &str) -> Result<Records> {
+    let (mut rows, mut ids, mut meta, mut has_ids) = (None, Vec::new(), Meta::default(), None);
+    for_each_line(text, |mut line| {
+        let vector = take(&mut line, "vector")?;
+        let text = if vector.is_none() { take(&mut line, "text")? } else { None };
+        let rows = rows.get_or_insert_with(|| match &vector {
+            Some(Value::List(values)) => Collection::Dense { values: Vec::new(), dimension: values.len() },
+            Some(_) => Collection::Sparse(SparseTable::default()),
+            None => Collection::Text(Vec::new()),
+        });
+        push(rows, vector, text)?;
+        match (take(&mut line, "id")?, has_ids) {
+            (None, Some(true)) => return Err("it has no \"id\", as the first line does".into()),
+            (Some(_), Some(false)) => return Err("it has an \"id\", and the first line has none".into()),
+            (id, _) => {
+                has_ids = Some(id.is_some());
+                ids.extend(id.map(as_id).transpose()?);
+            }
+        }
+        meta.push(flattened(line)).map_err(|cause| cause.to_string())
+    })?;
+    let rows = rows.unwrap_or(Collection::Dense { values: Vec::new(), dimension: 0 });
+    Ok(Records { rows, ids: Some(ids).filter(|_| has_ids == Some(true)), meta })
+}
+
+/// A file of metadata alone.
+pub(crate) fn read_meta(text: &str) -> Result<Meta> {
+    let mut meta = Meta::default();
+    for_each_line(text, |line| meta.push(flattened(line)).map_err(|cause| cause.to_string())).map(|()| meta)
+}
+
+fn for_each_line(text: &str, mut visit: impl FnMut(Object) -> Result<(), String>) -> Result<()> {
+    // Files that were joined each bring their own byte order mark.
+    let lines = (1..).zip(text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()));
+    lines.filter(|(_, line)| !line.is_empty()).try_for_each(|(number, line): (usize, _)| {
+        match serde_json::from_str(line) {
+            Ok(Value::Map(entries)) => visit(entries),
+            Err(cause) if line.starts_with('{') => {
+                Err(cause.to_string().replace(" at line 1 column", " at column"))
+            }
+            _ => Err("each line must be one JSON object".into()),
+        }
+        .map_err(|cause| Error::Invalid(format!("line {number}: {cause}")))
+    })
+}
+
+/// Removes the value of `key`. A null one is as good as none.
+fn take(line: &mut Object, key: &str) -> Result<Option<Value>, String> {
+    let mut values = line.extract_if(.., |(name, _)| name == key).map(|(_, value)| value);
+    match (values.next(), values.next()) {
+        (value, None) => Ok(value.filter(|value| *value != Value::Null)),
+        _ => Err(format!("it has {key:?} twice")),
+    }
+}
+
+/// The fields of a `meta` or `metadata` object count as the line's own.
+fn flattened(line: Object) -> impl Iterator<Item = (String, Value)> {
+    line.into_iter().flat_map(|(name, value)| match value {
+        Value::Map(fields) if name == "meta" || name == "metadata" => fields,
+        value => vec![(name, value)],
+    })
+}
+
+fn push(rows: &mut Collection, vector: Option<Value>, text: Option<Value>) -> Result<(), String> {
+    match (rows, vector, text) {
+        (Collection::Dense { values, dimension }, Some(Value::List(row)), _) => {
+            if row.len() != *dimension || row.is_empty() {
+                return Err(format!(
+                    "its \"vector\" has {} values, where {} are needed",
+                    row.len(),
+                    1.max(*dimension)
+                ));
+            }
+            row.iter().try_for_each(|value| number(value).map(|value| values.push(value)))
+        }
+        (Collection::Sparse(table), Some(Value::Map(entries)), _) => {
+            let push = |(term, weight): &(String, Value)| {
+                table.push_name(term, number(weight)?).map_err(|cause| cause.to_string())
+            };
+            entries.iter().try_for_each(push).map(|()| table.end_row())
+        }
+        (Collection::Text(texts), None, Some(Value::Text(text))) => Ok(texts.extend([text])),
+        (Collection::Text(_), None, Some(other)) => {
+            Err(format!("its \"text\" must be a string, not {other}"))
+        }
+        (Collection::Text(_), None, None) => Err("it has neither a \"vector\" nor a \"text\"".into()),
+        (Collection::Text(_), Some(_), _) => Err("it has a \"vector\", and the first line has none".into()),
+        (_, None, _) => Err("it has no \"vector\", as the first line does".into()),
+        _ => {
+            Err("every \"vector\" must be a list of numbers, or every one an object from terms to weights"
+                .into())
+        }
+    }
+}
+
+fn number(value: &Value) -> Result<f32, String> {
+    match *value {
+        Value::Int(number) => Ok(number as f32),
+        Value::Float(number) => Ok(number as f32),
+        _ => Err(format!("its \"vector\" holds {value}, which is not a number")),
+    }
+}
+
+fn as_id(value: Value) -> Result<Id, String> {
+    match value {
+        Value::Text(name) => Ok(name.into()),
+        Value::Int(number) if (0..=MAX_ID.into()).contains(&number) => Ok((number as u64).into()),
+        other => Err(format!("its \"id\" must be a string or an integer from 0 to 2**63 - 1, not {other}")),
+    }
+}

@@ -1,0 +1,127 @@
+//! The functions that make an index.
+
+use std::path::PathBuf;
+
+use anear::{BuildOptions, Input, LoadOptions, Metric};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::arguments::{Object, optional, refuse, required};
+use crate::errors::raise;
+use crate::index::Index;
+use crate::input::Given;
+use crate::labels::Labels;
+use crate::watch::{Display, detached};
+
+/// Build and calibrate an index over the rows of `vectors`, of which there may be none.
+///
+/// The rows are a 2-D array, a sparse matrix, a list of dicts from terms to weights, or a list of strings.
+/// `metric` is "cosine" (the default for dense rows), "ip" (for sparse ones) or "l2".
+/// `ids` are integers or strings, and count up from 0 by default. `meta` is a dict of columns, a list of dicts or a table.
+/// `spec` names a composition, or is "auto".
+/// `sample_queries` are queries like the real ones, to calibrate on. `progress` is False for no bar,
+/// or a function that takes the current step's name and its share done.
+#[pyfunction]
+#[pyo3(
+    signature = (vectors, *, metric=None, ids=None, meta=None, spec=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
+    text_signature = "(vectors, *, metric=None, ids=None, meta=None, spec='auto', sample_queries=None, seed=0, threads=None, progress=None)"
+)]
+#[allow(clippy::too_many_arguments)]
+pub(crate) fn build(
+    vectors: &Object,
+    metric: Option<&Object>,
+    ids: Option<&Object>,
+    meta: Option<&Object>,
+    spec: Option<&Object>,
+    sample_queries: Option<&Object>,
+    seed: Option<&Object>,
+    threads: Option<&Object>,
+    progress: Option<&Object>,
+    unknown: Option<&Bound<PyDict>>,
+) -> PyResult<Index> {
+    refuse("build", unknown, "metric, ids, meta, spec, sample_queries, seed, threads, progress")?;
+    let metric = optional::<String>("metric", metric)?
+        .map(|name| name.parse::<Metric>())
+        .transpose()
+        .map_err(raise)?;
+    let building = Building::new(spec, sample_queries, seed, threads, progress)?;
+    Given::rows("vectors", vectors)?.with(|rows| {
+        let Labels { ids, meta } = Labels::new(ids, meta, rows.count(), false)?;
+        building.run(vectors.py(), |options| {
+            anear::build(rows, &options.metric(metric).ids(ids.as_deref()).meta(meta.as_ref()))
+        })
+    })
+}
+
+/// The arguments that `build` and `rebuild` share.
+pub(crate) struct Building<'py> {
+    spec: String,
+    samples: Option<Given<'py>>,
+    seed: u64,
+    threads: Option<usize>,
+    display: Display,
+}
+
+impl<'py> Building<'py> {
+    pub fn new(
+        spec: Option<&Object>,
+        sample_queries: Option<&Object<'py>>,
+        seed: Option<&Object>,
+        threads: Option<&Object>,
+        progress: Option<&Object>,
+    ) -> PyResult<Self> {
+        let building = Self {
+            spec: optional("spec", spec)?.unwrap_or_else(|| String::from("auto")),
+            seed: optional("seed", seed)?.unwrap_or(0),
+            threads: optional("threads", threads)?,
+            display: Display::new(progress)?,
+            samples: sample_queries.map(|samples| Given::rows("sample_queries", samples)).transpose()?,
+        };
+        building.options().check().map_err(raise)?;
+        Ok(building)
+    }
+
+    fn options(&self) -> BuildOptions<'_> {
+        BuildOptions::new().spec(&self.spec).seed(self.seed).threads(self.threads)
+    }
+
+    pub fn run(
+        &self,
+        py: Python,
+        make: impl FnOnce(BuildOptions) -> anear::Result<anear::Index> + Send,
+    ) -> PyResult<Index> {
+        let run = |samples: Option<Input>| {
+            let options = self.options().sample_queries(samples);
+            detached(py, &self.display, |watcher| make(options.watcher(watcher))).map(Index)
+        };
+        match &self.samples {
+            Some(samples) => samples.with(|samples| run(Some(samples))),
+            None => run(None),
+        }
+    }
+}
+
+/// Open an index that `Index.save` wrote.
+///
+/// With `mmap` the file is mapped instead of read. Without `verify` its large sections are not checksummed.
+#[pyfunction]
+#[pyo3(signature = (path, *, mmap=None, verify=None, **unknown), text_signature = "(path, *, mmap=False, verify=True)")]
+pub(crate) fn load(
+    path: &Object,
+    mmap: Option<&Object>,
+    verify: Option<&Object>,
+    unknown: Option<&Bound<PyDict>>,
+) -> PyResult<Index> {
+    refuse("load", unknown, "mmap, verify")?;
+    let options = LoadOptions::new()
+        .mmap(optional("mmap", mmap)?.unwrap_or(false))
+        .verify(optional("verify", verify)?.unwrap_or(true));
+    let (py, path) = (path.py(), required::<PathBuf>("path", path)?);
+    py.detach(|| anear::load(path, &options)).map(Index).map_err(raise)
+}
+
+/// Unpickle an index.
+#[pyfunction]
+pub(crate) fn from_bytes(py: Python, data: &[u8]) -> PyResult<Index> {
+    py.detach(|| anear::Index::from_bytes(data)).map(Index).map_err(raise)
+}

@@ -1,0 +1,134 @@
+//! Opening a file.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anear_vectors::store::{Bytes, BytesMut, Sections};
+use anear_vectors::{Job, ensure};
+
+use super::Origin;
+use super::layout::{self, BLOCK_BYTES, FIRST_SECTION, Root, Table};
+use crate::snapshot::History;
+use crate::{Error, LoadOptions, Result};
+
+pub(crate) fn open(path: &Path, options: &LoadOptions) -> Result<(Sections, Origin)> {
+    let failed = Error::io(path);
+    // Asked before opening, because opening a pipe would wait for a writer.
+    ensure!(path.metadata().map_err(failed)?.is_file(), Invalid, "not a regular file");
+    let file = File::open(path).map_err(failed)?;
+    // A writer may be appending, so the length is taken after the root.
+    let (root, _) = Root::of(&start(&file).map_err(failed)?)?;
+    let metadata = file.metadata().map_err(failed)?;
+    let (sections, table) = if options.mmap {
+        let mapped = Bytes::map(&file).map_err(failed)?;
+        sections(&root, mapped.len() as u64, options.verify, |range| {
+            mapped.slice(range).ok_or(Error::Memory(usize::MAX))
+        })?
+    } else {
+        let file = Mutex::new(file);
+        sections(&root, metadata.len(), options.verify, |range| read(&file, range, path))?
+    };
+    let history = History { lineage: root.lineage, ..History::default() };
+    Ok((
+        sections,
+        Origin {
+            path: path.canonicalize().map_err(failed)?,
+            root,
+            table,
+            history,
+            modified: metadata.modified().ok(),
+            attempted: Vec::new(),
+        },
+    ))
+}
+
+/// The sections of a file's `bytes`, and its lineage.
+pub(crate) fn from_bytes(bytes: &[u8]) -> Result<(Sections, u64)> {
+    let (root, _) = Root::of(bytes)?;
+    let copy = |range: Range<usize>| {
+        let mut aligned = BytesMut::zeros(range.len())?;
+        aligned.copy_from_slice(&bytes[range]);
+        Ok(aligned.freeze())
+    };
+    Ok((sections(&root, bytes.len() as u64, true, copy)?.0, root.lineage))
+}
+
+/// The header and the roots, as far as `file` has them.
+pub(super) fn start(mut file: &File) -> io::Result<Vec<u8>> {
+    let mut start = Vec::with_capacity(FIRST_SECTION);
+    file.rewind()?;
+    file.take(FIRST_SECTION as u64).read_to_end(&mut start)?;
+    Ok(start)
+}
+
+/// What `root` leads to in a file of `len` bytes. The table is always verified, and large sections if asked.
+fn sections(
+    root: &Root,
+    len: u64,
+    verify: bool,
+    get: impl Fn(Range<usize>) -> Result<Bytes>,
+) -> Result<(Sections, Table)> {
+    let part = |name: &str, offset: u64, bytes: u64| {
+        let end = offset.saturating_add(bytes);
+        ensure!(
+            end <= len,
+            Format,
+            "the file is cut short at byte {len}; {name} needs bytes {offset}..{end}"
+        );
+        let range = offset as usize..usize::try_from(end).map_err(|_| Error::Memory(usize::MAX))?;
+        Ok((get(range.clone())?, range))
+    };
+    let (table, range) = part("the table", root.table_offset, root.table_bytes)?;
+    ensure!(
+        crc32fast::hash(&table) == root.table_checksum,
+        Format,
+        "the table, at bytes {range:?}, is damaged"
+    );
+    let table: Table = serde_json::from_slice(&table).map_err(layout::bad_table)?;
+    let total = table.values().fold(0u64, |total, entry| total.saturating_add(entry.bytes));
+    ensure!(total <= len, Format, "the sections have {total} bytes, in a file of {len}");
+    let mut sections = Sections::default();
+    for (name, entry) in &table {
+        let (bytes, range) = part(&format!("section {name}"), entry.offset, entry.bytes)?;
+        ensure!(
+            entry.checksums.len() == bytes.len().div_ceil(BLOCK_BYTES),
+            Format,
+            "section {name} lacks checksums"
+        );
+        if (verify || bytes.len() <= BLOCK_BYTES)
+            && let Some(block) = layout::checksums(&bytes)?
+                .iter()
+                .zip(&entry.checksums)
+                .position(|(found, kept)| found != kept)
+        {
+            let start = range.start + block * BLOCK_BYTES;
+            return Err(Error::Format(format!(
+                "section {name} is damaged within bytes {start}..{}",
+                range.end.min(start + BLOCK_BYTES)
+            )));
+        }
+        sections = sections.with(name, bytes);
+    }
+    Ok((sections, table))
+}
+
+/// Each section gets memory of its own, which is freed when a merge has no more use for it.
+fn read(file: &Mutex<File>, range: Range<usize>, path: &Path) -> Result<Bytes> {
+    let mut bytes = BytesMut::zeros(range.len())?;
+    // Most of the time goes into the kernel's clearing of new pages, which threads can share.
+    Job::default().run(
+        bytes.chunks_mut(BLOCK_BYTES).enumerate(),
+        || (),
+        |(), (number, block)| {
+            block.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+            let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+            file.seek(SeekFrom::Start((range.start + number * BLOCK_BYTES) as u64))
+                .and_then(|_| file.read_exact(block))
+                .map_err(Error::io(path))
+        },
+    )?;
+    Ok(bytes.freeze())
+}

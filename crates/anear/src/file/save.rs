@@ -1,0 +1,147 @@
+//! Saving: by appending to the file that an index came from, or else by replacing the file.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::time::SystemTime;
+
+use anear_vectors::ensure;
+
+use super::disk::Disk;
+use super::layout::{Image, MAGIC, Root};
+use super::lock::Lock;
+use super::replace::{self, Replacement};
+use super::{Contents, Origin, read};
+use crate::{Error, Result};
+
+/// A save that would leave more of the file dead writes it anew.
+const MOST_DEAD: f64 = 0.2;
+
+/// Saves to `path`, or with none to the file of `origin`, which it keeps up to date.
+pub(crate) fn save(
+    path: Option<&Path>,
+    contents: &Contents,
+    origin: &mut Option<Origin>,
+    disk: &dyn Disk,
+) -> Result<()> {
+    let named = path.or(origin.as_ref().map(Origin::path)).map(Path::to_owned);
+    let named =
+        named.ok_or_else(|| Error::Invalid("this index has no file yet, so save needs a path".into()))?;
+    let failed = Error::io(&named);
+    let target = replace::target(&named).map_err(failed)?;
+    let lock = Lock::take(&target).map_err(|error| match error.kind() {
+        io::ErrorKind::WouldBlock => conflict(&named, "another writer is saving to it"),
+        _ => failed(error),
+    })?;
+    let mut ours = origin.as_mut().filter(|origin| origin.path == target);
+    if let (Some(Lock { file, can_append }), Some(ours)) = (&lock, &mut ours) {
+        let found = Root::of(&read::start(file).map_err(failed)?).ok();
+        let is_known = found.is_some_and(|(root, _)| root == ours.root || ours.attempted.contains(&root));
+        let is_unrelated = found.is_none_or(|(root, _)| root.lineage != ours.root.lineage);
+        if !(is_known || (is_unrelated && path.is_some())) {
+            return Err(conflict(
+                &named,
+                "another writer has changed it since this index was loaded or saved",
+            ));
+        }
+        let metadata = file.metadata().map_err(failed)?;
+        let is_intact = ours.attempted.is_empty()
+            && ours.modified == metadata.modified().ok()
+            && ours.root.end() <= metadata.len();
+        match found.filter(|(root, _)| is_intact && *root == ours.root) {
+            Some(_) if contents.history == ours.history && path.is_none() => {
+                return disk.sync(file).map_err(failed);
+            }
+            Some((_, roots))
+                if *can_append
+                    && contents.history.changes > ours.history.changes
+                    && contents.history.compactions == ours.history.compactions =>
+            {
+                let image = Image::after(contents, (&ours.root, &ours.table), metadata.len())?;
+                if image.dead_share() <= MOST_DEAD {
+                    // What was appended is of no use yet, and may have filled the disk.
+                    let appended =
+                        write(&image, file, disk).inspect_err(|_| _ = file.set_len(metadata.len()));
+                    ours.modified = modified(file);
+                    appended.map_err(failed)?;
+                    ours.attempted.push(image.root);
+                    commit(&image.root, roots, file, disk).map_err(failed)?;
+                    **ours = Origin::after(image, &target, contents, modified(file));
+                    return Ok(());
+                }
+            }
+            _ => {}
+        }
+    }
+    let (image, new) = (Image::whole(contents)?, Replacement::begin(&target).map_err(failed)?);
+    write(&image, new.file(), disk).map_err(failed)?;
+    ours.into_iter().for_each(|ours| ours.attempted.push(image.root));
+    let written = modified(new.file());
+    new.finish(disk).map_err(failed)?;
+    *origin = Some(Origin::after(image, &target, contents, written));
+    Ok(())
+}
+
+/// Writes `root` at both `places`. The copy that counts goes last, so that a torn write never leaves only an older one.
+fn commit(root: &Root, places: [usize; 2], file: &File, disk: &dyn Disk) -> io::Result<()> {
+    places.into_iter().try_for_each(|at| {
+        disk.write(file, at as u64, bytemuck::bytes_of(root)).and_then(|()| disk.sync(file))
+    })
+}
+
+fn modified(file: &File) -> Option<SystemTime> {
+    file.metadata().and_then(|metadata| metadata.modified()).ok()
+}
+
+pub(crate) fn check_destination(path: &Path) -> Result<()> {
+    replace::target(path).and_then(|target| Replacement::begin(&target)).map_err(Error::io(path))?;
+    let start = File::open(path).and_then(|file| read::start(&file)).unwrap_or_default();
+    ensure!(
+        start.is_empty() || start.starts_with(&MAGIC),
+        Invalid,
+        "{} exists and is not an index; remove it first",
+        path.display()
+    );
+    Ok(())
+}
+
+pub(crate) fn to_bytes(contents: &Contents) -> Result<Vec<u8>> {
+    let (image, mut file) = (Image::whole(contents)?, Vec::new());
+    let len = usize::try_from(image.root.end()).unwrap_or(usize::MAX);
+    file.try_reserve_exact(len).map_err(|_| Error::Memory(len))?;
+    for (offset, bytes) in &image.parts {
+        file.resize(*offset as usize, 0);
+        file.extend_from_slice(bytes);
+    }
+    Ok(file)
+}
+
+fn write(image: &Image, file: &File, disk: &dyn Disk) -> io::Result<()> {
+    image.parts.iter().try_for_each(|(offset, bytes)| disk.write(file, *offset, bytes))?;
+    disk.sync(file)
+}
+
+fn conflict(path: &Path, cause: &str) -> Error {
+    Error::Conflict(format!(
+        "{}: {cause}; load it again and repeat the changes, or save to another path",
+        path.display()
+    ))
+}
+
+impl Origin {
+    fn after(
+        Image { root, table, .. }: Image,
+        path: &Path,
+        contents: &Contents,
+        modified: Option<SystemTime>,
+    ) -> Self {
+        Self {
+            path: path.to_owned(),
+            root,
+            table,
+            history: contents.history,
+            modified,
+            attempted: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Metadata: as users give it, and as indexed columns.
+
+pub(crate) mod column;
+pub(crate) mod key;
+pub(crate) mod table;
+mod value;
+
+use std::collections::BTreeMap;
+
+use anear_vectors::ensure;
+
+pub use self::key::FieldType;
+pub use self::value::{MAX_DEPTH, Value};
+use crate::Result;
+
+/// The most metadata fields that an index may have.
+pub const MAX_FIELDS: usize = 4096;
+
+/// One row's metadata.
+pub type Record = BTreeMap<String, Value>;
+
+/// The metadata of some rows.
+///
+/// ```
+/// use anear::{Meta, Value};
+///
+/// let by_columns = Meta::default().column("tenant", ["acme", "zenith"])?.column("year", [2024, 2025])?;
+///
+/// let mut by_rows = Meta::default();
+/// by_rows.push([("tenant", Value::from("acme")), ("year", 2024.into())])?;
+/// by_rows.push([("tenant", Value::from("zenith")), ("year", 2025.into())])?;
+/// assert_eq!(by_rows, by_columns);
+/// # Ok::<(), anear::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Meta {
+    rows: usize,
+    /// For each field, the rows that have it, in rising order.
+    columns: BTreeMap<String, Vec<(u32, Value)>>,
+}
+
+impl Meta {
+    /// Adds a field with a value for every row.
+    pub fn column(mut self, name: &str, values: impl IntoIterator<Item = impl Into<Value>>) -> Result<Self> {
+        let cells: Vec<_> = (0..).zip(values.into_iter().map(Into::into)).collect();
+        let (count, rows) = (cells.len(), self.rows);
+        ensure!(
+            count == rows || self.is_blank(),
+            Invalid,
+            "the field {name:?} has {count} values, but others have {rows}"
+        );
+        ensure!(!self.columns.contains_key(name), Invalid, "the field {name:?} is given twice");
+        self.rows = count;
+        *self.cells(name)? = cells;
+        Ok(self)
+    }
+
+    /// Adds a row with any of the fields.
+    pub fn push(&mut self, record: impl IntoIterator<Item = (impl AsRef<str>, Value)>) -> Result<()> {
+        let row = self.rows as u32;
+        self.rows += 1;
+        record.into_iter().try_for_each(|(name, value)| {
+            let (name, cells) = (name.as_ref(), self.cells(name.as_ref())?);
+            ensure!(
+                cells.last().is_none_or(|cell| cell.0 != row),
+                Invalid,
+                "row {row} has the field {name:?} twice"
+            );
+            cells.push((row, value));
+            Ok(())
+        })
+    }
+
+    /// How many rows it describes.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Whether it has neither rows nor fields, and so fits any number of rows.
+    fn is_blank(&self) -> bool {
+        self.rows == 0 && self.columns.is_empty()
+    }
+
+    fn cells(&mut self, name: &str) -> Result<&mut Vec<(u32, Value)>> {
+        ensure!(
+            !name.starts_with('$'),
+            Invalid,
+            "the field {name:?} starts with $, as only a filter's operators may"
+        );
+        ensure!(
+            self.columns.len() < MAX_FIELDS || self.columns.contains_key(name),
+            Invalid,
+            "there are more than {MAX_FIELDS} metadata fields"
+        );
+        Ok(self.columns.entry(name.into()).or_default())
+    }
+}

@@ -1,0 +1,79 @@
+//! Building a cascade for some rows, and measuring it.
+
+mod drift;
+mod planner;
+
+use anear_indexes::Cascade;
+use anear_vectors::{Job, Rows};
+
+pub(crate) use self::planner::Planner;
+use crate::calibration::Calibration;
+use crate::{Metric, Result};
+
+/// A cascade, with what was measured of it.
+pub(crate) struct Tuned {
+    pub cascade: Cascade,
+    pub calibration: Calibration,
+    /// Why it has this spec.
+    pub reason: String,
+    /// Each stage's mean squared error when its encoder was trained.
+    pub trained_errors: Vec<f64>,
+}
+
+impl Tuned {
+    /// Keeps `rows` as they are, to be scanned.
+    pub fn buffer(
+        rows: &dyn Rows,
+        metric: Metric,
+        fidelity: Fidelity,
+        screened: bool,
+        job: &Job,
+    ) -> Result<Self> {
+        let cascade = Cascade::build(&"flat/f32".parse()?, rows, metric, None, job)?;
+        Ok(Self {
+            cascade: if screened { cascade.with_screen(1.0, job)? } else { cascade },
+            calibration: Calibration { stored_error: fidelity.error, ..Calibration::exact() },
+            reason: "the rows are recent".into(),
+            trained_errors: Vec::new(),
+        })
+    }
+
+    /// That of its most precise copy.
+    pub fn fidelity(&self) -> Fidelity {
+        Fidelity { error: self.calibration.stored_error, recall: self.calibration.ceiling() }
+    }
+}
+
+/// How much of the originals some rows have.
+#[derive(Clone, Copy)]
+pub(crate) struct Fidelity {
+    /// Their root mean square error, as a share of their length.
+    pub error: f64,
+    /// The share of the true neighbours that an exact search of them finds.
+    pub recall: f64,
+}
+
+impl Fidelity {
+    pub const WHOLE: Self = Self { error: 0.0, recall: 1.0 };
+
+    /// That of at least one row, given each one's.
+    pub fn mean(rows: impl ExactSizeIterator<Item = Self>) -> Self {
+        let count = rows.len() as f64;
+        let (squares, recall) =
+            rows.fold((0.0, 0.0), |sums, row| (sums.0 + row.error * row.error, sums.1 + row.recall));
+        Self { error: (squares / count).sqrt(), recall: recall / count }
+    }
+}
+
+/// Where a new cascade's rows come from.
+#[derive(Clone, Copy)]
+pub(crate) enum Descent<'a> {
+    /// From users.
+    New,
+    /// From what came after the main segment.
+    Later,
+    /// The first so many from those rows of the main segment, whose codes are kept unless the rest have drifted.
+    Merged(&'a Tuned, &'a [u32]),
+    /// From another index, which is given if they are the very rows of its one segment.
+    Rebuilt(Option<&'a Tuned>),
+}

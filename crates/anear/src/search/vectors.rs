@@ -1,0 +1,101 @@
+//! Searching one segment of vectors.
+
+use std::collections::BTreeMap;
+
+use anear_indexes::Scope;
+use anear_vectors::{Chosen, Hit, Row, Rows};
+
+use super::{Queries, Search};
+use crate::calibration::Plan;
+use crate::filter::selection::Selection;
+use crate::plan::Tuned;
+use crate::{Metric, Result};
+
+impl Search<'_> {
+    /// The best `k` of a segment for each of the `served` queries, which may have `cutoffs`.
+    pub(super) fn nearest_vectors(
+        &self,
+        number: usize,
+        selection: &Selection,
+        served: &[u32],
+        (k, cutoffs): (usize, &[f32]),
+    ) -> Result<Vec<Vec<Hit>>> {
+        let (live, scope) = (
+            &self.snapshot.segments[number],
+            Scope { among: selection.among(), cutoffs, ..Scope::default() },
+        );
+        let (mut all, k) = (vec![Vec::new(); served.len()], k.min(live.count()));
+        let Some(tuned) = live.segment.field.tuned() else { return Ok(all) };
+        let numbered = match &self.queries {
+            Queries::Dense(queries) => {
+                return self.by_plan(
+                    tuned,
+                    tuned.calibration.plan_for(0),
+                    Chosen { source: &**queries, rows: served },
+                    k,
+                    scope,
+                );
+            }
+            Queries::Sparse(numbered) => numbered,
+            Queries::Text(_) => return Ok(all),
+        };
+        let (mut planned, mut query) = (BTreeMap::<Plan, Vec<usize>>::new(), Row::default());
+        for (at, &asked) in served.iter().enumerate() {
+            let mut entries = |queries: &dyn Rows| {
+                queries.fetch(asked as usize, &mut query);
+                // The last dimension stands for all unknown terms.
+                query
+                    .terms
+                    .first()
+                    .filter(|&&term| term as usize + 1 < queries.dimension())
+                    .map(|_| query.terms.len())
+            };
+            match entries(&*numbered[number]) {
+                Some(count) => planned.entry(tuned.calibration.plan_for(count)).or_default().push(at),
+                None if numbered.iter().all(|queries| entries(&**queries).is_none()) => {}
+                None if self.snapshot.space.metric() == Metric::L2 => {
+                    planned.entry(tuned.calibration.plan_for(1)).or_default().push(at)
+                }
+                // These rows all score 0. They are no hits, but they rank above negative scores.
+                None => {
+                    all[at] =
+                        vec![Hit::new(0, 0.0); selection.among().map_or(k, |among| k.min(among.count()))]
+                }
+            }
+        }
+        for (plan, places) in planned {
+            let rows: Vec<u32> = places.iter().map(|&at| served[at]).collect();
+            let found = self.by_plan(
+                tuned,
+                plan,
+                Chosen { source: &*numbered[number], rows: &rows },
+                k,
+                Scope { cutoffs: &[], ..scope },
+            )?;
+            places.into_iter().zip(found).for_each(|(at, hits)| all[at] = hits);
+        }
+        Ok(all)
+    }
+
+    fn by_plan(
+        &self,
+        tuned: &Tuned,
+        plan: Plan,
+        queries: Chosen,
+        k: usize,
+        scope: Scope,
+    ) -> Result<Vec<Vec<Hit>>> {
+        let (cascade, job) = (&tuned.cascade, self.job);
+        Ok(match tuned.settings(plan, k, self.options)? {
+            None => cascade.exact(&queries, k, scope, job)?,
+            Some(settings) if queries.count() == 1 => {
+                vec![cascade.search(queries.row(0).view(), &settings, scope, job)?.hits]
+            }
+            Some(settings) => cascade
+                .search_batch(&queries, &settings, scope, job)?
+                .into_iter()
+                .map(|found| found.hits)
+                .collect(),
+        })
+    }
+}

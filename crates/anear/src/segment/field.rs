@@ -1,0 +1,174 @@
+//! What a segment's rows are searched by.
+
+use anear_indexes::{Cascade, Spec};
+use anear_vectors::encode::Shape;
+use anear_vectors::sparse::Vocabulary;
+use anear_vectors::store::{Ragged, Sections};
+use anear_vectors::text::Bm25Lists;
+use anear_vectors::{Job, Rows, Unit};
+use serde::{Deserialize, Serialize};
+
+use super::factors::Factors;
+use super::sources::{Part, Sources, VectorPart};
+use crate::calibration::Calibration;
+use crate::persist::{from_json, to_json};
+use crate::plan::{Descent, Planner, Tuned};
+use crate::space::Space;
+use crate::{Input, Kind, Metric, Result};
+
+#[allow(clippy::large_enum_variant)]
+pub(crate) enum Field {
+    Vectors(VectorField),
+    Text(TextField),
+}
+
+pub(crate) struct VectorField {
+    pub tuned: Tuned,
+    /// For sparse rows.
+    pub vocabulary: Option<Vocabulary>,
+    /// Whether it holds recent rows as they came, to be scanned.
+    pub is_buffer: bool,
+    factors: Factors,
+}
+
+pub(crate) struct TextField {
+    texts: Ragged<u8>,
+    pub vocabulary: Vocabulary,
+    pub lists: Bm25Lists,
+    /// How many words all texts have.
+    pub words: f64,
+}
+
+/// How to index vectors.
+#[derive(Clone, Copy)]
+pub(crate) enum Making<'a> {
+    /// As they are. If `screened`, scans may take a shortcut.
+    Buffer { screened: bool },
+    /// Under a spec, or one that is chosen, and calibrated.
+    Structure { spec: Option<&'a Spec>, descent: Descent<'a>, samples: Option<Input<'a>> },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    spec: String,
+    reason: String,
+    is_buffer: bool,
+    calibration: Calibration,
+    trained_errors: Vec<f64>,
+}
+
+impl Field {
+    /// Indexes at least one row.
+    pub fn build(sources: &Sources, making: Making, space: &Space, job: &Job) -> Result<Self> {
+        if let (Space::Text(bm25, analyser), Some(texts)) = (space, sources.texts()) {
+            let words = analyser.words(&texts, &job.step("reading text"))?;
+            let (vocabulary, counts, _) = words.vectors()?.indexed(Metric::Ip, "row", job)?;
+            return Ok(Self::text(
+                texts.into_iter().collect(),
+                vocabulary,
+                Bm25Lists::build(*bm25, &counts, job)?,
+            ));
+        }
+        sources.joined(job, |VectorPart { rows, vocabulary, factors, fidelity }| {
+            let (metric, unit) = (space.metric(), Unit(&**rows));
+            let tuned = match making {
+                Making::Buffer { screened } => Tuned::buffer(&**rows, metric, *fidelity, screened, job)?,
+                Making::Structure { spec, descent, samples } => {
+                    let samples = samples
+                        .map(|samples| space.numbered(samples, vocabulary.as_ref(), "sample query", job))
+                        .transpose()?;
+                    let is_rescaled = metric == Metric::Cosine && matches!(descent, Descent::Rebuilt(_));
+                    let rows: &dyn Rows = if is_rescaled { &unit } else { &**rows };
+                    Planner::new(rows, metric, samples.as_deref(), job)
+                        .after(descent, *fidelity)
+                        .tuned(spec)?
+                }
+            };
+            let is_buffer = matches!(making, Making::Buffer { .. });
+            Ok(Self::Vectors(VectorField {
+                tuned,
+                vocabulary: vocabulary.clone(),
+                is_buffer,
+                factors: factors.clone(),
+            }))
+        })
+    }
+
+    fn text(texts: Ragged<u8>, vocabulary: Vocabulary, lists: Bm25Lists) -> Self {
+        let words = lists.lengths().iter().map(|&length| f64::from(length)).sum();
+        Self::Text(TextField { texts, vocabulary, lists, words })
+    }
+
+    pub fn load(sections: &Sections, count: usize, space: &Space) -> Result<Self> {
+        let vocabulary = || Vocabulary::load(&sections.folder("vocabulary"));
+        let (kind, dimension, vocabulary) = match space {
+            Space::Text(bm25, _) => {
+                let (texts, vocabulary) = (Ragged::load(&sections.folder("texts"))?, vocabulary()?);
+                let lists = Bm25Lists::load(*bm25, &sections.folder("lists"), count, vocabulary.dimension())?;
+                return Ok(Self::text(texts, vocabulary, lists));
+            }
+            Space::Dense(dimension, _) => (Kind::Dense, *dimension, None),
+            _ => vocabulary().map(|vocabulary| (Kind::Sparse, vocabulary.dimension(), Some(vocabulary)))?,
+        };
+        let Manifest { spec, reason, is_buffer, calibration, trained_errors } = from_json(sections)?;
+        let cascade = Cascade::load(
+            &spec.parse()?,
+            sections,
+            Shape { kind, count, dimension, metric: space.metric() },
+        )?;
+        let tuned = Tuned { cascade, calibration: calibration.checked()?, reason, trained_errors };
+        Ok(Self::Vectors(VectorField {
+            tuned,
+            vocabulary,
+            is_buffer,
+            factors: Factors::load(&sections.folder("factors"))?,
+        }))
+    }
+
+    pub fn save(&self) -> Result<Sections> {
+        let sections = match self {
+            Self::Text(field) => Sections::default()
+                .with_folder("texts", field.texts.save())
+                .with_folder("lists", field.lists.save()),
+            Self::Vectors(VectorField { tuned, is_buffer, factors, .. }) => {
+                let manifest = Manifest {
+                    spec: tuned.cascade.spec().to_string(),
+                    reason: tuned.reason.clone(),
+                    is_buffer: *is_buffer,
+                    calibration: tuned.calibration.clone(),
+                    trained_errors: tuned.trained_errors.clone(),
+                };
+                to_json(tuned.cascade.save(), &manifest)?.with_folder("factors", factors.save())
+            }
+        };
+        Ok(sections.with_folder("vocabulary", self.vocabulary().map(Vocabulary::save).unwrap_or_default()))
+    }
+
+    /// Its rows, from their most precise copy.
+    pub fn part(&self) -> Result<Part<'_>> {
+        Ok(match self {
+            Self::Text(field) => Part::Texts(field.texts.clone()),
+            Self::Vectors(VectorField { tuned, vocabulary, factors, .. }) => Part::Vectors(VectorPart {
+                rows: Box::new(tuned.cascade.most_precise()?),
+                vocabulary: vocabulary.clone(),
+                factors: factors.clone(),
+                fidelity: tuned.fidelity(),
+            }),
+        })
+    }
+
+    pub fn vectors(&self) -> Option<&VectorField> {
+        if let Self::Vectors(field) = self { Some(field) } else { None }
+    }
+
+    pub fn tuned(&self) -> Option<&Tuned> {
+        self.vectors().map(|field| &field.tuned)
+    }
+
+    pub fn vocabulary(&self) -> Option<&Vocabulary> {
+        match self {
+            Self::Text(field) => Some(&field.vocabulary),
+            Self::Vectors(field) => field.vocabulary.as_ref(),
+        }
+    }
+}

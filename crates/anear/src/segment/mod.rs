@@ -1,0 +1,83 @@
+//! Rows that never change: their ids, their metadata, and their vectors or texts under one structure.
+
+mod deleted;
+mod factors;
+mod field;
+mod ids;
+mod sources;
+
+use std::sync::Arc;
+
+use anear_vectors::store::Sections;
+
+pub(crate) use self::deleted::Deleted;
+pub(crate) use self::field::{Field, Making, TextField};
+pub(crate) use self::ids::Ids;
+pub(crate) use self::sources::{Part, Sources};
+use crate::meta::table::Table;
+use crate::space::Space;
+use crate::{IdKind, Result};
+
+pub(crate) struct Segment {
+    /// No other segment of its index ever has the same, so a file that has this number has these rows.
+    pub serial: u64,
+    pub rows: usize,
+    pub ids: Ids,
+    pub meta: Arc<Table>,
+    pub field: Field,
+    pub bytes: usize,
+}
+
+impl Segment {
+    pub fn new(serial: u64, rows: usize, ids: Ids, meta: Arc<Table>, field: Field) -> Result<Self> {
+        let segment = Self { serial, rows, ids, meta, field, bytes: 0 };
+        Ok(Self { bytes: segment.save()?.size(), ..segment })
+    }
+
+    pub fn load(
+        sections: &Sections,
+        (serial, rows): (u64, usize),
+        space: &Space,
+        ids: IdKind,
+    ) -> Result<Self> {
+        let field = Field::load(&sections.folder("field"), rows, space)?;
+        let (ids, meta) =
+            (Ids::load(&sections.folder("ids"), ids, rows)?, Table::load(&sections.folder("meta"), rows)?);
+        Self::new(serial, rows, ids, meta.into(), field)
+    }
+
+    pub fn save(&self) -> Result<Sections> {
+        let sections =
+            Sections::default().with_folder("ids", self.ids.save()).with_folder("meta", self.meta.save());
+        Ok(sections.with_folder("field", self.field.save()?))
+    }
+}
+
+/// A segment as one snapshot sees it.
+#[derive(Clone)]
+pub(crate) struct Live {
+    pub segment: Arc<Segment>,
+    pub deleted: Option<Arc<Deleted>>,
+}
+
+impl Live {
+    /// How many of its rows are not deleted.
+    pub fn count(&self) -> usize {
+        self.deleted.as_ref().map_or(self.segment.rows, |deleted| deleted.kept())
+    }
+
+    pub fn has(&self, row: u32) -> bool {
+        self.deleted.as_ref().is_none_or(|deleted| !deleted.contains(row))
+    }
+
+    /// The rows that are not deleted.
+    pub fn rows(&self) -> impl Iterator<Item = u32> {
+        (0..self.segment.rows as u32).filter(|&row| self.has(row))
+    }
+
+    pub fn delete(&mut self, rows: &[u32]) {
+        if !rows.is_empty() {
+            self.deleted = Some(Deleted::with(self.deleted.as_deref(), self.segment.rows, rows).into());
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Rows from users and from segments, on their way into a new segment or back to the user.
+
+use anear_vectors::sparse::{SparseTable, Vocabulary};
+use anear_vectors::store::Ragged;
+use anear_vectors::{Job, Joined, Row, Rows};
+
+use super::factors::Factors;
+use crate::plan::Fidelity;
+use crate::{Collection, Input, Metric, Result};
+
+/// All rows of one source.
+pub(crate) enum Part<'a> {
+    Vectors(VectorPart<'a>),
+    Texts(Ragged<u8>),
+}
+
+pub(crate) struct VectorPart<'a> {
+    /// Of length 1 under cosine.
+    pub rows: Box<dyn Rows + 'a>,
+    /// For sparse rows.
+    pub vocabulary: Option<Vocabulary>,
+    pub factors: Factors,
+    pub fidelity: Fidelity,
+}
+
+impl<'a> Part<'a> {
+    /// Checks `input` for use under `metric`. An error calls the row at fault `noun`.
+    pub fn of(input: Input<'a>, metric: Metric, noun: &str, job: &Job) -> Result<Self> {
+        let (factors, vocabulary, rows): (_, _, Box<dyn Rows>) = match input {
+            Input::Dense(vectors) => {
+                let rows = vectors.checked(metric, noun, job)?;
+                (Factors::new(rows.factors()), None, Box::new(rows))
+            }
+            Input::Sparse(vectors) => {
+                let (vocabulary, rows, factors) = vectors.indexed(metric, noun, job)?;
+                (Factors::new(&factors), Some(vocabulary), Box::new(rows))
+            }
+            Input::Text(texts) => return Ok(Self::Texts(texts.iter().collect())),
+        };
+        Ok(Self::Vectors(VectorPart { rows, vocabulary, factors, fidelity: Fidelity::WHOLE }))
+    }
+
+    pub fn vectors(&self) -> Option<&VectorPart<'a>> {
+        if let Self::Vectors(part) = self { Some(part) } else { None }
+    }
+
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Vectors(part) => part.rows.count(),
+            Self::Texts(texts) => texts.count(),
+        }
+    }
+}
+
+/// Some rows of at least one part, all of one kind.
+pub(crate) struct Sources<'a> {
+    pub parts: Vec<Part<'a>>,
+    /// For each row, its part and its number there.
+    pub picks: Vec<(u32, u32)>,
+}
+
+impl<'a> Sources<'a> {
+    /// Some `rows` of one `part`.
+    pub fn of(part: Part<'a>, rows: impl IntoIterator<Item = u32>) -> Self {
+        Self { parts: vec![part], picks: rows.into_iter().map(|row| (0, row)).collect() }
+    }
+
+    /// The rows' texts, if they are texts.
+    pub fn texts(&self) -> Option<Vec<&str>> {
+        let texts =
+            self.parts.iter().map(|part| if let Part::Texts(texts) = part { Some(texts) } else { None });
+        let texts: Vec<_> = texts.collect::<Option<_>>()?;
+        Some(self.picks.iter().map(|&(part, row)| texts[part as usize].text(row as usize)).collect())
+    }
+
+    /// Calls `work` with the rows, which are vectors, as one part.
+    pub fn joined<T>(&self, job: &Job, work: impl FnOnce(&VectorPart) -> Result<T>) -> Result<T> {
+        let parts = self.vectors();
+        if let [whole] = parts[..]
+            && self.picks.iter().map(|pick| pick.1).eq(0..whole.rows.count() as u32)
+        {
+            return work(whole);
+        }
+        let factors: Vec<f64> =
+            self.picks.iter().map(|&(part, row)| parts[part as usize].factors.get(row)).collect();
+        let (rows, vocabulary): (Box<dyn Rows>, _) = if parts[0].vocabulary.is_some() {
+            // Under cosine they have been scaled already.
+            let (vocabulary, rows, _) =
+                self.sparse(false, job)?.vectors()?.indexed(Metric::Ip, "row", job)?;
+            (Box::new(rows), Some(vocabulary))
+        } else {
+            (
+                Box::new(Joined {
+                    sources: parts.iter().map(|part| &*part.rows).collect(),
+                    rows: &self.picks,
+                }),
+                None,
+            )
+        };
+        let fidelity = Fidelity::mean(self.picks.iter().map(|&(part, _)| parts[part as usize].fidelity));
+        work(&VectorPart { rows, vocabulary, factors: Factors::new(&factors), fidelity })
+    }
+
+    /// A copy of the rows as users gave them, but for what storing them has lost.
+    pub fn collection(&self, job: &Job) -> Result<Collection> {
+        if let Some(texts) = self.texts() {
+            return Ok(Collection::Text(texts.into_iter().map(String::from).collect()));
+        }
+        let parts = self.vectors();
+        if parts[0].vocabulary.is_some() {
+            return self.sparse(true, job).map(Collection::Sparse);
+        }
+        let rows = Joined { sources: parts.iter().map(|part| &*part.rows).collect(), rows: &self.picks };
+        let mut block = rows.block(0..rows.count());
+        for (values, &(part, row)) in block.rows_mut().zip(&self.picks) {
+            unscale(values, parts[part as usize].factors.get(row));
+        }
+        Ok(Collection::Dense { dimension: block.columns, values: block.values })
+    }
+
+    /// Sparse rows in users' terms, and if asked at their own lengths.
+    fn sparse(&self, unscaled: bool, job: &Job) -> Result<SparseTable> {
+        let (parts, mut table, mut entries) = (self.vectors(), SparseTable::default(), Row::default());
+        for (at, &(part, row)) in self.picks.iter().enumerate() {
+            job.report_now_and_then(at, self.picks.len())?;
+            let VectorPart { rows, vocabulary, factors, .. } = parts[part as usize];
+            rows.fetch(row as usize, &mut entries);
+            unscale(&mut entries.values, if unscaled { factors.get(row) } else { 1.0 });
+            vocabulary.iter().try_for_each(|vocabulary| table.push_row(entries.view(), vocabulary))?;
+        }
+        Ok(table)
+    }
+
+    fn vectors(&self) -> Vec<&VectorPart<'a>> {
+        self.parts.iter().filter_map(Part::vectors).collect()
+    }
+}
+
+fn unscale(values: &mut [f32], factor: f64) {
+    if factor != 1.0 {
+        values
+            .iter_mut()
+            .for_each(|value| *value = ((f64::from(*value) / factor) as f32).clamp(f32::MIN, f32::MAX));
+    }
+}
