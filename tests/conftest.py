@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 import anear
@@ -22,17 +24,21 @@ def index(rows):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-composition", action="store_true", help="run whole cross products, not a third")
+    parser.addoption("--every-composition", action="store_true", help="run whole cross products")
     parser.addoption("--kills", type=int, default=6, help="how often to kill a process that saves")
 
 
 def pytest_collection_modifyitems(config, items):
-    """Of a cross product, keep a third in which every pair of choices still meets."""
+    """Of each cross product, keep few cases in which every pair of choices still meets."""
+    if config.getoption("--every-composition"):
+        return
+    pairs = {item: set(pairs_of(item)) for item in items if item.get_closest_marker("cross_product")}
+    unmet = set().union(*pairs.values())
+    while unmet:
+        unmet -= pairs.pop(max(pairs, key=lambda item: len(pairs[item] & unmet)))
+    items[:] = [item for item in items if item not in pairs]
 
-    def is_kept(item):
-        marks = item.iter_markers("parametrize")
-        choices = (list(mark.args[1]).index(item.callspec.params[mark.args[0]]) for mark in marks)
-        return not item.get_closest_marker("cross_product") or sum(choices) % 3 == 0
 
-    if not config.getoption("--every-composition"):
-        items[:] = filter(is_kept, items)
+def pairs_of(item):
+    choices = [(item.function, name, value) for name, value in item.callspec.params.items()]
+    return itertools.combinations(choices, 2)

@@ -94,7 +94,7 @@ def test_forms_of_allow():
     ).ids.tolist() == [50]
 
 
-@pytest.mark.parametrize(("metric", "least"), [("cosine", 0.8), ("l2", -50)])
+@pytest.mark.parametrize(("metric", "least"), [("cosine", 0.8), ("l2", -70)])
 def test_radius(metric, least):
     index, scores = built("auto", metric), true_scores(ROWS, QUERIES, metric)
     for where, mask in ((None, True), ({"luck": {"$lt": 4000}}, LUCK < 4000)):

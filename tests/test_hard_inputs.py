@@ -87,6 +87,7 @@ def collection(name):
 @pytest.mark.parametrize(
     ("name", "metric"), [(name, metric) for name in COLLECTIONS for metric in COLLECTIONS[name][1]]
 )
+@pytest.mark.cross_product
 def test_recall_and_scores(name, metric, spec):
     rows, queries = collection(name)
     index, scores = anear.build(rows, metric=metric, spec=spec), true_scores(rows, queries, metric)

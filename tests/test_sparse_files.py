@@ -30,7 +30,8 @@ def write_jsonl(path, rows, end="\n", encoding="utf-8"):
         {f"t{term:05}": float(value) for term, value in zip(row.indices, row.data, strict=True)}
         for row in rows
     )
-    text = "".join(json.dumps({"id": "x", "vector": vector, "text": "more"}) + end for vector in vectors)
+    records = ({"id": row, "vector": vector, "text": "more"} for row, vector in enumerate(vectors))
+    text = "".join(json.dumps(record) + end for record in records)
     path.write_bytes(text.encode(encoding))
 
 
@@ -97,10 +98,10 @@ def test_text(name, content, tmp_path):
     [
         ("a.txt", "fine\nCrème".encode("cp1252"), "line 2 is not UTF-8"),
         ("a.txt", "no mark".encode("utf-16-le"), "line 1 is not UTF-8"),
-        ("a.jsonl", b'{"vector": {"a": 1}}\n{"vector": {"a": "b"}}', "line 2: invalid type"),
+        ("a.jsonl", b'{"vector": {"a": 1}}\n{"vector": {"a": "b"}}', 'line 2: its "vector" holds "b"'),
         ("a.jsonl", b'{"vector": {"a": 1}}\n\n{"text": "b"}', 'line 3: it has no "vector"'),
         ("a.jsonl", b'{"body": "b"}', 'line 1: it has neither a "vector" nor a "text"'),
-        ("a.jsonl", b'{"vector": [1, 2]}', "expected an object from terms to weights"),
+        ("a.jsonl", b'{"vector": [1, 2]}\n{"vector": [1]}', 'line 2: its "vector" has 1 values'),
     ],
 )
 def test_bad_text_is_named(name, content, message, tmp_path):

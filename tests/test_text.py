@@ -64,10 +64,8 @@ def test_saved_rebuilt_and_at_any_thread_count(tmp_path):
     index.save(tmp_path / "index")
     loaded = anear.load(tmp_path / "index", mmap=True)
     assert_same(loaded.search(QUERIES), index.search(QUERIES))
-    other = "flat/bm25(k1=2,b=0.3)"
+    other = "flat/bm25(k1=2,b=0.3,stemmer=english)"
     assert_same(loaded.rebuild(other).search(QUERIES), anear.build(TEXTS, spec=other).search(QUERIES))
-    with pytest.raises(anear.ArgumentError, match="the stemmer and stopwords must stay"):
-        loaded.rebuild("postings/bm25(stemmer=english)")
 
 
 @pytest.mark.parametrize(

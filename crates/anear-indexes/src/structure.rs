@@ -176,6 +176,8 @@ pub struct Request<'a> {
     pub k: usize,
     /// How many rows are expected near the query for each that the search's [`Top`] admits.
     pub dilution: f32,
+    /// The query has `k` hits from elsewhere that cost at most this.
+    pub cutoff: f32,
     /// See [`Dial`].
     pub reach: f32,
     /// The settings that the user gave.
@@ -189,7 +191,15 @@ pub struct Request<'a> {
 impl Request<'_> {
     /// A search of all rows for `k`, as far as `reach`.
     pub fn new(k: usize, reach: f32) -> Self {
-        Self { k, dilution: 1.0, reach, knobs: Knobs::default(), budget: Work::MAX, hidden: &[] }
+        Self {
+            k,
+            dilution: 1.0,
+            cutoff: f32::INFINITY,
+            reach,
+            knobs: Knobs::default(),
+            budget: Work::MAX,
+            hidden: &[],
+        }
     }
 
     /// The reach of a `dial` that counts what is read. More neighbours lie farther down, unless the user set it.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{f32x8, prelude::*, u8x32, u16x16};
+use fearless_simd::{f32x8, prelude::*, u8x16, u8x32, u16x16};
 
 use crate::integers::nearest;
 use crate::isa::Isa;
@@ -174,4 +174,31 @@ pub(crate) fn in_order<S: Isa>(isa: S, both: u16x16<S>, odd: u16x16<S>) -> [f32x
         *out = isa.cvt_f32_i32x8(part.bitcast());
     }
     out
+}
+
+/// Writes the first bytes of 32 `codes` as the `lines` of a block.
+#[inline]
+pub fn interleave(codes: &[&[u8]; BLOCK_ROWS], lines: &mut [[u8; BLOCK_ROWS]]) {
+    let (whole, rest) = lines.as_chunks_mut::<16>();
+    for (at, line) in (16 * whole.len()..).zip(rest) {
+        codes.iter().enumerate().for_each(|(slot, code)| line[byte_of(slot)] = code[at]);
+    }
+    dispatch!(isa => for (at, lines) in whole.iter_mut().enumerate() {
+        for half in 0..2 {
+            let mut square = [u8x16::splat(isa, 0); 16];
+            for (place, bytes) in square.iter_mut().enumerate() {
+                *bytes = u8x16::from_slice(isa, &codes[place % 2 * 16 + 8 * half + place / 2][16 * at..][..16]);
+            }
+            // Four perfect shuffles transpose it.
+            for _ in 0..4 {
+                let before = square;
+                for pair in 0..8 {
+                    (square[2 * pair], square[2 * pair + 1]) = (before[pair].zip_low(before[pair + 8]), before[pair].zip_high(before[pair + 8]));
+                }
+            }
+            for (line, bytes) in lines.iter_mut().zip(square) {
+                bytes.store_slice(&mut line[16 * half..][..16]);
+            }
+        }
+    })
 }

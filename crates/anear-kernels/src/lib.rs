@@ -25,4 +25,4 @@ pub mod sparse;
 mod tests;
 
 pub use level::{Level, vectorized};
-pub use prefetch::prefetch;
+pub use prefetch::{prefetch, prefetch_ends};

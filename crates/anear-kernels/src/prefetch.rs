@@ -13,6 +13,13 @@ pub fn prefetch<T>(values: &[T]) {
     }
 }
 
+/// Like [`prefetch`], for `bytes` that lie in one line or two. It takes no branch on which.
+#[inline(always)]
+pub fn prefetch_ends(bytes: &[u8]) {
+    hint(bytes.as_ptr().cast());
+    hint(bytes.as_ptr_range().end.wrapping_sub(1).cast());
+}
+
 /// Asks for the one line that lies `bytes` past `value`, whatever is there.
 #[inline(always)]
 pub(crate) fn past<T>(value: &T, bytes: usize) {

@@ -1,7 +1,7 @@
 //! Python's ids, metadata and filters as Rust's.
 
 use anear::{Allow, Filter, Id, MAX_DEPTH, MAX_ID, Meta, Value};
-use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
@@ -78,7 +78,11 @@ pub(crate) fn allow(value: &Object) -> PyResult<Allow> {
     if let Some(numbers) = numbers(value) {
         return Ok(Allow::numbers(&numbers));
     }
-    let converted = convert("allowed", (value,), value)?;
+    // An array of booleans can hold any bytes, which Rust's booleans cannot.
+    let converted = match value.cast_exact::<PyArray1<bool>>() {
+        Ok(mask) if mask.is_contiguous() => mask.call_method1("view", (numpy::dtype::<u8>(value.py()),))?,
+        _ => convert("allowed", (value,), value)?,
+    };
     match converted.extract::<PyReadonlyArray1<u8>>() {
         Ok(mask) => Ok(Allow::byte_mask(mask.as_slice()?)),
         Err(_) => ids("allow", &converted).map(Allow::ids),

@@ -6,6 +6,7 @@ mod scope;
 mod scratch;
 mod screen;
 mod search;
+mod views;
 
 use std::any::Any;
 use std::sync::{Arc, Mutex};

@@ -3,12 +3,13 @@
 //! The signs of a row give a bound that its cost is very likely to exceed. Only the rows whose bounds are within
 //! the cutoff are scored by the first stage, so how much is spared depends on the data, and the recall does not.
 
-use anear_vectors::encode::{BOUND, Encoded, Shape};
+use anear_vectors::encode::{BOUND, DenseCodes, Encoded, Offsets, Scorer, Shape, Stage};
 use anear_vectors::scan::RowScorer;
 use anear_vectors::store::Sections;
 use anear_vectors::{Hit, Job, Knobs, Result, Rows, Top, Vector};
 
 use super::scope::Allowed;
+use super::views::Views;
 use crate::Work;
 
 const ENCODING: &str = "rabitq(1)";
@@ -16,13 +17,15 @@ const ENCODING: &str = "rabitq(1)";
 const LEAST_SAVING: usize = 4;
 /// For fewer rows, preparing the query takes longer than scoring them all.
 const LEAST_ROWS: usize = 96;
-/// What a row costs beyond its bytes, unless it lies in a block.
-const ROW_OVERHEAD: Work = 96;
 /// The cutoff is renewed after this many rows at first, and then after ever more.
 const FIRST_ROWS: usize = 512;
 const MOST_ROWS: usize = 8192;
 
-pub(super) struct Screen(Encoded);
+pub(super) struct Screen {
+    /// In blocks, if all rows are scanned. Otherwise a filter's rows are gathered into a view.
+    signs: DenseCodes,
+    views: Views,
+}
 
 impl Screen {
     /// `None` if it would not pay, or take more than `room` bytes. It serves scans of all rows best `in_blocks`.
@@ -38,31 +41,33 @@ impl Screen {
             return Ok(None);
         }
         let signs = Encoded::build(&ENCODING.parse()?, first, first.metric(), None, job)?;
-        Ok(Some(Self(if in_blocks { signs.for_scans(job) } else { signs.for_gathers(job) }?)))
+        Ok(Self::of(&if in_blocks { signs.for_scans(job)? } else { signs }))
     }
 
     pub fn load(sections: &Sections, shape: Shape) -> Result<Option<Self>> {
-        (!sections.is_empty())
-            .then(|| Encoded::load(&ENCODING.parse()?, sections, shape, None).map(Self))
-            .transpose()
+        let signs = (!sections.is_empty()).then(|| Encoded::load(&ENCODING.parse()?, sections, shape, None));
+        Ok(signs.transpose()?.as_ref().and_then(Self::of))
+    }
+
+    fn of(signs: &Encoded) -> Option<Self> {
+        Some(Self { signs: signs.get::<DenseCodes>()?.clone(), views: Views::new(signs.count()) })
     }
 
     pub fn save(&self) -> Sections {
-        self.0.save()
+        self.signs.save()
     }
 
     /// What a scan through it costs, unless there are too few `allowed` rows.
     pub fn work(&self, allowed: &Allowed) -> Option<Work> {
-        let (rows, overhead) =
-            if self.0.is_in_blocks() { (self.0.count(), 0) } else { (allowed.count(), ROW_OVERHEAD) };
-        (allowed.count() >= LEAST_ROWS).then(|| rows as Work * (self.0.bytes_read() as Work + overhead))
+        let rows = if self.signs.codes().blocks().is_some() { self.signs.count() } else { allowed.count() };
+        (allowed.count() >= LEAST_ROWS).then(|| (rows * self.signs.bytes_read() / 2) as Work)
     }
 
     pub fn screener(&self, first: &Encoded) -> Screener {
         Screener {
-            signs: self.0.scorer(),
+            signs: self.signs.encoder().clone().scorer(),
             first: first.scorer(),
-            blocks: self.0.is_in_blocks().then(|| self.0.count()),
+
             bound: [(BOUND.name.into(), 0.0)],
             within: Top::new(1),
             hopeful: Vec::new(),
@@ -74,10 +79,8 @@ impl Screen {
 
 /// One thread's state.
 pub(super) struct Screener {
-    signs: Box<dyn RowScorer>,
+    signs: Box<dyn Scorer>,
     first: Box<dyn RowScorer>,
-    /// How many rows there are, if they lie in blocks.
-    blocks: Option<usize>,
     bound: [(String, f64); 1],
     within: Top,
     hopeful: Vec<Hit>,
@@ -87,33 +90,51 @@ pub(super) struct Screener {
 
 impl Screener {
     /// Offers `top` the `allowed` rows that may be among its best. It misses at most about that share of them.
-    pub fn scan(&mut self, query: Vector, allowed: &Allowed, missed: f32, top: &mut Top) {
+    pub fn scan(
+        &mut self,
+        Screen { signs, views }: &Screen,
+        query: Vector,
+        allowed: &Allowed,
+        missed: f32,
+        top: &mut Top,
+    ) -> Result<()> {
+        let gathered = signs
+            .encoder()
+            .head()
+            .filter(|_| signs.codes().blocks().is_none())
+            .map(|head| (head, allowed.list()));
+        let view = gathered
+            .map(|(head, places)| views.of(places, || signs.codes().chosen_in_blocks(head, places)))
+            .transpose()?;
+        let codes = view.as_ref().map_or(signs.codes(), |view| &view.codes);
+        let place = |row: u32| match gathered {
+            Some((_, places)) => Some(places[row as usize]),
+            None => Some(row).filter(|&row| allowed.among.as_ref().is_none_or(|among| among.has(row))),
+        };
         // This is near the normal quantile.
         self.bound[0].1 = f64::from((-2.0 * missed.clamp(1e-6, 0.3).ln()).sqrt() - 0.75);
         self.signs.hasten(Knobs(&self.bound));
-        self.signs.prepare(query);
+        self.signs.prepare(query.values);
         self.first.prepare(query);
-        let (count, mut start) = (self.blocks.unwrap_or_else(|| allowed.list().len()), 0);
+        let (count, mut start) = (gathered.map_or(signs.count(), |(_, places)| places.len()), 0);
         while start < count {
-            let (part, cutoff) =
-                (start..count.min(start + (3 * start).clamp(FIRST_ROWS, MOST_ROWS)), top.cutoff());
-            start = part.end;
-            self.hopeful.clear();
-            if self.blocks.is_some() {
-                self.within.reset(part.len());
-                self.within.limit(cutoff);
-                self.signs.scan(part, &mut self.within);
-                let is_allowed = |hit: &&Hit| allowed.among.as_ref().is_none_or(|among| among.has(hit.row()));
-                self.hopeful.extend(self.within.unsorted().iter().filter(is_allowed));
+            let rows = if top.cutoff() < f32::INFINITY {
+                (3 * start).clamp(4 * FIRST_ROWS, MOST_ROWS)
             } else {
-                let places = &allowed.list()[part];
-                self.costs.resize(places.len(), 0.0);
-                self.signs.gather(places, cutoff, &mut self.costs);
-                let within = places.iter().zip(&self.costs).filter(|(_, bound)| **bound <= cutoff);
-                self.hopeful.extend(within.map(|(&place, &bound)| Hit::new(place, bound)));
-            }
+                FIRST_ROWS
+            };
+            let part = start..count.min(start + rows);
+            start = part.end;
+            self.within.reset(part.len());
+            self.within.limit(top.cutoff());
+            self.signs.scan(codes, part, Offsets::default(), &mut self.within);
+            self.hopeful.clear();
+            self.hopeful.extend(
+                self.within.unsorted().iter().filter_map(|hit| Some(Hit::new(place(hit.row())?, hit.cost()))),
+            );
             self.score_hopeful(top);
         }
+        Ok(())
     }
 
     /// The most promising rows go first, so that the cutoff soon rules the others out.

@@ -17,6 +17,8 @@ const WIDENING: usize = 16;
 const QUERIES_PER_TASK: usize = 16;
 /// A structure's work grows about by this power of the dilution.
 const DILUTED_WORK: f32 = 0.85;
+/// Deleted rows alone never dilute an index this much.
+const FILTERED: f32 = 1.5;
 /// A search is repeated if the allowed rows near its query were this many times rarer than it expected.
 const MOST_SURPRISE: f32 = 1.6;
 
@@ -153,7 +155,7 @@ impl Cascade {
     /// What a scan through the screen costs, if that is the way to scan. A whole structure that gave up has met a hard
     /// query, which the screen would spare little, and a batch scans faster by products.
     fn screen_work(&self, settings: &Settings, allowed: &Allowed) -> Option<Work> {
-        let suits = self.dial().is_none() || (allowed.dilution() > 1.5 && settings.reach.is_some());
+        let suits = self.dial().is_none() || (allowed.dilution() > FILTERED && settings.reach.is_some());
         self.screen.as_ref().filter(|_| suits && settings.expected.is_some())?.work(allowed)
     }
 
@@ -169,8 +171,12 @@ impl Cascade {
         loop {
             let mut found_all = false;
             if let Some(far) = reach {
-                let request =
-                    Request { knobs: settings.knobs, hidden: quest.hidden, ..Request::new(width, far) };
+                let request = Request {
+                    knobs: settings.knobs,
+                    hidden: quest.hidden,
+                    cutoff: quest.cutoff,
+                    ..Request::new(width, far)
+                };
                 match self.walk(scratch, &quest, request, (&settings, candidates), found)? {
                     Some(all) => found_all = all,
                     None => (reach, candidates) = (None, self.candidates(&settings)),
@@ -211,16 +217,17 @@ impl Cascade {
         let scan_work = self
             .screen_work(settings, allowed)
             .unwrap_or_else(|| allowed.scan_work(self.structure.stored(), true).0);
+        // The estimate of a diluted search is rough, and giving up near its end would waste it.
+        let budget = (scan_work * if allowed.dilution() > FILTERED { 2 } else { 1 }).max(LEAST_BUDGET);
         let (mut dilution, is_forced) = (allowed.dilution(), self.is_forced_by(request.knobs));
         loop {
             let expected = || {
                 settings.expected.map_or(0.0, |expected| expected.work as f32) * dilution.powf(DILUTED_WORK)
             };
-            if dilution > 1.5 && !is_forced && expected() > scan_work as f32 {
+            if dilution > FILTERED && !is_forced && expected() > scan_work as f32 {
                 return Ok(None);
             }
-            (request.dilution, request.budget) =
-                (dilution, if is_forced { Work::MAX } else { scan_work.max(LEAST_BUDGET) });
+            (request.dilution, request.budget) = (dilution, if is_forced { Work::MAX } else { budget });
             top.reset(candidates);
             allowed.among.iter().for_each(|among| top.restrict(among));
             let outcome = searcher.search(query, &request, top)?;
@@ -262,11 +269,12 @@ impl Cascade {
             scratch.top.reset(candidates);
             scratch.top.limit(quest.cutoff);
             scratch.screener.get_or_insert_with(|| screen.screener(stored)).scan(
+                screen,
                 query,
                 allowed,
                 expected.missed,
                 &mut scratch.top,
-            );
+            )?;
             (found.hits, found.work) = (scratch.top.unsorted().to_vec(), found.work + work);
             return Ok(true);
         }

@@ -28,6 +28,8 @@ pub(crate) struct Stop {
     pub keep: usize,
     /// After so many hops, a walk that has kept no node gives up.
     pub patience: usize,
+    /// Hits that cost more are of no use, so the beam need not be filled with such.
+    pub cutoff: f32,
 }
 
 impl Stop {
@@ -41,6 +43,7 @@ impl Stop {
             slack,
             keep: width.max(keep),
             patience: (PATIENCE * request.dilution).max(LEAST_PATIENCE) as usize,
+            cutoff: request.cutoff,
         }
     }
 }
@@ -114,8 +117,15 @@ impl Beam {
 
     #[inline]
     fn update_limit(&mut self) {
-        if let Some(last) = self.best.get(self.stop.width - 1) {
-            self.limit = last.cost() + self.slack * (last.cost() - self.floor).abs();
+        let cost_at = |place: usize| self.best.get(place - 1).map_or(f32::INFINITY, |hit| hit.cost());
+        let last = cost_at(self.stop.width).min(cost_at(scouts()).max(self.stop.cutoff));
+        if last < f32::INFINITY {
+            self.limit = last + self.slack * (last - self.floor).abs();
         }
     }
+}
+fn scouts() -> usize {
+    static S: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::env::var("SC").map_or(4, |v| v.parse().unwrap()));
+    *S
 }

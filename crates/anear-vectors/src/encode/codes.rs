@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use anear_kernels::fast_scan::{BLOCK_ROWS, byte_of};
-use anear_kernels::{prefetch, vectorized};
+use anear_kernels::fast_scan::{BLOCK_ROWS, byte_of, interleave};
+use anear_kernels::{prefetch, prefetch_ends, vectorized};
 
 use crate::store::{Bytes, BytesMut, Sections};
 use crate::{Job, Result, ensure};
@@ -27,12 +27,6 @@ impl Head {
     /// The size of a head.
     pub fn size(self) -> usize {
         self.bytes + self.floats * size_of::<f32>()
-    }
-
-    /// Where the floats of the row in `slot` lie in its block.
-    fn float_places(self, slot: usize) -> impl Iterator<Item = Range<usize>> {
-        let start = move |number| (self.bytes + 4 * number) * BLOCK_ROWS + 4 * slot;
-        (0..self.floats).map(move |number| start(number)..start(number) + 4)
     }
 }
 
@@ -70,20 +64,48 @@ impl Codes {
 
     /// The same `count` codes, with each `head` moved to a block.
     pub(super) fn in_blocks(&self, head: Head, count: usize, job: &Job) -> Result<Self> {
-        let (size, len) = (head.size() * BLOCK_ROWS, self.len - head.size());
+        let (len, blocks) = (self.len - head.size(), self.blocks_of(head, count, |row| row, job)?);
+        Ok(Self {
+            records: self.records_of(head.size(), len, count, job)?.freeze(),
+            stride: len,
+            len,
+            blocks: Some((head, blocks)),
+        })
+    }
+
+    /// The codes of some `rows`, which are no more than a `head`, in blocks.
+    pub fn chosen_in_blocks(&self, head: Head, rows: &[u32]) -> Result<Self> {
+        let blocks = self.blocks_of(head, rows.len(), |at| rows[at] as usize, &Job::default())?;
+        Ok(Self { records: Bytes::copy_of::<u8>(&[]), stride: 0, len: 0, blocks: Some((head, blocks)) })
+    }
+
+    /// The heads of `count` rows. The last one fills up its block.
+    fn blocks_of(
+        &self,
+        head: Head,
+        count: usize,
+        row_at: impl Fn(usize) -> usize,
+        job: &Job,
+    ) -> Result<Bytes> {
+        let (records, size) = (&self.records[..], head.size() * BLOCK_ROWS);
+        let head_at = |at: usize| &records[row_at(at.min(count - 1)) * self.stride..][..head.size()];
         let mut blocks = BytesMut::zeros(count.div_ceil(BLOCK_ROWS) * size)?;
-        for (block, rows) in blocks.chunks_mut(size).zip(Job::ranges(count, BLOCK_ROWS)) {
-            job.report_now_and_then(rows.start, count)?;
-            for (slot, row) in rows.enumerate() {
-                let (bytes, floats) = self.get(row).split_at(head.bytes);
-                block.chunks_mut(BLOCK_ROWS).zip(bytes).for_each(|(line, &byte)| line[byte_of(slot)] = byte);
-                head.float_places(slot)
-                    .zip(floats.chunks(4))
-                    .for_each(|(at, float)| block[at].copy_from_slice(float));
+        for (first, block) in (0..).step_by(BLOCK_ROWS).zip(blocks.chunks_mut(size)) {
+            job.report_now_and_then(first, count)?;
+            let heads: [&[u8]; BLOCK_ROWS] = std::array::from_fn(|slot| {
+                prefetch_ends(head_at(first + BLOCK_ROWS + slot));
+                head_at(first + slot)
+            });
+            let (lines, floats) = block.split_at_mut(head.bytes * BLOCK_ROWS);
+            interleave(&heads, lines.as_chunks_mut().0);
+            for (at, floats) in (head.bytes..).step_by(4).zip(floats.chunks_mut(4 * BLOCK_ROWS)) {
+                floats
+                    .chunks_mut(4)
+                    .zip(heads)
+                    .for_each(|(float, code)| float.copy_from_slice(&code[at..at + 4]));
             }
         }
-        let records = self.records_of(head.size(), len, count, job)?.freeze();
-        Ok(Self { records, stride: len, len, blocks: Some((head, blocks.freeze())) })
+        Ok(blocks.freeze())
     }
 
     /// The same `count` codes, spaced so that none crosses a cache line if that wastes little.
