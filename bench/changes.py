@@ -66,7 +66,9 @@ def replace(data: Collection) -> None:
     count = len(data.rows) // 2
     halves: list[Floats] = [data.rows[:count], data.rows[count : 2 * count]]
     index, rows, random = builder(data)(halves[0]), halves[0].copy(), np.random.default_rng(0)
-    print("| Turns | Segments | Recall | Fresh | Speed, of fresh | Size, of fresh |\n|--:|--:|--:|--:|--:|--:|")
+    print(
+        "| Turns | Segments | Recall | Fresh | Speed, of fresh | Size, of fresh |\n|--:|--:|--:|--:|--:|--:|"
+    )
     for turn in (1, 2, 3):
         batches = np.array_split(random.permutation(count), max(count // BATCH, 1))
         for done, ids in enumerate(batches, 1):
@@ -74,7 +76,11 @@ def replace(data: Collection) -> None:
             index.upsert(rows[ids], ids=ids, progress=False)
             if turn == 3 and (done == len(batches) or done % (len(batches) // CHECKS + 1) == 0):
                 now, fresh = Collection(rows, data.queries, data.metric, data.k), builder(data)(rows)
-                (recall, ours), (fresh_recall, theirs), info = speed(index, now), speed(fresh, now), index.info()
+                (recall, ours), (fresh_recall, theirs), info = (
+                    speed(index, now),
+                    speed(fresh, now),
+                    index.info(),
+                )
                 cells = f"{len(info['segments'])} | {recall:.3f} | {fresh_recall:.3f} | {ours / theirs:.2f}"
                 size = info["bytes"] / fresh.info()["bytes"]
                 print(f"| {2 + done / len(batches):.2f} | {cells} | {size:.2f} |", flush=True)
@@ -90,7 +96,9 @@ def save(data: Collection) -> None:
         index.save()
         seconds, after = time.perf_counter() - start, path.stat()
         written = after.st_size - (before.st_size if after.st_ino == before.st_ino else 0)
-        print(f"Saving wrote {written:,} bytes, {written / after.st_size:.2%} of the file, in {seconds:.3f} s")
+        print(
+            f"Saving wrote {written:,} bytes, {written / after.st_size:.2%} of the file, in {seconds:.3f} s"
+        )
 
 
 def main() -> None:

@@ -116,7 +116,9 @@ def by_selectivity(data: Collection, peers: list[str]) -> None:
     def ours(where: Any, effort: float, query: Floats) -> Any:
         return index.search(query, data.k, where=where, effort=effort, threads=1).ids
 
-    print("| Filter | Default recall | anear |", " | ".join(peers), "|\n|---" + "|--:" * (2 + len(peers)) + "|")
+    print(
+        "| Filter | Default recall | anear |", " | ".join(peers), "|\n|---" + "|--:" * (2 + len(peers)) + "|"
+    )
     with threadpool_limits(1):
         for field, queries in (("random", data.queries[:QUERIES]), ("far", alike)):
             for share in SHARES:
@@ -124,7 +126,10 @@ def by_selectivity(data: Collection, peers: list[str]) -> None:
                 truths = true_ids(data, queries, mask)
                 recall = timed(lambda query, w=where, q=queries: ours(w, 1, q[query]), truths)[0]  # type: ignore[misc]
                 own = (partial(ours, where, 1.3**step) for step in range(-4, 12))
-                speeds = [climb(searches, queries, truths, 30) for searches in (own, *(each(mask) for each in ladders))]
+                speeds = [
+                    climb(searches, queries, truths, 30)
+                    for searches in (own, *(each(mask) for each in ladders))
+                ]
                 print(f"| {share:.1%}, {field} | {recall:.3f} |", " | ".join(speeds), "|", flush=True)
 
 
@@ -136,11 +141,16 @@ def by_tenant(data: Collection, tenants: int) -> None:
     shared = build(data.rows, meta={"tenant": np.array(names)[owners]})
     own = [build(data.rows[owners == at], ids=np.flatnonzero(owners == at)) for at in range(tenants)]
     print("| Tenants are asked | One index | Recall | An index each | Recall |\n|---|--:|--:|--:|--:|")
-    for how, asked in (("equally often", random.integers(tenants, size=len(data.queries))), ("by size", owners)):
+    for how, asked in (
+        ("equally often", random.integers(tenants, size=len(data.queries))),
+        ("by size", owners),
+    ):
         pairs = list(zip(data.queries, asked.tolist(), strict=False))
         truths = [true_ids(data, query[None], owners == tenant)[0] for query, tenant in pairs]
         searches = (
-            lambda query, tenant: shared.search(query, data.k, where={"tenant": names[tenant]}, threads=1).ids,
+            lambda query, tenant: (
+                shared.search(query, data.k, where={"tenant": names[tenant]}, threads=1).ids
+            ),
             lambda query, tenant: own[tenant].search(query, data.k, threads=1).ids,
         )
         points = [timed(lambda at, s=search, p=pairs: s(*p[at]), truths) for search in searches]  # type: ignore[misc]

@@ -98,6 +98,8 @@ def test_info(index, tmp_path):
     assert (info["rows"], info["dimension"], info["metric"], len(index)) == (20_000, 48, "cosine", 20_000)
     assert 0.95 <= info["recall"] < 0.99
     assert 0 < info["stored_error"] < 1e-4
-    assert sum(info["bytes_per_row"].values()) == pytest.approx(info["bytes"] / 20_000, abs=0.1)  # the manifest
+    assert sum(info["bytes_per_row"].values()) == pytest.approx(
+        info["bytes"] / 20_000, abs=0.1
+    )  # the manifest
     index.save(tmp_path / "index")
     assert (tmp_path / "index").stat().st_size == pytest.approx(info["bytes"], rel=0.01)

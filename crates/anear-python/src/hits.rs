@@ -10,6 +10,9 @@ use crate::arguments::Object;
 use crate::errors::{ArgumentError, OutOfMemoryError, raise};
 use crate::{labels, output};
 
+/// Each query's hits.
+pub(crate) type Found = smallvec::SmallVec<[anear::Hits; 1]>;
+
 /// How hits are shown.
 #[derive(Clone, Copy)]
 pub(crate) struct Form {
@@ -24,7 +27,7 @@ pub(crate) struct Form {
 /// A batch is padded with id -1 (None for string ids) and score -inf. `hits[i]` is one query's hits, unpadded.
 #[pyclass(frozen, sequence, module = "anear")]
 pub(crate) struct Hits {
-    found: Vec<anear::Hits>,
+    found: Found,
     form: Form,
     /// Unpickled hits have no index to ask, so they hold each query's list of dicts.
     unpickled_meta: Vec<Py<PyList>>,
@@ -34,7 +37,7 @@ pub(crate) struct Hits {
 }
 
 impl Hits {
-    pub fn new(found: Vec<anear::Hits>, form: Form) -> Self {
+    pub fn new(found: Found, form: Form) -> Self {
         Self {
             found,
             form,
@@ -45,14 +48,15 @@ impl Hits {
         }
     }
 
-    /// Has `flat` make an array of one `part` of every query's hits, padded with `None`, and gives it its shape.
-    fn array<'a, 'py, T: 'a>(
+    /// Has `flat` make an array of what `convert` gives for one `part` of every hit, or for none as padding.
+    fn array<'a, 'py, P: 'a, T>(
         &'a self,
-        part: impl Fn(&'a anear::Hits) -> &'a [T],
-        flat: impl FnOnce(Vec<Option<&'a T>>) -> PyResult<Object<'py>>,
+        part: impl Fn(&'a anear::Hits) -> &'a [P],
+        convert: impl Fn(Option<&'a P>) -> T,
+        flat: impl FnOnce(Vec<T>) -> PyResult<Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let Some(width) = self.form.width else {
-            return flat(self.found.iter().flat_map(part).map(Some).collect());
+            return flat(part(&self.found[0]).iter().map(Some).map(convert).collect());
         };
         let (mut values, queries) = (Vec::new(), self.found.len());
         let too_large = |_| {
@@ -60,8 +64,8 @@ impl Hits {
         };
         values.try_reserve_exact(queries.max(1).saturating_mul(width)).map_err(too_large)?;
         for (query, hits) in self.found.iter().enumerate() {
-            values.extend(part(hits).iter().map(Some));
-            values.resize((query + 1) * width, None);
+            values.extend(part(hits).iter().map(Some).map(&convert));
+            values.resize_with((query + 1) * width, || convert(None));
         }
         flat(values)?.call_method1("reshape", (queries, width))
     }
@@ -74,12 +78,8 @@ impl Hits {
     ) -> PyResult<Object<'py>> {
         self.array(
             |hits| &hits.scores,
-            |scores| {
-                Ok(output::array(
-                    py,
-                    scores.into_iter().map(|score| score.map_or(padding, |&score| of_score(score))).collect(),
-                ))
-            },
+            |score| score.map_or(padding, |&score| of_score(score)),
+            |scores| Ok(output::array(py, scores)),
         )
     }
 
@@ -109,15 +109,19 @@ impl Hits {
         }
         let form =
             Form { width, metric: metric.parse().map_err(raise)?, ids: has_names.then_some(IdKind::String) };
-        Ok(Self { unpickled_meta, ..Self::new(found, form) })
+        Ok(Self { unpickled_meta, ..Self::new(found.into(), form) })
     }
 
     /// The rows' ids.
     #[getter]
     fn ids(&self, py: Python) -> PyResult<&Py<PyAny>> {
-        self.ids.get_or_try_init(py, || {
-            Ok(self.array(|hits| &hits.ids, |ids| output::ids(py, ids.into_iter(), self.form.ids))?.unbind())
-        })
+        let array = || match self.form.ids {
+            Some(IdKind::String) => {
+                self.array(|hits| &hits.ids, |id| id, |ids| output::ids(py, ids.into_iter(), self.form.ids))
+            }
+            _ => self.array(|hits| &hits.ids, output::number, |ids| Ok(output::array(py, ids))),
+        };
+        self.ids.get_or_try_init(py, || array().map(Bound::unbind))
     }
 
     /// Larger is better: the cosine, the inner product, or the negated squared distance.
@@ -163,7 +167,7 @@ impl Hits {
         let unpickled_meta = self.unpickled_meta.get(at).map(|meta| meta.clone_ref(py)).into_iter().collect();
         Ok(Self {
             unpickled_meta,
-            ..Self::new(vec![self.found[at].clone()], Form { width: None, ..self.form })
+            ..Self::new([self.found[at].clone()].into(), Form { width: None, ..self.form })
         })
     }
 

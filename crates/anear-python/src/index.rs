@@ -9,7 +9,7 @@ use pyo3::types::{PyBytes, PyDict};
 use crate::arguments::{Object, optional, refuse, required};
 use crate::build::Building;
 use crate::errors::{ArgumentError, FormatError, raise};
-use crate::hits::{Form, Hits};
+use crate::hits::{Form, Found, Hits};
 use crate::input::Given;
 use crate::labels::{self, Labels};
 use crate::output::{self, Rows};
@@ -67,11 +67,11 @@ impl Index {
         let (is_single, most) = (given.is_single, k.unwrap_or(anear::ALL));
         let found = given.with(|queries| {
             detached(py, &Display::Nothing, |watcher| match (is_single, options.watcher(watcher)) {
-                (false, options) => self.0.search_batch(queries, most, &options),
+                (false, options) => self.0.search_batch(queries, most, &options).map(Found::from_vec),
                 (true, options) if queries.count() == 0 => {
-                    Ok(vec![self.0.search(Query::Dense(&[]), most, &options)?])
+                    Ok([self.0.search(Query::Dense(&[]), most, &options)?].into())
                 }
-                (true, options) => Ok(vec![self.0.search(queries.row(0), most, &options)?]),
+                (true, options) => Ok([self.0.search(queries.row(0), most, &options)?].into()),
             })
         })?;
         let width = (!is_single)

@@ -80,7 +80,11 @@ pub(crate) fn ids<'a, 'py>(
         let names = ids.map(|id| id.and_then(Id::name).into_py_any(py)).collect::<PyResult<Vec<_>>>()?;
         return Ok(PyArray1::from_vec(py, names).into_any());
     }
-    Ok(array(py, ids.map(|id| id.and_then(Id::number).map_or(-1, u64::cast_signed)).collect()))
+    Ok(array(py, ids.map(number).collect()))
+}
+
+pub(crate) fn number(id: Option<&Id>) -> i64 {
+    id.and_then(Id::number).map_or(-1, u64::cast_signed)
 }
 
 /// NumPy takes a short array sooner by copying it than by owning it.

@@ -1,5 +1,7 @@
 //! Users' vectors, and the checks that they pass on the way in.
 
+use std::borrow::Cow;
+
 use anear_kernels::{floats, prefetch};
 
 use crate::{Error, Job, Metric, Result, Rows, ensure};
@@ -114,12 +116,15 @@ impl Rows for Checked<'_> {
     }
 }
 
-/// What [`Vectors::checked`] and [`Rows::read`] do, for one query and with no allocation.
-pub fn prepare_query(query: &[f32], metric: Metric, out: &mut [f32]) -> Result<()> {
+/// What [`Vectors::checked`] and [`Rows::read`] do, for one query. It is copied only if it must be scaled.
+pub fn prepare_query(query: &[f32], metric: Metric) -> Result<Cow<'_, [f32]>> {
     let magnitude =
         magnitude(query, metric, in_column).map_err(|fault| Error::Invalid(format!("the query {fault}")))?;
-    rescale(query, unit_factor(query, magnitude, metric), out);
-    Ok(())
+    let (factor, mut prepared) = (unit_factor(query, magnitude, metric), Cow::from(query));
+    if factor != 1.0 {
+        rescale(query, factor, prepared.to_mut());
+    }
+    Ok(prepared)
 }
 
 fn in_column(column: usize) -> String {

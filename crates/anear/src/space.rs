@@ -1,10 +1,10 @@
 //! What an index's rows are, and how they are compared.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use anear_indexes::Spec;
-use anear_kernels::matrix::Matrix;
 use anear_vectors::sparse::Vocabulary;
 use anear_vectors::text::{Analyser, Bm25};
 use anear_vectors::{Job, Rows, ensure, prepare_query};
@@ -103,11 +103,9 @@ impl Space {
         }
     }
 
-    /// Checks one dense query, and gives it as a row.
-    pub fn dense_query(&self, values: &[f32]) -> Result<Matrix> {
-        self.check_dimension(values.len(), "query")?;
-        let mut row = Matrix::zeros(1, values.len());
-        prepare_query(values, self.metric(), &mut row.values).map(|()| row)
+    /// Checks one dense query, and makes it ready to score.
+    pub fn dense_query<'a>(&self, values: &'a [f32]) -> Result<Cow<'a, [f32]>> {
+        self.check_dimension(values.len(), "query").and_then(|()| prepare_query(values, self.metric()))
     }
 
     /// Dense `queries` as they are, or sparse ones in the terms of a `vocabulary`.

@@ -36,6 +36,7 @@ pub(super) struct Allowed {
 }
 
 impl Allowed {
+    #[inline]
     pub fn new(among: Option<&Arc<dyn Among>>, order: &Order, places: usize) -> Result<Self> {
         Ok(Self {
             among: among.map(|among| order.placed(among)).transpose()?,
@@ -62,10 +63,14 @@ impl Allowed {
 
     /// What a scan of `stage` costs, and whether that is by fetching only the allowed rows.
     pub fn scan_work(&self, stage: &Encoded, hastened: bool) -> (Work, bool) {
+        let all = (self.places * stage.scan_work(hastened)) as Work;
+        if self.among.is_none() || 2 * self.count() >= self.places {
+            return (all, false);
+        }
         // A row in a block is put together from a line for each of its bytes.
         let fetch = stage.bytes_read() as Work * if stage.is_in_blocks() { 16 } else { 1 } + FETCH_OVERHEAD;
-        let (few, all) = (self.count() as Work * fetch, (self.places * stage.scan_work(hastened)) as Work);
-        if few < all && 2 * self.count() < self.places { (few, true) } else { (all, false) }
+        let few = self.count() as Work * fetch;
+        (few.min(all), few < all)
     }
 
     /// Has `scan` find the `wanted` among the allowed rows of `stage`, for each of its queries.

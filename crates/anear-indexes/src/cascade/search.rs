@@ -219,6 +219,7 @@ impl Cascade {
             .unwrap_or_else(|| allowed.scan_work(self.structure.stored(), true).0);
         // The estimate of a diluted search is rough, and giving up near its end would waste it.
         let budget = (scan_work * if allowed.dilution() > FILTERED { 2 } else { 1 }).max(LEAST_BUDGET);
+        let needed = if request.cutoff < f32::INFINITY { 1 } else { settings.k.min(candidates) };
         let (mut dilution, is_forced) = (allowed.dilution(), self.is_forced_by(request.knobs));
         loop {
             let expected = || {
@@ -234,10 +235,7 @@ impl Cascade {
             found.work += outcome.work;
             let found_all = outcome.found_all && self.ranks_by_overlap();
             let (kept, refused) = (top.unsorted().len(), allowed.among.as_ref().map_or(0, |_| top.refused()));
-            let (is_short, met) = (
-                kept < settings.k.min(candidates) && !found_all,
-                (kept + refused) as f32 / kept.max(1) as f32,
-            );
+            let (is_short, met) = (kept < needed && !found_all, (kept + refused) as f32 / kept.max(1) as f32);
             if outcome.answered
                 && refused > 0
                 && !found_all

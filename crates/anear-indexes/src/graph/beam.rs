@@ -14,9 +14,12 @@ const LEAST_WIDTH: usize = CALIBRATED_K;
 /// A walk that has met no admitted node after this many times the hops in which one is due has come to the wrong region.
 const PATIENCE: f32 = 8.0;
 const LEAST_PATIENCE: f32 = 32.0;
+/// Where no node is within the cutoff, a beam this many times narrower still finds the way to those that are.
+const SCOUTED: usize = 4;
 /// Slack beyond this fades as a walk goes on, since a long walk finds ever less per hop. The firm part is
 /// what makes a query that is unlike the rows work harder.
 const FIRM_SLACK: f32 = 0.1;
+const MOST_SWEPT: usize = 20;
 const HOPS_PER_FADING: usize = 16;
 
 /// A walk ends when no node is within `slack` of the `width`-th best, as a share of that one's distance.
@@ -88,12 +91,28 @@ impl Beam {
     }
 
     /// Notes a node's cost. `floor` is the least that a vector of its length can cost.
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, hit: Hit, floor: f32) {
-        if self.best.len() == self.stop.keep && self.best.pop_if(|worst| hit < *worst).is_none() {
-            return;
+        if self.best.len() < self.stop.keep || self.best.last().is_some_and(|worst| hit < *worst) {
+            self.insert(hit, floor);
         }
-        self.best.insert(self.best.partition_point(|better| *better < hit), hit);
+    }
+
+    fn insert(&mut self, hit: Hit, floor: f32) {
+        if self.best.len() < self.stop.keep {
+            self.best.push(hit);
+        }
+        if let [better @ .., last] = &mut self.best[..]
+            && better.len() < MOST_SWEPT
+        {
+            // Where the hit belongs cannot be predicted, and this takes no branch on it.
+            *last = better
+                .iter_mut()
+                .fold(hit, |carried, kept| std::mem::replace(kept, carried.min(*kept)).max(carried));
+        } else {
+            self.best.pop();
+            self.best.insert(self.best.partition_point(|better| *better < hit), hit);
+        }
         self.floor = self.floor.min(floor);
         self.update_limit();
     }
@@ -101,7 +120,7 @@ impl Beam {
     /// Whether a walk of so many `hops` should give up.
     #[inline]
     pub fn is_lost(&self, hops: usize) -> bool {
-        self.best.is_empty() && hops > self.stop.patience
+        hops > self.stop.patience && self.best.is_empty()
     }
 
     /// To be called before each hop, with the number of those before it.
@@ -117,15 +136,24 @@ impl Beam {
 
     #[inline]
     fn update_limit(&mut self) {
-        let cost_at = |place: usize| self.best.get(place - 1).map_or(f32::INFINITY, |hit| hit.cost());
-        let last = cost_at(self.stop.width).min(cost_at(scouts()).max(self.stop.cutoff));
-        if last < f32::INFINITY {
-            self.limit = last + self.slack * (last - self.floor).abs();
+        if let Some(last) = self.best.get(self.stop.width - 1) {
+            self.limit = self.beyond(last.cost());
+        }
+        if self.stop.cutoff < f32::INFINITY {
+            self.narrow();
         }
     }
-}
-fn scouts() -> usize {
-    static S: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| std::env::var("SC").map_or(4, |v| v.parse().unwrap()));
-    *S
+
+    #[inline(never)]
+    fn narrow(&mut self) {
+        if let Some(scout) = self.best.get((self.stop.width - 1) / SCOUTED) {
+            let last = self.best.get(self.stop.width - 1).map_or(f32::INFINITY, |last| last.cost());
+            self.limit = self.beyond(scout.cost().max(self.stop.cutoff).min(last));
+        }
+    }
+
+    #[inline]
+    fn beyond(&self, cost: f32) -> f32 {
+        cost + self.slack * (cost - self.floor).abs()
+    }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anear_vectors::encode::Basis;
 use anear_vectors::kmeans::{self, Clustering, KMeans};
 use anear_vectors::scan::{self, Unencoded};
+use anear_vectors::store::Sections;
 use anear_vectors::{Chosen, Job, Metric, Result, Rows, Runs};
 
 use super::search::routing;
@@ -93,7 +94,16 @@ fn extend(recipe: &IvfRecipe, merged: Merged, source: &Source, job: &Job) -> Res
         &all[labels.len()..],
     )?);
     let groups = kmeans::grouped(&all, &labels, ivf.lists.count());
-    Ok(groups.iter().all(|group| !group.is_empty()).then(|| (groups, ivf.router.clone())))
+    if groups.iter().any(Vec::is_empty) {
+        return Ok(None);
+    }
+    // A copy, since the router may share its memory with all the old rows.
+    let copy = ivf
+        .router
+        .save()
+        .iter()
+        .fold(Sections::default(), |copy, (name, bytes)| copy.with_values(name, bytes));
+    Ok(Some((groups, Cascade::load(&ivf.router.spec(), &copy, centroids.stage().shape())?.into())))
 }
 
 fn list_count(recipe: &IvfRecipe, rows: usize) -> usize {

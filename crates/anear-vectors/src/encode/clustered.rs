@@ -68,7 +68,9 @@ impl Clusters {
 
     /// The same centroids, for rows whose clusters have these `ends`.
     pub fn with_runs(&self, ends: &[u32]) -> Self {
-        Self { runs: Runs::new(ends), ..self.clone() }
+        // A copy, since these may share their memory with all the old rows.
+        let (centroids, offsets) = (Bytes::copy_of(&self.centroids), Bytes::copy_of::<f32>(&[]));
+        Self { runs: Runs::new(ends), centroids, offsets, ..self.clone() }
     }
 
     /// Adds the brackets. They take the products as a search will, so that a code's error counts by how far the

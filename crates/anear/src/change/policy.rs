@@ -4,10 +4,8 @@
 const MOST_BLOAT: f64 = 1.25;
 const SPARE_BYTES: f64 = 16e6;
 /// A segment is merged with the later ones unless it has this many times their rows. Buffers are quick to make anew.
-const STRUCTURE_RATIO: usize = 2;
-const BUFFER_RATIO: usize = 16;
-/// The main segment costs most to make, so it waits until the index has doubled.
-const MAIN_RATIO: usize = 1;
+const STRUCTURE_RATIO: f64 = 1.25;
+const BUFFER_RATIO: f64 = 16.0;
 
 /// What the policy knows of a segment.
 #[derive(Clone, Copy)]
@@ -27,13 +25,14 @@ pub(super) fn first_to_merge(segments: &[Size], fresh: usize, buffer_rows: usize
     let compact_bytes = main.bytes as f64 / main.rows as f64 * live as f64;
     let is_bloated = rows as f64 >= MOST_BLOAT * live as f64
         || sum(|size| size.bytes) as f64 > MOST_BLOAT * compact_bytes + SPARE_BYTES;
-    if is_bloated || main.live <= MAIN_RATIO * (live - main.live) {
+    // The main segment costs most to make, so it waits until the index has doubled.
+    if is_bloated || 2 * main.live <= live {
         return 0;
     }
     let (mut first, mut later) = (segments.len(), fresh);
     while let [_, .., last] = segments[..first] {
         let ratio = if last.rows < buffer_rows { BUFFER_RATIO } else { STRUCTURE_RATIO };
-        if last.live >= ratio * later {
+        if last.live as f64 >= ratio * later as f64 {
             break;
         }
         (first, later) = (first - 1, later + last.live);

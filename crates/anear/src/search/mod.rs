@@ -4,8 +4,12 @@ mod settings;
 mod text;
 mod vectors;
 
+use std::borrow::Cow;
+
 use anear_vectors::text::Words;
 use anear_vectors::{Hit, Job, Rows, ensure};
+
+use smallvec::{SmallVec, smallvec};
 
 use crate::filter::selection::Selection;
 use crate::snapshot::Snapshot;
@@ -17,6 +21,9 @@ pub const ALL: usize = usize::MAX;
 /// A search by least score first asks for this many, and then for ever so many times more.
 const FIRST_WITHIN: usize = 16;
 const DEEPENING: usize = 6;
+
+/// Something for each query, or for each segment.
+type Each<T> = SmallVec<[T; 1]>;
 
 impl Index {
     /// The `k` nearest rows to `query`, or all that match if there are fewer. Under `ip` and `cosine`, sparse rows and
@@ -39,7 +46,7 @@ impl Index {
         let (snapshot, job) = (self.snapshot.load(), options.job(k)?);
         let queries = match (query, &snapshot.space) {
             (Query::Dense(values), Space::Dense(..) | Space::Unknown(_)) => {
-                Queries::Dense(Box::new(snapshot.space.dense_query(values)?))
+                Queries::One(snapshot.space.dense_query(values)?)
             }
             (Query::Dense([]), _) => return Ok(Hits::default()),
             _ => query.with_input(|input| {
@@ -53,12 +60,16 @@ impl Index {
     fn search_many(&self, input: Input, k: usize, options: &SearchOptions) -> Result<Vec<Hits>> {
         let (snapshot, job) = (self.snapshot.load_full(), options.job(k)?);
         let all: Vec<u32> = (0..input.count() as u32).collect();
-        Search::new(&snapshot, Queries::new(&snapshot, input, &job)?, options, &job)?.hits(&all, k)
+        Search::new(&snapshot, Queries::new(&snapshot, input, &job)?, options, &job)?
+            .hits(&all, k)
+            .map(Each::into_vec)
     }
 }
 
 /// Queries that passed the checks.
 enum Queries<'a> {
+    /// A dense one. Single calls are short enough for each allocation to show.
+    One(Cow<'a, [f32]>),
     Dense(Box<dyn Rows + 'a>),
     /// In the terms of each segment.
     Sparse(Vec<Box<dyn Rows>>),
@@ -100,7 +111,7 @@ struct Search<'a> {
     snapshot: &'a Snapshot,
     queries: Queries<'a>,
     /// One for each segment.
-    selections: Vec<Selection>,
+    selections: Each<Selection>,
     options: &'a SearchOptions<'a>,
     job: &'a Job<'a>,
 }
@@ -129,13 +140,13 @@ impl<'a> Search<'a> {
     }
 
     /// The hits of the queries with the numbers in `served`, which count up from 0.
-    fn hits(&self, served: &[u32], k: usize) -> Result<Vec<Hits>> {
+    fn hits(&self, served: &[u32], k: usize) -> Result<Each<Hits>> {
         let k = k.min(self.snapshot.len()).max(1);
         let Some(least) = self.options.min_score else {
             return Ok(self.nearest(served, k)?.iter().map(|near| self.describe(near)).collect());
         };
-        let (mut all, mut open, mut depth) =
-            (vec![Hits::default(); served.len()], served.to_vec(), k.min(FIRST_WITHIN));
+        let (mut all, mut open, mut depth): (Each<_>, _, _) =
+            (smallvec![Hits::default(); served.len()], served.to_vec(), k.min(FIRST_WITHIN));
         while !open.is_empty() {
             let found = self.nearest(&open, depth)?;
             for (query, near) in std::mem::take(&mut open).into_iter().zip(found) {
@@ -153,18 +164,18 @@ impl<'a> Search<'a> {
     }
 
     /// The best `k` for each of the `served` queries.
-    fn nearest(&self, served: &[u32], k: usize) -> Result<Vec<Vec<Near>>> {
+    fn nearest(&self, served: &[u32], k: usize) -> Result<Each<Vec<Near>>> {
         if let Queries::Text(words) = &self.queries {
-            return self.nearest_texts(words, served, k);
+            return self.nearest_texts(words, served, k).map(Each::from_vec);
         }
-        let mut all = vec![Vec::new(); served.len()];
+        let mut all: Each<_> = smallvec![Vec::new(); served.len()];
         for (number, selection) in self
             .selections
             .iter()
             .enumerate()
             .filter(|(_, selection)| !matches!(selection, Selection::Nothing))
         {
-            let cutoffs: Vec<f32> = all.iter().filter(|_| number > 0).map(|near| cutoff(near, k)).collect();
+            let cutoffs: Each<f32> = all.iter().filter(|_| number > 0).map(|near| cutoff(near, k)).collect();
             let found = self.nearest_vectors(number, selection, served, (k, &cutoffs))?;
             all.iter_mut().zip(found).for_each(|(near, hits)| join(near, number, hits, k));
         }
@@ -198,6 +209,7 @@ fn cutoff(near: &[Near], k: usize) -> f32 {
 /// Leaves in `near` the best `k` of those and of the sorted `hits` in the segment with this `number`.
 fn join(near: &mut Vec<Near>, number: usize, hits: Vec<Hit>, k: usize) {
     let (known, cutoff) = (near.len(), cutoff(near, k));
+    near.reserve(hits.len());
     near.extend(
         hits.into_iter().filter(|hit| known < k || hit.cost() < cutoff).map(|hit| Near(number as u32, hit)),
     );

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use anear_indexes::Scope;
-use anear_vectors::{Chosen, Hit, Row, Rows};
+use anear_kernels::matrix::Matrix;
+use anear_vectors::{Chosen, Hit, Row, Rows, Vector};
+use smallvec::smallvec;
 
-use super::{Queries, Search};
+use super::{Each, Queries, Search};
 use crate::calibration::Plan;
 use crate::filter::selection::Selection;
 use crate::plan::Tuned;
@@ -19,15 +21,15 @@ impl Search<'_> {
         selection: &Selection,
         served: &[u32],
         (k, cutoffs): (usize, &[f32]),
-    ) -> Result<Vec<Vec<Hit>>> {
+    ) -> Result<Each<Vec<Hit>>> {
         let (live, scope) = (
             &self.snapshot.segments[number],
             Scope { among: selection.among(), cutoffs, ..Scope::default() },
         );
-        let (mut all, k) = (vec![Vec::new(); served.len()], k.min(live.count()));
-        let Some(tuned) = live.segment.field.tuned() else { return Ok(all) };
-        let numbered = match &self.queries {
-            Queries::Dense(queries) => {
+        let (tuned, k) = (live.segment.field.tuned(), k.min(live.count()));
+        let (tuned, numbered) = match (tuned, &self.queries) {
+            (Some(tuned), Queries::One(query)) => return self.one_dense(tuned, query, k, scope),
+            (Some(tuned), Queries::Dense(queries)) => {
                 return self.by_plan(
                     tuned,
                     tuned.calibration.plan_for(0),
@@ -36,9 +38,10 @@ impl Search<'_> {
                     scope,
                 );
             }
-            Queries::Sparse(numbered) => numbered,
-            Queries::Text(_) => return Ok(all),
+            (Some(tuned), Queries::Sparse(numbered)) => (tuned, numbered),
+            _ => return Ok(Each::new()),
         };
+        let mut all: Each<_> = smallvec![Vec::new(); served.len()];
         let (mut planned, mut query) = (BTreeMap::<Plan, Vec<usize>>::new(), Row::default());
         for (at, &asked) in served.iter().enumerate() {
             let mut entries = |queries: &dyn Rows| {
@@ -77,6 +80,18 @@ impl Search<'_> {
         Ok(all)
     }
 
+    fn one_dense(&self, tuned: &Tuned, query: &[f32], k: usize, scope: Scope) -> Result<Each<Vec<Hit>>> {
+        Ok(match tuned.settings(tuned.calibration.plan_for(0), k, self.options)? {
+            Some(settings) => {
+                smallvec![tuned.cascade.search(Vector::dense(query), &settings, scope, self.job)?.hits]
+            }
+            None => tuned
+                .cascade
+                .exact(&Matrix { values: query.to_vec(), columns: query.len() }, k, scope, self.job)?
+                .into(),
+        })
+    }
+
     fn by_plan(
         &self,
         tuned: &Tuned,
@@ -84,12 +99,12 @@ impl Search<'_> {
         queries: Chosen,
         k: usize,
         scope: Scope,
-    ) -> Result<Vec<Vec<Hit>>> {
+    ) -> Result<Each<Vec<Hit>>> {
         let (cascade, job) = (&tuned.cascade, self.job);
         Ok(match tuned.settings(plan, k, self.options)? {
-            None => cascade.exact(&queries, k, scope, job)?,
+            None => cascade.exact(&queries, k, scope, job)?.into(),
             Some(settings) if queries.count() == 1 => {
-                vec![cascade.search(queries.row(0).view(), &settings, scope, job)?.hits]
+                smallvec![cascade.search(queries.row(0).view(), &settings, scope, job)?.hits]
             }
             Some(settings) => cascade
                 .search_batch(&queries, &settings, scope, job)?
