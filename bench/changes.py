@@ -21,7 +21,7 @@ from collection import Collection, Floats, load, parser_for
 from compare import speed_at
 
 BATCH = 1000
-CHECKS = 16
+CHECKS = 10
 
 
 def builder(data: Collection) -> Callable[..., anear.Index]:
@@ -40,7 +40,7 @@ def insert(data: Collection, with_peer: bool) -> None:
     print("| System | Rows a call | Rows/s | Longest call, s | Recall |\n|---|--:|--:|--:|--:|")
     for step in (BATCH, 1):
         for name in ("anear", "hnswlib")[: 1 + with_peer]:
-            index = builder(data)([]) if name == "anear" else hnswlib_index(data)
+            index: Any = builder(data)([]) if name == "anear" else hnswlib_index(data)
             add = partial(index.add, progress=False) if name == "anear" else index.add_items
             clock = [time.perf_counter()]
             for start in range(0, len(data.rows), step):

@@ -52,6 +52,16 @@ def test_merges_add_no_error(rows, spec):
     assert index.info()["stored_error"] == pytest.approx(error, rel=0.1)
 
 
+@pytest.mark.parametrize("spec", ["flat/i4", "ivf/residual/pq(24)"])
+def test_the_stated_recall_holds_through_merges(spec, rows, queries):
+    index = anear.build(rows[:2000], spec=spec)
+    for start in range(0, 200, 20):
+        index.upsert(rows[start : start + 20], ids=range(start, start + 20))
+        index.compact()
+    true = recall(index.search(queries), true_scores(rows[:2000], queries, "cosine"))
+    assert index.info()["recall"] == pytest.approx(true, abs=0.03)
+
+
 @pytest.mark.parametrize("spec", ["auto", "flat/fixed(8) > f16", "ivf/residual/pq > f16"])
 def test_rows_far_from_the_first_ones(spec, rows, queries):
     index, all_rows = (

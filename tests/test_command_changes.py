@@ -91,6 +91,13 @@ def test_integer_ids(run, tmp_path):
     assert 'the id "007" is a string' in run("add index rows.npy --ids ids.txt", fails=True)
 
 
+def test_integer_terms_pass_through_json(run, tmp_path):
+    anear.build([{7: 1.5}, {2**32 - 1: 2.0}]).save(tmp_path / "index")
+    (tmp_path / "row.jsonl").write_text(json.dumps(run("get index 1")[0] | {"id": 0}))
+    run("upsert index row.jsonl")
+    assert sorted(run("search index row.jsonl")[0]["ids"]) == [0, 1]
+
+
 @pytest.mark.parametrize(
     "saved",
     [
@@ -110,7 +117,7 @@ def test_files_as_people_save_them(run, tmp_path, saved):
     ("line", "content", "message"),
     [
         ("add index rows.npy --ids bad.txt", "a\n\nb", "bad.txt: line 2 is blank"),
-        ("add index rows.npy --ids bad.txt", "id\n3\n4\n5", "4 ids, but 3 vectors"),
+        ("add index rows.npy --ids bad.txt", "id\n3\n4\n5", "bad.txt: it has 4 ids, but rows.npy has 3"),
         ("upsert index rows.npy", "", "upsert needs ids"),
         ("add index rows.npy --meta bad.csv", "a;b\n1;2\n3;4\n5;6", "takes commas"),
         ("add index rows.npy --meta bad.csv", "a,b\n1,2\n3\n5,6", "line: 3"),

@@ -11,7 +11,7 @@ ROWS = embeddings(12_000, 128)
 LUCK = np.random.default_rng(0).permutation(len(ROWS))
 # The queries lie at one end of a direction, and `far` counts from the other.
 ALONG = ROWS @ ROWS[0]
-QUERIES = (lambda many: many[np.argsort(many @ ROWS[0])[-100:]])(embeddings(1000, 128, seed=1))
+QUERIES = np.array(sorted(embeddings(1000, 128, seed=1), key=ROWS[0].dot)[-100:])
 META = {"luck": LUCK, "far": np.argsort(np.argsort(ALONG))}
 
 
@@ -58,6 +58,21 @@ def test_sparse_recall_at_every_selectivity(spec):
             assert sparse_recall(index.search(queries, allow=mask), scores * mask) >= 0.94, share
 
 
+@pytest.mark.parametrize(
+    "spec", ["hnsw(edges=products)/rabitq(1) > f16", "flat/rabitq(1) > f16", "ivf/pq(bits=4) > f16"]
+)
+def test_a_filter_that_leaves_only_other_clusters(spec):
+    random, clusters = np.random.default_rng(0), np.arange(12_000) % 30
+    centres = random.normal(size=(30, 64))
+    rows, queries = (
+        centres[each] + 0.35 * random.normal(size=(len(each), 64)) for each in (clusters, clusters[:200] % 3)
+    )
+    hits = anear.build(rows, spec=spec, meta={"cluster": clusters}).search(
+        queries, where={"cluster": {"$gte": 6}}
+    )
+    assert recall(hits, np.where(clusters >= 6, true_scores(rows, queries, "cosine"), -2)) >= 0.94
+
+
 def test_copies_that_pass_are_found_behind_those_that_do_not(rows):
     rows = rows[:4000].copy()
     rows[::4] = rows[0]
@@ -85,6 +100,7 @@ def test_forms_of_allow():
         iter([3, 50, 99]),
         mask,
         mask.tolist(),
+        [flag or None for flag in mask],
         np.repeat(mask, 2)[::2],
     ]
     for allow in forms:

@@ -58,7 +58,7 @@ def test_forms_of_metadata(meta):
 
 
 def test_times():
-    noon = dt.datetime(2024, 5, 31, 12, 0, 0, 123456)  # noqa: DTZ001
+    noon = dt.datetime(2024, 5, 31, 12, 0, 0, 123456)
     for times in (
         [noon, None, noon],
         np.array([noon, "NaT", noon], "datetime64[ns]"),
@@ -164,7 +164,10 @@ def test_get_gives_a_row_its_own_length(rows, scale):
         (lambda index: index.add(["text"]), "a row is text, but the index is dense"),
         (lambda index: index.add(ROWS, id=[7, 8, 9]), "unknown add option 'id'"),
         (lambda index: index.delete(), "delete needs ids"),
-        (lambda index: index.delete(where={}), "a filter that names a field"),
+        (lambda index: index.delete(where={}), "no empty condition"),
+        (lambda index: index.delete(where={"$or": [{"count": 0}, {}]}), "no empty condition"),
+        (lambda index: index.add(ROWS, meta={"day": "0001-01-01T00:00:00+01:00"}), "years 1 to 9999"),
+        (lambda index: index.add(ROWS, meta=pl.LazyFrame(COLUMNS)), "collect it first"),
         (lambda index: index.delete("0"), 'the id "0" is a string'),
         (lambda index: index.delete(where={"nmae": "007"}), 'unknown field "nmae"'),
         (lambda index: index.get([0, 9]), "the id 9 is not in the index"),

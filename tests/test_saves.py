@@ -85,6 +85,9 @@ def test_a_second_writer_is_refused(rows, tmp_path, compacts):
         with pytest.raises(anear.ConflictError, match="another writer has changed it"):
             second.save(target)
     second.save(tmp_path / "other")
+    for index in (second, second.rebuild("flat/f16")):
+        with pytest.raises(anear.ConflictError):
+            index.save(path)
     assert (len(anear.load(path)), len(anear.load(tmp_path / "other"))) == (1001, 999)
 
 
@@ -95,6 +98,13 @@ def test_an_unrelated_index_is_replaced_only_by_name(path, rows):
         index.save()
     index.save(path)
     assert len(anear.load(path)) == len(rows)
+
+
+def test_rebuilt_indexes_take_the_place_of_their_source(path):
+    index = anear.load(path)
+    for spec in ("flat/f16", "flat/i8"):
+        index.rebuild(spec).save(path)
+        assert anear.load(path).info()["spec"] == spec
 
 
 def test_a_file_that_was_removed_damaged_or_linked_is_written_anew(path, rows):
@@ -165,5 +175,6 @@ def test_kills_and_readers_during_saves(tmp_path, request):
             finally:
                 writer.kill()
             saved = int([turn, *writer.stdout.read().split()][-1])
-        assert (turn := turn_of(path)) in (saved, saved + 1)
+        turn = turn_of(path)
+        assert turn in (saved, saved + 1)
     assert turn > 0

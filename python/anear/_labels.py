@@ -47,7 +47,11 @@ def allowed(value: Any) -> Any:
     """A boolean mask as an array of bytes, and ids as a list."""
     is_mask = isinstance(value, np.ndarray) and value.dtype == bool
     items = value if is_mask else listed(value)
-    if is_mask or (items and all(isinstance(item, bool | np.bool_) for item in items)):
+    if not is_mask and any(isinstance(item, bool | np.bool_) for item in items):
+        # A comparison with a missing value gives a missing flag, and does not hold.
+        flags = [False if plain(item) is None else item for item in items]
+        is_mask, items = (True, flags) if np.asarray(flags).dtype == bool else (False, items)
+    if is_mask:
         mask = np.ascontiguousarray(items)
         if mask.ndim != 1:
             raise ArgumentError(f"a mask for allow must have one dimension, not shape {mask.shape}")
@@ -63,6 +67,8 @@ def meta(value: Any, rows: int, is_single: bool) -> dict[Any, list[Any]] | list[
         return {
             name: listed(cells) if _is_sequence(cells) else [cells] * rows for name, cells in value.items()
         }
+    if hasattr(type(value), "collect"):
+        raise ArgumentError("meta is a lazy table; collect it first")
     # Arrow, then pandas and Polars, then NumPy's records.
     for names in (
         getattr(value, "column_names", None),

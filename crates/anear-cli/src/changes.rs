@@ -1,6 +1,8 @@
 //! The commands that change an index, or read its rows.
 
-use anear::{Error, Filter, Id, Index, Info, LoadOptions, Result, WriteOptions};
+use std::path::Path;
+
+use anear::{Collection, Error, Filter, Id, IdKind, Index, Info, LoadOptions, Result, WriteOptions};
 use anear_io::{Records, parse_ids, read_ids, read_meta};
 use serde_json::Value;
 
@@ -9,12 +11,38 @@ use crate::{ProgressBar, output};
 
 type Facts = Vec<(&'static str, Value)>;
 
-/// Reads rows with their ids and metadata, for the index that `info` describes.
+/// Reads rows or queries for the index that `info` describes.
+pub(crate) fn read(path: &Path, info: &Info) -> Result<Records> {
+    let mut records = anear_io::read(path)?;
+    if let (Collection::Sparse(table), Some(IdKind::Integer)) = (&mut records.rows, info.terms) {
+        table.read_names_as_numbers();
+    }
+    Ok(records)
+}
+
+/// Likewise, with their ids and metadata.
 pub(crate) fn read_rows(Rows { vectors, ids, meta }: &Rows, info: &Info) -> Result<Records> {
-    let ids = ids.as_deref().map(|path| read_ids(path, info.ids)).transpose()?;
-    let (meta, own) =
-        (meta.as_deref().map(|path| read_meta(path, &info.meta)).transpose()?, anear_io::read(vectors)?);
-    Ok(Records { rows: own.rows, ids: ids.or(own.ids), meta: meta.unwrap_or(own.meta) })
+    let ids = ids.as_deref().map(|path| read_ids(path, info.ids).map(|ids| (ids, path))).transpose()?;
+    let meta =
+        meta.as_deref().map(|path| read_meta(path, &info.meta).map(|meta| (meta, path))).transpose()?;
+    let own = read(vectors, info)?;
+    let count = own.rows.input(&mut Vec::new())?.count();
+    let mut counts = ids
+        .iter()
+        .map(|(ids, path)| (ids.len(), "ids", path))
+        .chain(meta.iter().map(|(meta, path)| (meta.rows(), "rows that are not blank", path)));
+    if let Some((given, noun, path)) = counts.find(|(given, ..)| *given != count) {
+        return Err(Error::Invalid(format!(
+            "it has {given} {noun}, but {} has {count} vectors",
+            vectors.display()
+        ))
+        .in_file(path));
+    }
+    Ok(Records {
+        rows: own.rows,
+        ids: ids.map(|(ids, _)| ids).or(own.ids),
+        meta: meta.map_or(own.meta, |(meta, _)| meta),
+    })
 }
 
 pub(crate) fn add(Add { changing, rows }: &Add, replaces: bool) -> Result<()> {

@@ -77,8 +77,8 @@ fn write_index<T>(
 }
 
 fn open(arguments: &Queries) -> Result<(Index, Records)> {
-    let queries = anear_io::read(&arguments.queries)?;
-    Ok((anear::load(&arguments.index, &LoadOptions::new().mmap(arguments.mmap))?, queries))
+    let index = anear::load(&arguments.index, &LoadOptions::new().mmap(arguments.mmap))?;
+    changes::read(&arguments.queries, &index.info()).map(|queries| (index, queries))
 }
 
 fn search(arguments: &Search) -> Result<()> {

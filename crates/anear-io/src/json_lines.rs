@@ -88,7 +88,10 @@ fn push(rows: &mut Collection, vector: Option<Value>, text: Option<Value>) -> Re
             };
             entries.iter().try_for_each(push).map(|()| table.end_row())
         }
-        (Collection::Text(texts), None, Some(Value::Text(text))) => Ok(texts.extend([text])),
+        (Collection::Text(texts), None, Some(Value::Text(text))) => {
+            texts.push(text);
+            Ok(())
+        }
         (Collection::Text(_), None, Some(other)) => {
             Err(format!("its \"text\" must be a string, not {other}"))
         }

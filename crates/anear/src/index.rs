@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 
 use crate::calibration::MOST_PROBES;
 use crate::change::{Rows as NewRows, Turn};
-use crate::file::Origin;
+use crate::file::Origins;
 use crate::segment::{Field, Making, Part, Sources};
 use crate::snapshot::{History, Snapshot};
 use crate::space::Space;
@@ -24,8 +24,7 @@ pub struct Index {
     pub(crate) snapshot: ArcSwap<Snapshot>,
     pub(crate) changing: Turn,
     pub(crate) saving: Turn,
-    /// The file that it was last loaded from or saved to.
-    pub(crate) origin: Mutex<Option<Origin>>,
+    pub(crate) origins: Mutex<Origins>,
 }
 
 /// Rows that were asked for by id, in that order.
@@ -60,15 +59,20 @@ fn build_from(input: Input, options: &BuildOptions) -> Result<Index> {
     snapshot.admit(input, "row")?;
     keep_samples(&mut snapshot, options.sample_queries, &job)?;
     snapshot.add(NewRows { input, ids: options.ids, meta: options.meta }, false, &job)?;
+    snapshot.history.lineage = lineage(&snapshot)?;
+    Ok(Index::of(snapshot, Origins::default()))
+}
+
+/// That of an index that was just built.
+fn lineage(snapshot: &Snapshot) -> Result<u64> {
+    let mut checksum = crc32fast::Hasher::new();
     for live in &snapshot.segments {
-        let mut checksum = crc32fast::Hasher::new();
         live.segment
             .save()?
             .iter()
             .for_each(|(_, bytes)| checksum.update(&bytes[..bytes.len().min(LINEAGE_BYTES)]));
-        snapshot.history.lineage = (live.segment.rows as u64) << 32 | u64::from(checksum.finalize());
     }
-    Ok(Index::of(snapshot, None))
+    Ok((snapshot.len() as u64) << 32 | u64::from(checksum.finalize()))
 }
 
 /// Keeps as many of `samples` as calibration uses.
@@ -87,12 +91,12 @@ fn keep_samples(snapshot: &mut Snapshot, samples: Option<Input>, job: &Job) -> R
 }
 
 impl Index {
-    pub(crate) fn of(snapshot: Snapshot, origin: Option<Origin>) -> Self {
+    pub(crate) fn of(snapshot: Snapshot, origins: Origins) -> Self {
         Self {
             snapshot: ArcSwap::from_pointee(snapshot),
             changing: Turn::default(),
             saving: Turn::default(),
-            origin: origin.into(),
+            origins: origins.into(),
         }
     }
 
@@ -102,12 +106,16 @@ impl Index {
     /// If this index is compact, it keeps the edges or clusters where the spec names the same structure with no option
     /// that would change them. Its stated recall and error allow for what the stored copy had lost already.
     pub fn rebuild(&self, options: &BuildOptions) -> Result<Self> {
+        // Saving it over this index's file must not undo what another writer has saved there.
+        let origins = Origins { own: None, ..self.origins().clone() };
         let (job, mut snapshot) = (options.job()?, Snapshot::clone(&self.snapshot.load()));
         (snapshot.spec, snapshot.seed) = (options.parsed_spec()?, job.seed);
         snapshot.space = snapshot.space.under(&mut snapshot.spec)?;
         keep_samples(&mut snapshot, options.sample_queries, &job)?;
         snapshot.rebuild(&job)?;
-        Ok(Self::of(snapshot, None))
+        snapshot.history.lineage = lineage(&snapshot)?;
+        snapshot.history.compactions += 1;
+        Ok(Self::of(snapshot, origins))
     }
 
     /// The vectors and metadata of the rows with these `ids`. An id that is not there is an error.

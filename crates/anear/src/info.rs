@@ -39,6 +39,8 @@ pub struct Info {
     pub bytes_per_row: BTreeMap<String, f64>,
     /// What its ids are, unless no row has told that yet.
     pub ids: Option<IdKind>,
+    /// Likewise for the terms of sparse rows.
+    pub terms: Option<IdKind>,
     /// Each metadata field, with its type once a value has told that.
     pub meta: BTreeMap<String, Option<FieldType>>,
     /// How many deleted rows are still stored.
@@ -93,6 +95,10 @@ impl Index {
                 .map(|main| bytes_per_row(&main.segment))
                 .unwrap_or_default(),
             ids: snapshot.id_kind,
+            terms: snapshot
+                .vocabularies()
+                .find(|terms| terms.dimension() > 1)
+                .map(|terms| if terms.has_names() { IdKind::String } else { IdKind::Integer }),
             meta: snapshot.schema.clone(),
             deleted: segments.iter().map(|segment| segment.deleted).sum(),
             segments,

@@ -8,7 +8,7 @@ use anear_vectors::{Job, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::file::{self, Contents, Origin};
+use crate::file::{self, Contents, Origins};
 use crate::meta::table::Schema;
 use crate::options::{check_simd_level, parse_spec};
 use crate::segment::{Deleted, Field, Live, Segment};
@@ -45,16 +45,14 @@ struct SegmentEntry {
 pub fn load(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Index> {
     let path = path.as_ref();
     check_simd_level()?;
-    let open = |(sections, origin): (Sections, Origin)| {
-        Ok(Index::of(Snapshot::load(&sections, origin.lineage())?, Some(origin)))
-    };
+    let open = |(sections, lineage, origins)| Ok(Index::of(Snapshot::load(&sections, lineage)?, origins));
     file::open(path, options).and_then(open).map_err(|error| error.in_file(path))
 }
 
 impl Index {
     /// Writes the index to one file, atomically: after any crash the path holds the old contents or the new.
     ///
-    /// To the file that it was last loaded from or saved to, it writes only what changed. If another writer has saved
+    /// To a file that it was loaded from or saved to, it writes only what changed. If another writer has saved
     /// changes to this index there since, that is an [`Error::Conflict`], and nothing is lost.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.save_to(Some(path.as_ref()))
@@ -68,7 +66,7 @@ impl Index {
 
     /// The file that it was last loaded from or saved to.
     pub fn path(&self) -> Option<PathBuf> {
-        self.origin().as_ref().map(|origin| origin.path().to_owned())
+        self.origins().own.clone()
     }
 
     /// Refuses a path that a new index should not go to, so that a long build need not fail at its end:
@@ -86,19 +84,19 @@ impl Index {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         check_simd_level()?;
         let (sections, lineage) = file::from_bytes(bytes)?;
-        Ok(Self::of(Snapshot::load(&sections, lineage)?, None))
+        Ok(Self::of(Snapshot::load(&sections, lineage)?, Origins::default()))
     }
 
     fn save_to(&self, path: Option<&Path>) -> Result<()> {
         let _turn = self.saving.take(&Job::default())?;
-        let (contents, mut origin) = (self.snapshot.load().contents()?, self.origin().clone());
-        let saved = file::save(path, &contents, &mut origin, &file::Real);
-        *self.origin() = origin;
+        let (contents, mut origins) = (self.snapshot.load().contents()?, self.origins().clone());
+        let saved = file::save(path, &contents, &mut origins, &file::Real);
+        *self.origins() = origins;
         saved
     }
 
-    fn origin(&self) -> MutexGuard<'_, Option<Origin>> {
-        self.origin.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn origins(&self) -> MutexGuard<'_, Origins> {
+        self.origins.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

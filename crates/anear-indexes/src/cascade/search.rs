@@ -6,7 +6,7 @@ use anear_vectors::{Chosen, Hit, Job, Knob, Knobs, Metric, Result, Row, Rows, Va
 use super::scope::Allowed;
 use super::scratch::{Lease, Scratch};
 use super::{Cascade, Scope};
-use crate::{Request, Work};
+use crate::{CALIBRATED_K, Request, Work};
 
 /// How many hits of the first stage are rescored.
 pub const CANDIDATES: Knob = Knob { name: "candidates", values: Values::Count };
@@ -14,6 +14,7 @@ pub const CANDIDATES: Knob = Knob { name: "candidates", values: Values::Count };
 const LEAST_BUDGET: Work = 1 << 19;
 /// Candidates that the first stage could not tell apart are sought again, this many times as many.
 const WIDENING: usize = 16;
+const WARY_WIDENING: usize = 4;
 const QUERIES_PER_TASK: usize = 16;
 /// A structure's work grows about by this power of the dilution.
 const DILUTED_WORK: f32 = 0.85;
@@ -35,6 +36,9 @@ pub struct Settings<'a> {
     pub knobs: Knobs<'a>,
     /// What these settings come to on all rows. Without it, no scan takes a shortcut.
     pub expected: Option<Expected>,
+    /// Whether the neighbours may be unlike those that were measured, as when a filter leaves only far rows. A coarse
+    /// first stage then gets more candidates for as long as its last ones turn out best.
+    pub is_wary: bool,
 }
 
 /// What a search was measured to do.
@@ -186,6 +190,16 @@ impl Cascade {
                 return Ok(());
             }
             let were_all = found.hits.len() < candidates || candidates == self.count();
+            let is_coarse = || {
+                self.rescores()
+                    && !self.structure.stored().encoding().recipe.is_fine()
+                    && !self.structure.stored().is_sparse()
+            };
+            let late = if settings.is_wary && !were_all && is_coarse() {
+                late_rows(&mut found.hits, k)
+            } else {
+                Vec::new()
+            };
             let were_enough = scratch.rescorer.rescore(quest.query, k, settings.knobs, found) || were_all;
             if reach.is_some() && self.missed_unrelated(&found.hits, found_all) {
                 reach = None;
@@ -195,6 +209,12 @@ impl Cascade {
                 && self.missed_unrelated(&found.hits, false)
             {
                 candidates = self.count();
+            } else if !late.is_empty()
+                && found.hits.iter().filter(|hit| late.binary_search(&hit.row()).is_ok()).count()
+                    >= k.div_ceil(CALIBRATED_K)
+            {
+                candidates = candidates.saturating_mul(WARY_WIDENING).min(self.count());
+                width = k.max(candidates / 8);
             } else if were_enough {
                 found.is_answered = true;
                 return self.order.to_rows(&mut found.hits);
@@ -303,4 +323,12 @@ impl Cascade {
         self.ranks_by_overlap()
             && hits.last().is_some_and(|last| last.cost() > 0.0 || (last.cost() == 0.0 && !found_all))
     }
+}
+
+/// The rows of the worse half of the `hits` beyond the best `k`, in rising order.
+fn late_rows(hits: &mut [Hit], k: usize) -> Vec<u32> {
+    hits.sort_unstable();
+    let mut rows: Vec<u32> = hits.iter().skip((k + hits.len()) / 2).map(|hit| hit.row()).collect();
+    rows.sort_unstable();
+    rows
 }

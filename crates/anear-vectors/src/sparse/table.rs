@@ -66,6 +66,15 @@ impl SparseTable {
         self.offsets.push(self.terms.len());
     }
 
+    /// Makes its terms the integers that their names spell, if all of them do. JSON has no other way to give such.
+    pub fn read_names_as_numbers(&mut self) {
+        let numbers: Option<Vec<u32>> = self.names.iter().map(|name| name.parse().ok()).collect();
+        if let Some(numbers) = numbers.filter(|numbers| !numbers.is_empty()) {
+            self.terms.iter_mut().for_each(|term| *term = numbers[*term as usize]);
+            (self.names, self.numbers) = Default::default();
+        }
+    }
+
     /// How many rows were ended.
     pub fn count(&self) -> usize {
         self.offsets.len().saturating_sub(1)

@@ -133,15 +133,6 @@ impl Calibration {
         })
     }
 
-    /// The best recall that the stored rows allow.
-    pub fn ceiling(&self) -> f64 {
-        self.curves
-            .iter()
-            .filter_map(|curve| curve.points.last())
-            .map(|last| last.ceiling.max(last.recall))
-            .fold(1.0, f64::min)
-    }
-
     /// The most that a default search costs.
     pub fn default_work(&self) -> Work {
         self.curves.iter().map(|curve| curve.default.work as Work).max().unwrap_or(0)

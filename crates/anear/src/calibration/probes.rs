@@ -210,6 +210,22 @@ impl Probes {
         })
     }
 
+    /// The recall of choosing among each query's near rows by the last stage of `cascade`.
+    pub fn ceiling(&self, cascade: &Cascade, job: &Job) -> Result<f64> {
+        let of_query = |(mut stored, near): (Vec<Hit>, &Vec<Hit>)| {
+            stored.sort_unstable();
+            recall(
+                near,
+                stored
+                    .iter()
+                    .filter_map(|hit| near.iter().find(|known| known.row() == hit.row()))
+                    .map(|known| known.cost()),
+            )
+        };
+        let total: f64 = self.near_as_stored(cascade, job)?.into_iter().zip(&self.near).map(of_query).sum();
+        Ok(if self.near.is_empty() { 1.0 } else { total / self.count() as f64 })
+    }
+
     /// The near rows of some of the queries, one query's after another's.
     pub fn near_rows(&self) -> Vec<u32> {
         self.near.iter().take(QUERIES_FOR_PRECISION).flatten().map(|hit| hit.row()).collect()

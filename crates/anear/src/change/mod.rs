@@ -55,9 +55,9 @@ impl Index {
         options: &WriteOptions,
     ) -> Result<usize> {
         ensure!(
-            ids.is_some() || filter.is_some_and(|filter| !filter.is_blank()),
+            ids.is_some() || filter.is_some_and(|filter| !filter.passes_all()),
             Invalid,
-            "delete needs ids, or a filter that names a field"
+            "delete needs ids, or a filter with no empty condition, which every row would pass"
         );
         self.change(options, |snapshot, job| {
             snapshot.check_ids(ids.unwrap_or_default())?;

@@ -9,7 +9,8 @@ mod save;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anear_vectors::store::Sections;
@@ -29,10 +30,17 @@ pub(crate) struct Contents {
     pub history: History,
 }
 
+/// The files that an index was loaded from or saved to.
+#[derive(Clone, Default)]
+pub(crate) struct Origins {
+    pub seen: BTreeMap<PathBuf, Origin>,
+    /// The last of them.
+    pub own: Option<PathBuf>,
+}
+
 /// A file as an index last saw it.
 #[derive(Clone)]
 pub(crate) struct Origin {
-    path: PathBuf,
     root: Root,
     table: Table,
     history: History,
@@ -42,12 +50,9 @@ pub(crate) struct Origin {
     attempted: Vec<Root>,
 }
 
-impl Origin {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn lineage(&self) -> u64 {
-        self.root.lineage
+impl Origins {
+    fn add(&mut self, path: PathBuf, origin: Origin) {
+        self.own = Some(path.clone());
+        self.seen.insert(path, origin);
     }
 }

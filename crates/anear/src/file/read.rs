@@ -9,12 +9,13 @@ use std::sync::{Mutex, PoisonError};
 use anear_vectors::store::{ALIGNMENT, Bytes, BytesMut, Sections};
 use anear_vectors::{Job, ensure};
 
-use super::Origin;
 use super::layout::{self, BLOCK_BYTES, Entry, FIRST_SECTION, Root, Table};
+use super::{Origin, Origins};
 use crate::snapshot::History;
 use crate::{Error, LoadOptions, Result};
 
-pub(crate) fn open(path: &Path, options: &LoadOptions) -> Result<(Sections, Origin)> {
+/// A file's sections, its lineage, and itself as the one origin.
+pub(crate) fn open(path: &Path, options: &LoadOptions) -> Result<(Sections, u64, Origins)> {
     let failed = Error::io(path);
     // Asked before opening, because opening a pipe would wait for a writer.
     ensure!(path.metadata().map_err(failed)?.is_file(), Invalid, "not a regular file");
@@ -31,18 +32,11 @@ pub(crate) fn open(path: &Path, options: &LoadOptions) -> Result<(Sections, Orig
         let file = Mutex::new(file);
         sections(&root, metadata.len(), options.verify, |range| read(&file, range, path))?
     };
-    let history = History { lineage: root.lineage, ..History::default() };
-    Ok((
-        sections,
-        Origin {
-            path: path.canonicalize().map_err(failed)?,
-            root,
-            table,
-            history,
-            modified: metadata.modified().ok(),
-            attempted: Vec::new(),
-        },
-    ))
+    let (history, mut origins) =
+        (History { lineage: root.lineage, ..History::default() }, Origins::default());
+    let origin = Origin { root, table, history, modified: metadata.modified().ok(), attempted: Vec::new() };
+    origins.add(path.canonicalize().map_err(failed)?, origin);
+    Ok((sections, root.lineage, origins))
 }
 
 /// The sections of a file's `bytes`, and its lineage.

@@ -11,20 +11,20 @@ use super::disk::Disk;
 use super::layout::{Image, MAGIC, Root};
 use super::lock::Lock;
 use super::replace::{self, Replacement};
-use super::{Contents, Origin, read};
+use super::{Contents, Origin, Origins, read};
 use crate::{Error, Result};
 
 /// A save that would leave more of the file dead writes it anew.
 const MOST_DEAD: f64 = 0.2;
 
-/// Saves to `path`, or with none to the file of `origin`, which it keeps up to date.
+/// Saves to `path`, or with none to the last of `origins`, which it keeps up to date.
 pub(crate) fn save(
     path: Option<&Path>,
     contents: &Contents,
-    origin: &mut Option<Origin>,
+    origins: &mut Origins,
     disk: &dyn Disk,
 ) -> Result<()> {
-    let named = path.or(origin.as_ref().map(Origin::path)).map(Path::to_owned);
+    let named = path.or(origins.own.as_deref()).map(Path::to_owned);
     let named =
         named.ok_or_else(|| Error::Invalid("this index has no file yet, so save needs a path".into()))?;
     let failed = Error::io(&named);
@@ -33,7 +33,7 @@ pub(crate) fn save(
         io::ErrorKind::WouldBlock => conflict(&named, "another writer is saving to it"),
         _ => failed(error),
     })?;
-    let mut ours = origin.as_mut().filter(|origin| origin.path == target);
+    let mut ours = origins.seen.get_mut(&target);
     if let (Some(Lock { file, can_append }), Some(ours)) = (&lock, &mut ours) {
         let found = Root::of(&read::start(file).map_err(failed)?).ok();
         let is_known = found.is_some_and(|(root, _)| root == ours.root || ours.attempted.contains(&root));
@@ -66,7 +66,7 @@ pub(crate) fn save(
                     appended.map_err(failed)?;
                     ours.attempted.push(image.root);
                     commit(&image.root, roots, file, disk).map_err(failed)?;
-                    **ours = Origin::after(image, &target, contents, modified(file));
+                    origins.add(target, Origin::after(image, contents, modified(file)));
                     return Ok(());
                 }
             }
@@ -78,7 +78,7 @@ pub(crate) fn save(
     ours.into_iter().for_each(|ours| ours.attempted.push(image.root));
     let written = modified(new.file());
     new.finish(disk).map_err(failed)?;
-    *origin = Some(Origin::after(image, &target, contents, written));
+    origins.add(target, Origin::after(image, contents, written));
     Ok(())
 }
 
@@ -129,19 +129,7 @@ fn conflict(path: &Path, cause: &str) -> Error {
 }
 
 impl Origin {
-    fn after(
-        Image { root, table, .. }: Image,
-        path: &Path,
-        contents: &Contents,
-        modified: Option<SystemTime>,
-    ) -> Self {
-        Self {
-            path: path.to_owned(),
-            root,
-            table,
-            history: contents.history,
-            modified,
-            attempted: Vec::new(),
-        }
+    fn after(Image { root, table, .. }: Image, contents: &Contents, modified: Option<SystemTime>) -> Self {
+        Self { root, table, history: contents.history, modified, attempted: Vec::new() }
     }
 }

@@ -87,7 +87,7 @@ impl Case {
     fn save(&self, fails_at: Option<usize>, short: usize) -> (bool, Vec<(Step, Vec<u8>)>) {
         let disk = Faulty { path: self.path.clone(), steps: RefCell::default(), fails_at, short };
         let contents = self.index.snapshot.load().contents().unwrap();
-        (save(None, &contents, &mut self.index.origin.lock().unwrap(), &disk).is_ok(), disk.steps.take())
+        (save(None, &contents, &mut self.index.origins.lock().unwrap(), &disk).is_ok(), disk.steps.take())
     }
 
     /// Whether `file` has the new contents. If not, it must have the old.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
-use crate::{Id, IdKind, Result};
+use crate::{Error, Id, IdKind, Result};
 
 /// Integer ids become a mask if that takes at most this many bits for each.
 const MOST_BITS_PER_ID: u64 = 512;
@@ -58,7 +58,10 @@ impl Allow {
     /// Refuses ids that are not of the index's `kind`.
     pub(crate) fn check(&self, kind: IdKind) -> Result<()> {
         match &self.0 {
-            Allowed::Mask(bits, _) => kind.check(&[Id::Number(bits.minimum().unwrap_or(0) as u64)]),
+            Allowed::Mask(..) if kind == IdKind::String => {
+                Err(Error::Invalid("allow has integers or a mask, but this index's ids are strings".into()))
+            }
+            Allowed::Mask(..) => Ok(()),
             Allowed::Ids(ids) => kind.check(ids),
         }
     }

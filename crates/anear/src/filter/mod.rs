@@ -44,17 +44,21 @@ impl Filter {
             .map_err(|cause| Error::Invalid(format!("the filter cannot be used: {cause}")))
     }
 
-    /// Whether it names no field, and so says nothing of any row.
-    pub(crate) fn is_blank(&self) -> bool {
-        self.0.is_blank()
+    /// Whether every row passes, whatever its metadata, as under `{}`.
+    pub(crate) fn passes_all(&self) -> bool {
+        self.0.always(true)
     }
 }
 
 impl Tree {
-    fn is_blank(&self) -> bool {
+    /// Whether its form alone gives every row this `outcome`.
+    fn always(&self, outcome: bool) -> bool {
         match self {
-            Self::All(trees) | Self::Any(trees) => trees.iter().all(Self::is_blank),
-            Self::Not(tree) => tree.is_blank(),
+            Self::All(trees) | Self::Any(trees) if matches!(self, Self::All(_)) == outcome => {
+                trees.iter().all(|tree| tree.always(outcome))
+            }
+            Self::All(trees) | Self::Any(trees) => trees.iter().any(|tree| tree.always(outcome)),
+            Self::Not(tree) => tree.always(!outcome),
             Self::Field(..) => false,
         }
     }

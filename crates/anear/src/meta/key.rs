@@ -3,13 +3,15 @@
 //! A key is a *body*, which is all that comparisons see, and a last byte for the form in which the value was given.
 //! So 3 and 3.0 are equal, and each comes back as it was. A body is the type's number from 1 and then the value.
 
-use chrono::{DateTime, NaiveTime};
+use chrono::{DateTime, Datelike, NaiveTime};
 use serde::{Deserialize, Serialize};
 
 use super::Value;
 
 /// The key of a missing value, whose empty body sorts first.
 pub(crate) const NULL: &[u8] = &[0];
+/// Those that Python and ISO 8601 can give.
+const YEARS: std::ops::RangeInclusive<i32> = 1..=9999;
 const SIGN: u64 = 1 << 63;
 
 /// What the values of a metadata field, or the items of its lists, are.
@@ -73,7 +75,13 @@ pub(crate) fn write(value: &Value, field: &mut Option<FieldType>, key: &mut Vec<
         Value::Float(number) if !number.is_nan() => {
             put(FieldType::Number, &[&ordered(*number), &[0x80, 0]], 1)
         }
-        Value::Null | Value::Float(_) => Ok(key.extend(NULL)),
+        Value::Null | Value::Float(_) => {
+            key.extend(NULL);
+            Ok(())
+        }
+        _ if year(value).is_some_and(|year| !YEARS.contains(&year)) => {
+            Err(format!("{value} is not within the years 1 to 9999"))
+        }
         Value::Date(day) => put(FieldType::Date, &[&micros(day.and_time(NaiveTime::MIN))], 0),
         Value::DateTime(time) => put(FieldType::Date, &[&micros(*time)], 1),
         Value::Instant(time) => put(FieldType::Date, &[&micros(time.naive_utc())], 2),
@@ -109,6 +117,15 @@ pub(crate) fn read(key: &[u8]) -> Value {
         _ => None,
     }
     .unwrap_or(Value::Null)
+}
+
+fn year(value: &Value) -> Option<i32> {
+    match value {
+        Value::Date(day) => Some(day.year()),
+        Value::DateTime(time) => Some(time.year()),
+        Value::Instant(time) => Some(time.year()),
+        _ => None,
+    }
 }
 
 fn ordered(number: f64) -> [u8; 8] {

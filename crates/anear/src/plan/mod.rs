@@ -5,6 +5,7 @@ mod planner;
 
 use anear_indexes::Cascade;
 use anear_vectors::{Job, Rows};
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::planner::Planner;
 use crate::calibration::Calibration;
@@ -16,8 +17,16 @@ pub(crate) struct Tuned {
     pub calibration: Calibration,
     /// Why it has this spec.
     pub reason: String,
-    /// Each stage's mean squared error when its encoder was trained.
-    pub trained_errors: Vec<f64>,
+    pub trained: Trained,
+}
+
+/// What a cascade's encoders did with their rows when they were trained. Later merges have only decoded rows to measure by.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Trained {
+    /// Each stage's mean squared error.
+    errors: Vec<f64>,
+    /// The share of the true neighbours that an exact search finds.
+    recall: f64,
 }
 
 impl Tuned {
@@ -34,13 +43,13 @@ impl Tuned {
             cascade: if screened { cascade.with_screen(1.0, job)? } else { cascade },
             calibration: Calibration { stored_error: fidelity.error, ..Calibration::exact() },
             reason: "the rows are recent".into(),
-            trained_errors: Vec::new(),
+            trained: Trained { errors: Vec::new(), recall: fidelity.recall },
         })
     }
 
     /// That of its most precise copy.
     pub fn fidelity(&self) -> Fidelity {
-        Fidelity { error: self.calibration.stored_error, recall: self.calibration.ceiling() }
+        Fidelity { error: self.calibration.stored_error, recall: self.trained.recall }
     }
 }
 

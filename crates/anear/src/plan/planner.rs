@@ -4,7 +4,7 @@ use anear_indexes::{Cascade, Earlier, Merged, Spec};
 use anear_vectors::encode::Encoded;
 use anear_vectors::{Chosen, Job, Rows};
 
-use super::{Descent, Fidelity, Tuned, drift};
+use super::{Descent, Fidelity, Trained, Tuned, drift};
 use crate::calibration::{Calibration, Probes};
 use crate::{Metric, Result};
 
@@ -114,49 +114,70 @@ impl<'a> Planner<'a> {
 
     fn build(&mut self, spec: &Spec, reason: String) -> Result<Tuned> {
         let (rows, job) = (self.rows, self.job.step("calibrating"));
-        let (cascade, trained_errors) = self.cascade(spec)?;
-        let is_exact = cascade.dial().is_none() && cascade.stages().all(|stage| stage.is_lossless());
-        let mut calibration = if is_exact && self.fidelity.error == 0.0 {
-            Calibration::exact()
-        } else {
-            Calibration::measure(&cascade, rows, self.probes()?, &job)?
-        };
+        let (cascade, kept) = self.cascade(spec)?;
+        let (mut calibration, mut recall) = (Calibration::exact(), 1.0);
+        if !(cascade.dial().is_none()
+            && cascade.stages().all(|stage| stage.is_lossless())
+            && self.fidelity.error == 0.0)
+        {
+            let (given, probes) = (self.fidelity.recall, self.probes()?);
+            let measured = probes.iter().try_fold(1.0, |least, each| {
+                each.ceiling(&cascade, &job).map(|ceiling| ceiling.min(least))
+            })?;
+            // Codes that were kept have lost nothing more, whatever their decoded rows suggest.
+            recall = kept.map_or(given * measured, |kept| kept.recall.min(measured));
+            probes
+                .iter_mut()
+                .for_each(|probes| probes.fidelity = if measured > 0.0 { recall / measured } else { given });
+            calibration = Calibration::measure(&cascade, rows, probes, &job)?;
+        }
+        let errors = kept.map_or_else(
+            || drift::errors(&cascade, rows, self.first_original(), &job),
+            |kept| Ok(kept.errors.clone()),
+        )?;
         calibration.stored_error = calibration.stored_error.hypot(self.fidelity.error);
         let cascade =
             if cascade.dial().is_some() { cascade.with_screen(SCREEN_SHARE, self.job)? } else { cascade };
-        Ok(Tuned { cascade, calibration, reason, trained_errors })
+        Ok(Tuned { cascade, calibration, reason, trained: Trained { errors, recall } })
     }
 
-    /// The cascade, and the errors that its encoders had when they were trained.
-    fn cascade(&self, spec: &Spec) -> Result<(Cascade, Vec<f64>)> {
+    /// The cascade, and what was measured of the encoders that it has kept, if it has.
+    fn cascade(&self, spec: &Spec) -> Result<(Cascade, Option<&'a Trained>)> {
         let (rows, job) = (self.rows, self.job);
         let build = |earlier| Cascade::build(spec, rows, self.metric, earlier, job);
-        let (cascade, carried) = match self.descent {
-            Descent::Merged(old, carried) => {
-                let cascade = build(Some(Earlier::Merged(Merged { cascade: &old.cascade, rows: carried })))?;
-                if rows.is_sparse() || !cascade.shares_encoders_with(&old.cascade) {
-                    (cascade, carried.len())
-                } else if drift::has_drifted(&cascade, rows, carried.len(), &old.trained_errors, job)? {
-                    drop(cascade);
-                    (build(None)?, carried.len())
-                } else {
-                    return Ok((cascade, old.trained_errors.clone()));
-                }
+        let (old, carried) = match self.descent {
+            Descent::Merged(old, carried) => (old, carried),
+            Descent::Rebuilt(old) => {
+                return Ok((build(old.map(|old| Earlier::SameRows(&old.cascade)))?, None));
             }
-            Descent::Rebuilt(old) => (build(old.map(|old| Earlier::SameRows(&old.cascade)))?, 0),
-            Descent::New | Descent::Later => (build(None)?, 0),
+            Descent::New | Descent::Later => return Ok((build(None)?, None)),
         };
-        // Rows that were decoded are easier to encode than real ones.
-        let errors = drift::errors(&cascade, rows, if carried < rows.count() { carried } else { 0 }, job)?;
-        Ok((cascade, errors))
+        let cascade = build(Some(Earlier::Merged(Merged { cascade: &old.cascade, rows: carried })))?;
+        if !cascade.shares_encoders_with(&old.cascade) {
+            // Sparse rows decode to what gives the same codes again.
+            return Ok((cascade, Some(&old.trained).filter(|_| rows.is_sparse())));
+        }
+        if !drift::has_drifted(&cascade, rows, carried.len(), &old.trained.errors, job)? {
+            return Ok((cascade, Some(&old.trained)));
+        }
+        drop(cascade);
+        Ok((build(None)?, None))
     }
 
-    fn probes(&mut self) -> Result<&[Probes]> {
+    /// The first row that was not decoded, if there is one. Decoded rows are easier to encode than real ones.
+    fn first_original(&self) -> usize {
+        match self.descent {
+            Descent::Merged(_, carried) if carried.len() < self.rows.count() => carried.len(),
+            _ => 0,
+        }
+    }
+
+    fn probes(&mut self) -> Result<&mut [Probes]> {
         let job = self.job.step("finding exact answers");
         let thrift = if matches!(self.descent, Descent::Later) { LATER_THRIFT } else { 1 };
         let find = || Probes::sets(self.rows, self.metric, self.sample_queries, thrift, &job);
-        let mut probes = self.probes.take().map_or_else(find, Ok)?;
-        probes.iter_mut().for_each(|probes| probes.fidelity = self.fidelity.recall);
+        let probes = self.probes.take().map_or_else(find, Ok)?;
+
         Ok(self.probes.insert(probes))
     }
 

@@ -51,6 +51,8 @@ impl Tuned {
                 Settings {
                     expected: Some(Expected { work: point.work as Work, missed: missed as f32 })
                         .filter(|_| missed > 0.0),
+                    is_wary: (options.filter.is_some() || options.allow.is_some())
+                        && options.settings.is_empty(),
                     ..point.settings(k)
                 }
             });

@@ -12,7 +12,7 @@ use super::factors::Factors;
 use super::sources::{Part, Sources, VectorPart};
 use crate::calibration::Calibration;
 use crate::persist::{from_json, to_json};
-use crate::plan::{Descent, Planner, Tuned};
+use crate::plan::{Descent, Planner, Trained, Tuned};
 use crate::space::Space;
 use crate::{Input, Kind, Metric, Result};
 
@@ -54,7 +54,7 @@ struct Manifest {
     reason: String,
     is_buffer: bool,
     calibration: Calibration,
-    trained_errors: Vec<f64>,
+    trained: Trained,
 }
 
 impl Field {
@@ -110,13 +110,13 @@ impl Field {
             Space::Dense(dimension, _) => (Kind::Dense, *dimension, None),
             _ => vocabulary().map(|vocabulary| (Kind::Sparse, vocabulary.dimension(), Some(vocabulary)))?,
         };
-        let Manifest { spec, reason, is_buffer, calibration, trained_errors } = from_json(sections)?;
+        let Manifest { spec, reason, is_buffer, calibration, trained } = from_json(sections)?;
         let cascade = Cascade::load(
             &spec.parse()?,
             sections,
             Shape { kind, count, dimension, metric: space.metric() },
         )?;
-        let tuned = Tuned { cascade, calibration: calibration.checked()?, reason, trained_errors };
+        let tuned = Tuned { cascade, calibration: calibration.checked()?, reason, trained };
         Ok(Self::Vectors(VectorField {
             tuned,
             vocabulary,
@@ -136,7 +136,7 @@ impl Field {
                     reason: tuned.reason.clone(),
                     is_buffer: *is_buffer,
                     calibration: tuned.calibration.clone(),
-                    trained_errors: tuned.trained_errors.clone(),
+                    trained: tuned.trained.clone(),
                 };
                 to_json(tuned.cascade.save(), &manifest)?.with_folder("factors", factors.save())
             }
