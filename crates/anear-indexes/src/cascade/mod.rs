@@ -1,6 +1,7 @@
 //! A structure finds candidates, and each further stage rescores fewer of them more precisely.
 
 mod order;
+mod quest;
 mod rescore;
 mod scope;
 mod scratch;

@@ -17,6 +17,8 @@ const ENCODING: &str = "rabitq(1)";
 const LEAST_SAVING: usize = 4;
 /// For fewer rows, preparing the query takes longer than scoring them all.
 const LEAST_ROWS: usize = 96;
+/// Likewise for a filter's rows, whose view must be found first.
+const LEAST_IN_VIEW: usize = 384;
 /// The cutoff is renewed after this many rows at first, and then after ever more.
 const FIRST_ROWS: usize = 512;
 const MOST_ROWS: usize = 8192;
@@ -57,10 +59,10 @@ impl Screen {
         self.signs.save()
     }
 
-    /// What a scan through it costs, unless there are too few `allowed` rows.
-    pub fn work(&self, allowed: &Allowed) -> Option<Work> {
+    /// What a scan of the `allowed` rows through it costs.
+    pub fn work(&self, allowed: &Allowed) -> Work {
         let rows = if self.signs.codes().blocks().is_some() { self.signs.count() } else { allowed.count() };
-        (allowed.count() >= LEAST_ROWS).then(|| (rows * self.signs.bytes_read() / 2) as Work)
+        (rows * self.signs.bytes_read() / 2) as Work
     }
 
     pub fn screener(&self, first: &Encoded) -> Screener {
@@ -98,6 +100,12 @@ impl Screener {
         missed: f32,
         top: &mut Top,
     ) -> Result<()> {
+        self.first.prepare(query);
+        let least = if signs.codes().blocks().is_some() { LEAST_ROWS } else { LEAST_IN_VIEW };
+        if allowed.count() < least && allowed.list().len() < least {
+            offer(&mut *self.first, allowed.list(), &mut self.costs, top);
+            return Ok(());
+        }
         let gathered = signs
             .encoder()
             .head()
@@ -115,7 +123,6 @@ impl Screener {
         self.bound[0].1 = f64::from((-2.0 * missed.clamp(1e-6, 0.3).ln()).sqrt() - 0.75);
         self.signs.hasten(Knobs(&self.bound));
         self.signs.prepare(query.values);
-        self.first.prepare(query);
         let (count, mut start) = (gathered.map_or(signs.count(), |(_, places)| places.len()), 0);
         while start < count {
             let rows = if top.cutoff() < f32::INFINITY {
@@ -146,10 +153,14 @@ impl Screener {
         for hits in <[_; 2]>::from(self.hopeful.split_at(first)) {
             self.places.clear();
             self.places.extend(hits.iter().filter(|hit| hit.cost() <= top.cutoff()).map(|hit| hit.row()));
-            self.costs.resize(self.places.len(), 0.0);
-            self.first.gather(&self.places, f32::INFINITY, &mut self.costs);
-            self.places.iter().zip(&self.costs).for_each(|(&place, &cost)| top.offer(place, cost));
+            offer(&mut *self.first, &self.places, &mut self.costs, top);
             top.tighten();
         }
     }
+}
+
+fn offer(first: &mut dyn RowScorer, places: &[u32], costs: &mut Vec<f32>, top: &mut Top) {
+    costs.resize(places.len(), 0.0);
+    first.gather(places, f32::INFINITY, costs);
+    places.iter().zip(costs).for_each(|(&place, cost)| top.offer(place, *cost));
 }

@@ -115,8 +115,7 @@ impl Searcher for FusedSearcher {
             records.offer_edges(shape.of_entries(), record, &[], 0.0, &mut self.walk);
         }
         let mut hops = 0;
-        let goes_on = |hops, walk: &Walk| hops < most_hops && !walk.beam.is_lost(hops);
-        while goes_on(hops, &self.walk)
+        while self.walk.beam.allows(hops, most_hops)
             && let Some(node) = self.walk.next(hops, |node| records.prefetch(node))?
         {
             records.expand(node, top.admits(node), &mut self.ids, &mut self.walk);
@@ -126,7 +125,7 @@ impl Searcher for FusedSearcher {
 
         let setup = (2 * fused.entries.len() + shape.width * query.len() / 4) as Work;
         let twin_work = (2 * shape.code_bytes) as Work + HOP_OVERHEAD / 4;
-        let answered = goes_on(hops, &self.walk);
+        let answered = self.walk.beam.allows(hops, most_hops);
         let twins = if answered { self.offer_twins(query, length, request.hidden, top) } else { 0 };
         Ok(Outcome::new(setup + hops as Work * hop_work + twins as Work * twin_work, answered))
     }

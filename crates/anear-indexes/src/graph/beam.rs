@@ -11,9 +11,8 @@ pub(crate) const DIAL: Dial = Dial { knob: SLACK, least: -0.2, least_default: 0.
 
 /// Slack is calibrated for ten neighbours, and a walk for fewer would stop too early.
 const LEAST_WIDTH: usize = CALIBRATED_K;
-/// A walk that has met no admitted node after this many times the hops in which one is due has come to the wrong region.
-const PATIENCE: f32 = 8.0;
-const LEAST_PATIENCE: f32 = 32.0;
+/// A walk that has met no admitted node after this share of its budget has come to the wrong region.
+const PATIENCE: usize = 6;
 /// Where no node is within the cutoff, a beam this many times narrower still finds the way to those that are.
 const SCOUTED: usize = 4;
 /// Slack beyond this fades as a walk goes on, since a long walk finds ever less per hop. The firm part is
@@ -29,8 +28,6 @@ pub(crate) struct Stop {
     pub slack: f32,
     /// How many of the best nodes to keep: at least `width`.
     pub keep: usize,
-    /// After so many hops, a walk that has kept no node gives up.
-    pub patience: usize,
     /// Hits that cost more are of no use, so the beam need not be filled with such.
     pub cutoff: f32,
 }
@@ -41,13 +38,7 @@ impl Stop {
         let ef = request.knobs.get(EF).map(|ef| ef as usize);
         let slack = if ef.is_some() && request.knobs.get(SLACK).is_none() { 0.0 } else { request.reach };
         let width = request.k.max(ef.unwrap_or(LEAST_WIDTH));
-        Self {
-            width,
-            slack,
-            keep: width.max(keep),
-            patience: (PATIENCE * request.dilution).max(LEAST_PATIENCE) as usize,
-            cutoff: request.cutoff,
-        }
+        Self { width, slack, keep: width.max(keep), cutoff: request.cutoff }
     }
 }
 
@@ -117,10 +108,10 @@ impl Beam {
         self.update_limit();
     }
 
-    /// Whether a walk of so many `hops` should give up.
+    /// Whether a walk should go on, having taken so many `steps` of the `most` that it may.
     #[inline]
-    pub fn is_lost(&self, hops: usize) -> bool {
-        hops > self.stop.patience && self.best.is_empty()
+    pub fn allows(&self, steps: usize, most: usize) -> bool {
+        steps < most.div_ceil(PATIENCE) || (steps < most && !self.best.is_empty())
     }
 
     /// To be called before each hop, with the number of those before it.

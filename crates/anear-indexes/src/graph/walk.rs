@@ -135,7 +135,7 @@ impl Walk {
     /// Walks until the rule stops it. Returns false if it gave up, having scored `most` nodes.
     pub fn run(&mut self, edges: &impl Neighbours, gather: &mut impl Gather, most: usize) -> Result<bool> {
         self.frontier.peek().inspect(|first| edges.prefetch(first.0.row()));
-        while self.scored < most && !self.beam.is_lost(self.expanded.len()) {
+        while self.beam.allows(self.scored, most) {
             let (hops, loading) = (self.expanded.len(), self.visited.seen().len());
             self.beam.hop(hops);
             let next =

@@ -34,8 +34,8 @@ pub(crate) fn save(
         _ => failed(error),
     })?;
     let mut ours = origins.seen.get_mut(&target);
-    if let (Some(Lock { file, can_append }), Some(ours)) = (&lock, &mut ours) {
-        let found = Root::of(&read::start(file).map_err(failed)?).ok();
+    if let (Some(lock), Some(ours)) = (&lock, &mut ours) {
+        let found = Root::of(&read::start(&lock.file).map_err(failed)?).ok();
         let is_known = found.is_some_and(|(root, _)| root == ours.root || ours.attempted.contains(&root));
         let is_unrelated = found.is_none_or(|(root, _)| root.lineage != ours.root.lineage);
         if !(is_known || (is_unrelated && path.is_some())) {
@@ -44,33 +44,17 @@ pub(crate) fn save(
                 "another writer has changed it since this index was loaded or saved",
             ));
         }
-        let metadata = file.metadata().map_err(failed)?;
-        let is_intact = ours.attempted.is_empty()
-            && ours.modified == metadata.modified().ok()
-            && ours.root.end() <= metadata.len();
-        match found.filter(|(root, _)| is_intact && *root == ours.root) {
-            Some(_) if contents.history == ours.history && path.is_none() => {
-                return disk.sync(file).map_err(failed);
-            }
-            Some((_, roots))
-                if *can_append
-                    && contents.history.changes > ours.history.changes
-                    && contents.history.compactions == ours.history.compactions =>
-            {
-                let image = Image::after(contents, (&ours.root, &ours.table), metadata.len())?;
-                if image.dead_share() <= MOST_DEAD {
-                    // What was appended is of no use yet, and may have filled the disk.
-                    let appended =
-                        write(&image, file, disk).inspect_err(|_| _ = file.set_len(metadata.len()));
-                    ours.modified = modified(file);
-                    appended.map_err(failed)?;
-                    ours.attempted.push(image.root);
-                    commit(&image.root, roots, file, disk).map_err(failed)?;
-                    origins.add(target, Origin::after(image, contents, modified(file)));
-                    return Ok(());
-                }
-            }
-            _ => {}
+        let untouched = found.filter(|(root, _)| {
+            *root == ours.root && ours.attempted.is_empty() && ours.modified == modified(&lock.file)
+        });
+        if untouched.is_some() && contents.history == ours.history && path.is_none() {
+            return disk.sync(&lock.file).map_err(failed);
+        }
+        if let Some((_, roots)) = untouched.filter(|_| lock.can_append)
+            && let Some(appended) = ours.append(contents, (&lock.file, roots), disk, &named)?
+        {
+            origins.add(target, appended);
+            return Ok(());
         }
     }
     let (image, new) = (Image::whole(contents)?, Replacement::begin(&target).map_err(failed)?);
@@ -80,13 +64,6 @@ pub(crate) fn save(
     new.finish(disk).map_err(failed)?;
     origins.add(target, Origin::after(image, contents, written));
     Ok(())
-}
-
-/// Writes `root` at both `places`. The copy that counts goes last, so that a torn write never leaves only an older one.
-fn commit(root: &Root, places: [usize; 2], file: &File, disk: &dyn Disk) -> io::Result<()> {
-    places.into_iter().try_for_each(|at| {
-        disk.write(file, at as u64, bytemuck::bytes_of(root)).and_then(|()| disk.sync(file))
-    })
 }
 
 fn modified(file: &File) -> Option<SystemTime> {
@@ -129,6 +106,37 @@ fn conflict(path: &Path, cause: &str) -> Error {
 }
 
 impl Origin {
+    /// Adds what changed to its `file`, unless that is better written anew. The copy of the root that counts is the
+    /// last of `roots`, so that a torn write never leaves only an older one.
+    fn append(
+        &mut self,
+        contents: &Contents,
+        (file, roots): (&File, [usize; 2]),
+        disk: &dyn Disk,
+        path: &Path,
+    ) -> Result<Option<Self>> {
+        let (failed, now, then) = (Error::io(path), contents.history, self.history);
+        let len = file.metadata().map_err(failed)?.len();
+        if now.changes == then.changes || now.compactions != then.compactions || len < self.root.end() {
+            return Ok(None);
+        }
+        let image = Image::after(contents, (&self.root, &self.table), len)?;
+        if image.dead_share() > MOST_DEAD {
+            return Ok(None);
+        }
+        // What a failure leaves is of no use, and may have filled the disk.
+        let written = write(&image, file, disk).inspect_err(|_| _ = file.set_len(len));
+        self.modified = modified(file);
+        written.map_err(failed)?;
+        self.attempted.push(image.root);
+        for at in roots {
+            disk.write(file, at as u64, bytemuck::bytes_of(&image.root))
+                .and_then(|()| disk.sync(file))
+                .map_err(failed)?;
+        }
+        Ok(Some(Self::after(image, contents, modified(file))))
+    }
+
     fn after(Image { root, table, .. }: Image, contents: &Contents, modified: Option<SystemTime>) -> Self {
         Self { root, table, history: contents.history, modified, attempted: Vec::new() }
     }

@@ -26,8 +26,6 @@ pub(crate) struct VectorField {
     pub tuned: Tuned,
     /// For sparse rows.
     pub vocabulary: Option<Vocabulary>,
-    /// Whether it holds recent rows as they came, to be scanned.
-    pub is_buffer: bool,
     factors: Factors,
 }
 
@@ -52,7 +50,6 @@ pub(crate) enum Making<'a> {
 struct Manifest {
     spec: String,
     reason: String,
-    is_buffer: bool,
     calibration: Calibration,
     trained: Trained,
 }
@@ -84,13 +81,7 @@ impl Field {
                         .tuned(spec)?
                 }
             };
-            let is_buffer = matches!(making, Making::Buffer { .. });
-            Ok(Self::Vectors(VectorField {
-                tuned,
-                vocabulary: vocabulary.clone(),
-                is_buffer,
-                factors: factors.clone(),
-            }))
+            Ok(Self::Vectors(VectorField { tuned, vocabulary: vocabulary.clone(), factors: factors.clone() }))
         })
     }
 
@@ -110,7 +101,7 @@ impl Field {
             Space::Dense(dimension, _) => (Kind::Dense, *dimension, None),
             _ => vocabulary().map(|vocabulary| (Kind::Sparse, vocabulary.dimension(), Some(vocabulary)))?,
         };
-        let Manifest { spec, reason, is_buffer, calibration, trained } = from_json(sections)?;
+        let Manifest { spec, reason, calibration, trained } = from_json(sections)?;
         let cascade = Cascade::load(
             &spec.parse()?,
             sections,
@@ -120,7 +111,6 @@ impl Field {
         Ok(Self::Vectors(VectorField {
             tuned,
             vocabulary,
-            is_buffer,
             factors: Factors::load(&sections.folder("factors"))?,
         }))
     }
@@ -130,11 +120,11 @@ impl Field {
             Self::Text(field) => Sections::default()
                 .with_folder("texts", field.texts.save())
                 .with_folder("lists", field.lists.save()),
-            Self::Vectors(VectorField { tuned, is_buffer, factors, .. }) => {
+            Self::Vectors(VectorField { tuned, factors, .. }) => {
                 let manifest = Manifest {
                     spec: tuned.cascade.spec().to_string(),
                     reason: tuned.reason.clone(),
-                    is_buffer: *is_buffer,
+
                     calibration: tuned.calibration.clone(),
                     trained: tuned.trained.clone(),
                 };

@@ -125,13 +125,7 @@ impl<'a, D: Distances + Send, F: Fn() -> D + Sync> Growing<'a, F> {
     /// Each of `nodes` with its edges and its spacing.
     fn search(&self, nodes: &[u32], job: &Job) -> Result<Vec<(u32, Vec<Hit>, f32)>> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let stop = Stop {
-            width: self.beam,
-            slack: 0.0,
-            keep: self.beam,
-            patience: usize::MAX,
-            cutoff: f32::INFINITY,
-        };
+        let stop = Stop { width: self.beam, slack: 0.0, keep: self.beam, cutoff: f32::INFINITY };
         let start = || {
             (idle().pop().unwrap_or_else(|| Walk::new(self.edges.rows())), Pruner::new((self.distances)()))
         };

@@ -1,0 +1,216 @@
+//! Taking one query through the structure or a scan, and then through the later stages.
+
+use anear_vectors::scan::{self, Wanted};
+use anear_vectors::{Hit, Job, Metric, Result, Rows, Vector};
+
+use super::scope::Allowed;
+use super::scratch::Scratch;
+use super::screen::Screen;
+use super::{Cascade, Found, Settings};
+use crate::{CALIBRATED_K, Request, Work};
+
+/// A structure may always do this much: below it, a scan saves nothing worth having.
+const LEAST_BUDGET: Work = 1 << 19;
+/// Candidates that the first stage could not tell apart are sought again, this many times as many.
+const CROWD_WIDENING: usize = 16;
+const WARY_WIDENING: usize = 4;
+/// A structure's work grows about by this power of the dilution.
+const DILUTED_WORK: f32 = 0.85;
+/// Deleted rows alone never dilute an index this much.
+const FILTERED: f32 = 1.5;
+/// A search is repeated if the allowed rows near its query were this many times rarer than it expected.
+const MOST_SURPRISE: f32 = 1.6;
+
+/// A query on its way.
+pub(super) struct Quest<'a> {
+    pub cascade: &'a Cascade,
+    pub query: Vector<'a>,
+    pub settings: Settings<'a>,
+    pub allowed: &'a Allowed,
+    /// The places that it does not see.
+    pub hidden: &'a [u32],
+    pub cutoff: f32,
+    /// The first stage's best, if a scan for a whole batch has found them.
+    pub scanned: Option<Vec<Hit>>,
+    /// Without a job to scan with, a query that needs a full scan is left unanswered.
+    pub job: Option<&'a Job<'a>>,
+}
+
+impl Cascade {
+    /// The screen, if that is the way to scan, and what that costs. A structure that gave up with all rows allowed has
+    /// met a hard query, which the screen would spare little, and a batch scans faster by products.
+    pub(super) fn screen_for(&self, settings: &Settings, allowed: &Allowed) -> Option<(&Screen, Work)> {
+        let suits = self.dial().is_none() || (allowed.among.is_some() && settings.reach.is_some());
+        let screen = self.screen.as_ref().filter(|_| suits && settings.expected.is_some())?;
+        Some((screen, screen.work(allowed)))
+    }
+}
+
+impl Quest<'_> {
+    pub fn answer(mut self, scratch: &mut Scratch, found: &mut Found) -> Result<()> {
+        let (cascade, usual) = (self.cascade, self.cascade.candidates(&self.settings));
+        let (k, mut reach, mut candidates) = (self.settings.k.min(usual), self.settings.reach, usual);
+        loop {
+            let mut found_all = false;
+            if let Some(far) = reach {
+                let width = if candidates == usual { k } else { k.max(candidates / 8) };
+                match self.walk(scratch, Request::new(width, far), candidates, found)? {
+                    Some(all) => found_all = all,
+                    None => (reach, candidates) = (None, usual),
+                }
+            }
+            if reach.is_none() && !self.scan(scratch, candidates, found)? {
+                return Ok(());
+            }
+            let can_widen = found.hits.len() >= candidates && candidates < cascade.count();
+            let late = if can_widen && self.doubts_first_stage() {
+                late_rows(&mut found.hits, k)
+            } else {
+                Vec::new()
+            };
+            let is_in_crowd = !scratch.rescorer.rescore(self.query, k, self.settings.knobs, found);
+            let missed_unrelated = self.missed_unrelated(&found.hits, found_all);
+            if missed_unrelated && reach.take().is_some() {
+                continue;
+            }
+            let late_winners = found.hits.iter().filter(|hit| late.binary_search(&hit.row()).is_ok());
+            let widening = if missed_unrelated && self.first_stage_is_cut() {
+                usize::MAX
+            } else if !late.is_empty() && late_winners.count() >= k.div_ceil(CALIBRATED_K) {
+                WARY_WIDENING
+            } else if is_in_crowd {
+                CROWD_WIDENING
+            } else {
+                1
+            };
+            if widening == 1 || !can_widen {
+                found.is_answered = true;
+                return cascade.order.to_rows(&mut found.hits);
+            }
+            candidates = candidates.saturating_mul(widening).min(cascade.count());
+        }
+    }
+
+    /// Has the structure find the candidates, unless a scan is the better way. Says whether they are all that matter.
+    fn walk(
+        &self,
+        Scratch { searcher, top, .. }: &mut Scratch,
+        request: Request,
+        candidates: usize,
+        found: &mut Found,
+    ) -> Result<Option<bool>> {
+        let Self { cascade, ref settings, allowed, hidden, cutoff, .. } = *self;
+        let plain_scan = || allowed.scan_work(cascade.structure.stored(), true).0;
+        let scan_work = cascade.screen_for(settings, allowed).map_or_else(plain_scan, |(_, work)| work);
+        let is_forced = cascade.is_forced_by(settings.knobs);
+        // The estimate of a diluted search is rough, and giving up near its end would waste it.
+        let budget = if is_forced {
+            Work::MAX
+        } else {
+            (scan_work * if allowed.among.is_some() { 2 } else { 1 }).max(LEAST_BUDGET)
+        };
+        let mut request = Request {
+            knobs: settings.knobs,
+            hidden,
+            cutoff,
+            budget,
+            dilution: allowed.dilution(),
+            ..request
+        };
+        let needed = if cutoff < f32::INFINITY { 1 } else { settings.k.min(candidates) };
+        loop {
+            let dilution = request.dilution;
+            let expected = || {
+                settings.expected.map_or(0.0, |expected| expected.work as f32) * dilution.powf(DILUTED_WORK)
+            };
+            if dilution > FILTERED && !is_forced && expected() > scan_work as f32 {
+                return Ok(None);
+            }
+            top.reset(candidates);
+            allowed.among.iter().for_each(|among| top.restrict(among));
+            let outcome = searcher.search(self.query, &request, top)?;
+            found.work += outcome.work;
+            let found_all = outcome.found_all && self.ranks_by_overlap();
+            let (kept, refused) = (top.unsorted().len(), allowed.among.as_ref().map_or(0, |_| top.refused()));
+            let (is_short, met) = (kept < needed && !found_all, (kept + refused) as f32 / kept.max(1) as f32);
+            let can_deepen =
+                outcome.answered && refused > 0 && !found_all && dilution < cascade.count() as f32;
+            if can_deepen && (is_short || met > MOST_SURPRISE * dilution) {
+                request.dilution = met.max(2.0 * dilution);
+                continue;
+            }
+            found.hits.clear();
+            found.hits.extend_from_slice(top.unsorted());
+            return Ok((outcome.answered && !is_short).then_some(found_all));
+        }
+    }
+
+    /// Finds the candidates by a scan, or returns false if that is left to the batch.
+    fn scan(
+        &mut self,
+        Scratch { screener, top, .. }: &mut Scratch,
+        candidates: usize,
+        found: &mut Found,
+    ) -> Result<bool> {
+        let Self { cascade, query, settings, allowed, hidden, .. } = *self;
+        let stored = cascade.structure.stored();
+        if let Some(((screen, work), expected)) =
+            cascade.screen_for(&settings, allowed).zip(settings.expected)
+        {
+            top.reset(candidates);
+            top.limit(self.cutoff);
+            screener.get_or_insert_with(|| screen.screener(stored)).scan(
+                screen,
+                query,
+                allowed,
+                expected.missed,
+                top,
+            )?;
+            (found.hits, found.work) = (top.unsorted().to_vec(), found.work + work);
+            return Ok(true);
+        }
+        let Some(job) = self.job else { return Ok(false) };
+        let wanted = Wanted { haste: Some(settings.knobs), ..Wanted::best(candidates + hidden.len()) };
+        let scan = || {
+            allowed.scan(stored, wanted, |rows, wanted| Ok(vec![scan::nearest_to(rows, query, wanted, job)?]))
+        };
+        found.hits = self.scanned.take().map_or_else(|| scan().map(|mut found| found.remove(0)), Ok)?;
+        found.hits.retain(|hit| !hidden.contains(&hit.row()));
+        found.hits.truncate(candidates);
+        found.work += allowed.scan_work(stored, true).0;
+        Ok(true)
+    }
+
+    /// See [`Settings::is_wary`].
+    fn doubts_first_stage(&self) -> bool {
+        let stored = || self.cascade.structure.stored();
+        self.settings.is_wary
+            && self.cascade.rescores()
+            && !stored().encoding().recipe.is_fine()
+            && !stored().is_sparse()
+    }
+
+    /// Whether a later stage has entries that the first lacks.
+    fn first_stage_is_cut(&self) -> bool {
+        self.cascade.structure.stored().encoding().mass.is_some() && !self.cascade.rescoring.is_empty()
+    }
+
+    fn ranks_by_overlap(&self) -> bool {
+        let stored = self.cascade.structure.stored();
+        stored.is_sparse() && stored.metric() != Metric::L2
+    }
+
+    /// A sparse row with no term in common costs 0, so hits that cost no less show that better ones were missed.
+    fn missed_unrelated(&self, hits: &[Hit], found_all: bool) -> bool {
+        hits.last().is_some_and(|last| last.cost() > 0.0 || (last.cost() == 0.0 && !found_all))
+            && self.ranks_by_overlap()
+    }
+}
+
+/// The rows of the worse half of the `hits` beyond the best `k`, in rising order.
+fn late_rows(hits: &mut [Hit], k: usize) -> Vec<u32> {
+    hits.sort_unstable();
+    let mut rows: Vec<u32> = hits.iter().skip((k + hits.len()) / 2).map(|hit| hit.row()).collect();
+    rows.sort_unstable();
+    rows
+}
