@@ -11,8 +11,6 @@ pub(crate) const DIAL: Dial = Dial { knob: SLACK, least: -0.2, least_default: 0.
 
 /// Slack is calibrated for ten neighbours, and a walk for fewer would stop too early.
 const LEAST_WIDTH: usize = CALIBRATED_K;
-/// A walk that has met no admitted node after this share of its budget has come to the wrong region.
-const PATIENCE: usize = 6;
 /// Where no node is within the cutoff, a beam this many times narrower still finds the way to those that are.
 const SCOUTED: usize = 4;
 /// Slack beyond this fades as a walk goes on, since a long walk finds ever less per hop. The firm part is
@@ -108,10 +106,12 @@ impl Beam {
         self.update_limit();
     }
 
-    /// Whether a walk should go on, having taken so many `steps` of the `most` that it may.
+    /// Whether a walk should go on, having taken so many `steps` of the `most` that it may. One that admits too few
+    /// nodes to fill the beam in time has come to the wrong region.
     #[inline]
     pub fn allows(&self, steps: usize, most: usize) -> bool {
-        steps < most.div_ceil(PATIENCE) || (steps < most && !self.best.is_empty())
+        let (kept, width) = (self.best.len(), self.stop.width);
+        steps < most && (kept >= width || steps / (kept + 1) <= most / (width + 1))
     }
 
     /// To be called before each hop, with the number of those before it.
