@@ -111,7 +111,7 @@ impl Beam {
     #[inline]
     pub fn allows(&self, steps: usize, most: usize) -> bool {
         let (kept, width) = (self.best.len(), self.stop.width);
-        steps < most && (kept >= width || steps / (kept + 1) <= most / (width + 1))
+        steps < most && (kept >= width || steps / (kept + 1) <= most / width.saturating_add(1))
     }
 
     /// To be called before each hop, with the number of those before it.
