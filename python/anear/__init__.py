@@ -14,7 +14,8 @@ from anear._errors import (
     MissingIdError,
     OutOfMemoryError,
 )
-from anear._native import VERSION, Hits, Index, Rows, build, kmeans, load
+from anear._multi import MultiVectors
+from anear._native import VERSION, Fuse, Hits, Index, Near, Rows, Stage, build, kmeans, load
 
 __all__ = [
     "ArgumentError",
@@ -22,11 +23,15 @@ __all__ = [
     "Error",
     "FileError",
     "FormatError",
+    "Fuse",
     "Hits",
     "Index",
     "MissingIdError",
+    "MultiVectors",
+    "Near",
     "OutOfMemoryError",
     "Rows",
+    "Stage",
     "build",
     "kmeans",
     "load",

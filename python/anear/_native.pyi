@@ -1,15 +1,21 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Final, Literal, Protocol, TypeAlias, final
+from typing import Any, Final, Literal, Protocol, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from typing_extensions import disjoint_base
+
+from anear._multi import MultiVectors
 
 __all__ = [
     "VERSION",
+    "Fuse",
     "Hits",
     "Index",
+    "Near",
     "Rows",
+    "Stage",
     "build",
     "check_shape",
     "from_bytes",
@@ -24,7 +30,9 @@ _Progress: TypeAlias = bool | Callable[[str, float], object] | None
 class _SciPyMatrix(Protocol):
     def tocsr(self) -> Any: ...
 
-_Rows: TypeAlias = ArrayLike | _SciPyMatrix | Sequence[Mapping[Any, float]] | Sequence[str]
+_Rows: TypeAlias = ArrayLike | _SciPyMatrix | Sequence[Mapping[Any, float]] | Sequence[str] | MultiVectors
+_Metric: TypeAlias = Literal["cosine", "ip", "l2"]
+_Scoring: TypeAlias = Callable[[NDArray[Any]], ArrayLike]
 _Query: TypeAlias = Mapping[Any, float] | tuple[ArrayLike, ArrayLike] | str
 _Ids: TypeAlias = int | str | Iterable[int] | Iterable[str] | ArrayLike
 _Record: TypeAlias = Mapping[str, Any]
@@ -59,11 +67,24 @@ class Rows:
     @property
     def meta(self) -> Any: ...
 
+@disjoint_base
+class Stage:
+    def top(self, count: int) -> Stage: ...
+    def rerank(self, by: Near | _Scoring | Sequence[_Scoring], *, prune: float | None = None, patience: int | None = None) -> Stage: ...
+
+@final
+class Near(Stage):
+    def __new__(cls, field: str | None, queries: _Rows | _Query) -> Self: ...
+
+@final
+class Fuse(Stage):
+    def __new__(cls, *stages: Stage, method: Literal["rrf", "minmax", "sum"] = "rrf", weights: Sequence[float] | None = None, constant: float | None = None) -> Self: ...
+
 @final
 class Index:
     def search(
         self,
-        queries: _Rows | _Query,
+        queries: _Rows | _Query | Stage | Mapping[str, _Rows | _Query],
         k: int | None = 10,
         *,
         recall: float | None = None,
@@ -77,7 +98,7 @@ class Index:
     ) -> Hits: ...
     def add(
         self,
-        vectors: _Rows | _Query,
+        vectors: _Rows | _Query | Mapping[str, _Rows | _Query],
         *,
         ids: _Ids | None = None,
         meta: _Meta | None = None,
@@ -86,7 +107,7 @@ class Index:
     ) -> NDArray[Any]: ...
     def upsert(
         self,
-        vectors: _Rows | _Query,
+        vectors: _Rows | _Query | Mapping[str, _Rows | _Query],
         *,
         ids: _Ids,
         meta: _Meta | None = None,
@@ -107,9 +128,9 @@ class Index:
     def __contains__(self, id: object, /) -> bool: ...
     def rebuild(
         self,
-        spec: str,
+        spec: str | dict[str, str],
         *,
-        sample_queries: _Rows | None = None,
+        sample_queries: _Rows | Mapping[str, _Rows] | None = None,
         seed: int = 0,
         threads: int | None = None,
         progress: _Progress = None,
@@ -119,13 +140,13 @@ class Index:
     def __len__(self) -> int: ...
 
 def build(
-    vectors: _Rows,
+    vectors: _Rows | Mapping[str, _Rows],
     *,
-    metric: Literal["cosine", "ip", "l2"] | None = None,
+    metric: _Metric | dict[str, _Metric] | None = None,
     ids: _Ids | None = None,
     meta: _Meta | None = None,
-    spec: str = "auto",
-    sample_queries: _Rows | None = None,
+    spec: str | dict[str, str] = "auto",
+    sample_queries: _Rows | Mapping[str, _Rows] | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: _Progress = None,

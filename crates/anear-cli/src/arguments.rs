@@ -1,15 +1,18 @@
 //! What can be typed.
 
+use std::fmt::Display;
 use std::num::ParseIntError;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
-use anear::Metric;
+use anear::{Fusion, Metric};
 use clap::{Args, Parser, ValueEnum};
 
 /// Nearest-neighbour search over embeddings.
 ///
 /// Dense rows are read from .npy, .fvecs, .ivecs and .bvecs files; sparse ones from .npz, .csr, .bin and .jsonl;
-/// and texts from .txt and .jsonl. A .jsonl file can also hold dense rows, ids and metadata.
+/// multi-vector ones from documents.npy with doclens.npy, or a .npy of three axes; and texts from .txt and .jsonl.
+/// A .jsonl file can hold rows of any kind, named fields, ids and metadata.
 #[derive(Parser)]
 #[command(name = "anear", bin_name = "anear", version)]
 pub(crate) enum Command {
@@ -41,20 +44,36 @@ pub(crate) enum Command {
 pub(crate) struct Build {
     #[command(flatten)]
     pub rows: Rows,
-    /// cosine, ip or l2 [default: cosine for dense rows, ip for sparse ones]
-    #[arg(long)]
-    pub metric: Option<Metric>,
-    /// The composition, such as 'fused/i8 > residual/i8'
-    #[arg(long, default_value = "auto")]
-    pub spec: String,
+    /// cosine, ip or l2, for all fields or for one [default: cosine for dense rows, ip for others]
+    #[arg(long, value_name = "[FIELD=]METRIC", value_parser = per_field::<Metric>)]
+    pub metric: Vec<PerField<Metric>>,
+    /// The composition, such as 'fused/i8 > residual/i8', for all fields or for one [default: auto]
+    #[arg(long, value_name = "[FIELD=]SPEC", value_parser = per_field::<String>)]
+    pub spec: Vec<PerField<String>>,
     #[command(flatten)]
     pub building: Building,
 }
 
+/// A value for the field with that name, or for all.
+pub(crate) type PerField<T> = (Option<String>, T);
+
+#[derive(Args)]
+pub(crate) struct Files {
+    /// The rows or queries
+    #[arg(required_unless_present = "fields", conflicts_with = "fields")]
+    pub file: Option<PathBuf>,
+    /// Those of one named field. A search fuses the hits of several
+    #[arg(long = "field", value_name = "FIELD=FILE", value_parser = named::<PathBuf>)]
+    pub fields: Vec<(String, PathBuf)>,
+    /// A .npy of each multi-vector row's number of tokens [default: the doclens.npy beside a documents.npy]
+    #[arg(long, value_name = "[FIELD=]FILE", value_parser = per_field::<PathBuf>)]
+    pub doclens: Vec<PerField<PathBuf>>,
+}
+
 #[derive(Args)]
 pub(crate) struct Rows {
-    /// The rows
-    pub vectors: PathBuf,
+    #[command(flatten)]
+    pub files: Files,
     /// Their ids: one on each line, or a .npy of integers [default: those of a .jsonl, or counting up]
     #[arg(long)]
     pub ids: Option<PathBuf>,
@@ -116,9 +135,9 @@ pub(crate) struct Get {
 pub(crate) struct Rebuild {
     /// The index file whose rows to take
     pub index: PathBuf,
-    /// The new composition
-    #[arg(long)]
-    pub spec: String,
+    /// The new composition, for all fields or for one
+    #[arg(long, required = true, value_name = "[FIELD=]SPEC", value_parser = per_field::<String>)]
+    pub spec: Vec<PerField<String>>,
     #[command(flatten)]
     pub building: Building,
 }
@@ -129,8 +148,8 @@ pub(crate) struct Building {
     #[arg(short, long)]
     pub output: PathBuf,
     /// Queries like the real ones, to calibrate on
-    #[arg(long)]
-    pub sample_queries: Option<PathBuf>,
+    #[arg(long, value_name = "[FIELD=]FILE", value_parser = per_field::<PathBuf>)]
+    pub sample_queries: Vec<PerField<PathBuf>>,
     /// The same rows and seed give the same file
     #[arg(long, default_value_t)]
     pub seed: u64,
@@ -143,8 +162,8 @@ pub(crate) struct Building {
 pub(crate) struct Queries {
     /// The index file
     pub index: PathBuf,
-    /// One query per row
-    pub queries: PathBuf,
+    #[command(flatten)]
+    pub files: Files,
     /// How many neighbours to find, or 'all' that reach --min-score
     #[arg(short, default_value_t = 10, value_parser = neighbours)]
     pub k: usize,
@@ -157,6 +176,8 @@ pub(crate) struct Queries {
 pub(crate) struct Search {
     #[command(flatten)]
     pub queries: Queries,
+    #[command(flatten)]
+    pub stages: Stages,
     /// The recall@10 to aim for [default: 0.95]
     #[arg(long)]
     pub recall: Option<f64>,
@@ -176,7 +197,7 @@ pub(crate) struct Search {
     #[arg(long, allow_hyphen_values = true)]
     pub min_score: Option<f32>,
     /// One of the index's own settings, such as slack=0.1
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = named::<f64>)]
     pub settings: Vec<(String, f64)>,
     /// At most this many threads [default: one per core]
     #[arg(long)]
@@ -184,6 +205,22 @@ pub(crate) struct Search {
     /// [default: table on a terminal, jsonl in a pipe]
     #[arg(long)]
     pub format: Option<HitFormat>,
+}
+
+#[derive(Args)]
+pub(crate) struct Stages {
+    /// How many hits of each field go on to be fused or reranked [default: 100, or k if that is more]
+    #[arg(long)]
+    pub top: Option<usize>,
+    /// rrf, minmax or sum [default: rrf]
+    #[arg(long)]
+    pub fusion: Option<Fusion>,
+    /// What a field counts for in the fusion [default: 1]
+    #[arg(long = "weight", value_name = "FIELD=WEIGHT", value_parser = named::<f64>)]
+    pub weights: Vec<(String, f64)>,
+    /// Score the hits again by this field, with a query for each in the file
+    #[arg(long, value_name = "FIELD=FILE", value_parser = named::<PathBuf>)]
+    pub rerank: Option<(String, PathBuf)>,
 }
 
 #[derive(Args)]
@@ -227,9 +264,18 @@ fn neighbours(text: &str) -> Result<usize, ParseIntError> {
     if text == "all" { Ok(anear::ALL) } else { text.parse() }
 }
 
-fn setting(text: &str) -> Result<(String, f64), String> {
-    let parsed = text
-        .split_once('=')
-        .and_then(|(name, value)| Some((name.trim().to_owned(), value.trim().parse().ok()?)));
-    parsed.ok_or_else(|| "expected a name, '=' and a number".to_owned())
+fn named<T: FromStr<Err: Display>>(text: &str) -> Result<(String, T), String> {
+    let (name, value) = text.split_once('=').ok_or("expected a name, '=' and a value")?;
+    Ok((
+        name.trim().to_owned(),
+        value.trim().parse().map_err(|cause| format!("expected a name, '=' and a value: {cause}"))?,
+    ))
+}
+
+/// A spec has `=` only within brackets, and a path that exists is taken whole.
+fn per_field<T: FromStr<Err: Display>>(text: &str) -> Result<PerField<T>, String> {
+    match text.split_once('=').filter(|(name, _)| !name.contains('(') && !Path::new(text).exists()) {
+        Some(_) => named(text).map(|(name, value)| (Some(name), value)),
+        None => text.parse().map(|value| (None, value)).map_err(|cause: T::Err| cause.to_string()),
+    }
 }

@@ -5,6 +5,8 @@ mod changes;
 mod commands;
 mod output;
 mod progress;
+mod reading;
+mod search;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};

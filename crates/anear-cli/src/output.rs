@@ -2,7 +2,7 @@
 
 use std::io::{BufWriter, IsTerminal, Result, Write, stdout};
 
-use anear::{Collection, Error, Fetched, Hits, Id, Info, Measurement, Term};
+use anear::{Collection, Error, Fetched, FieldInfo, Hits, Id, Info, Measurement, Term};
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, to_string, to_writer};
 
@@ -87,26 +87,56 @@ fn one_query(out: &mut dyn Write, query: &Id, hits: &Hits, with_meta: bool, form
 
 /// Rows as `anear upsert` reads them.
 pub(crate) fn rows(ids: &[Id], Fetched { vectors, meta, .. }: &Fetched) -> anear::Result<()> {
-    let row = |at: usize| -> Result<(&str, String)> {
-        Ok(match vectors {
-            Collection::Dense { values, dimension } => {
-                ("vector", to_string(&values[at * dimension..][..*dimension])?)
-            }
-            Collection::Text(texts) => ("text", to_string(&texts[at])?),
-            Collection::Sparse(table) => {
-                let name =
-                    |term| if let Term::Name(name) = term { name.to_owned() } else { term.to_string() };
-                let entries = table.entries(at).map(|(term, weight)| (name(term), weight));
-                ("vector", to_string(&entries.collect::<std::collections::BTreeMap<_, _>>())?)
-            }
-        })
+    let key = match vectors {
+        Collection::Text(_) => "text",
+        Collection::Fields(_) => "fields",
+        _ => "vector",
     };
     print(|out| {
         ids.iter().zip(meta).enumerate().try_for_each(|(at, (id, record))| {
-            let (key, value) = row(at)?;
-            writeln!(out, r#"{{"id":{},"{key}":{value},"meta":{}}}"#, to_string(id)?, to_string(record)?)
+            writeln!(
+                out,
+                r#"{{"id":{},"{key}":{},"meta":{}}}"#,
+                to_string(id)?,
+                row(vectors, at)?,
+                to_string(record)?
+            )
         })
     })
+}
+
+fn row(rows: &Collection, at: usize) -> Result<String> {
+    Ok(match rows {
+        Collection::Dense { values, dimension } => to_string(&values[at * dimension..][..*dimension])?,
+        Collection::Text(texts) => to_string(&texts[at])?,
+        Collection::Sparse(table) => {
+            let name = |term| if let Term::Name(name) = term { name.to_owned() } else { term.to_string() };
+            to_string(
+                &table
+                    .entries(at)
+                    .map(|(term, weight)| (name(term), weight))
+                    .collect::<std::collections::BTreeMap<_, _>>(),
+            )?
+        }
+        Collection::Multi { values, dimension, offsets } => to_string(
+            &values[offsets[at] * dimension..offsets[at + 1] * dimension]
+                .chunks(*dimension)
+                .collect::<Vec<_>>(),
+        )?,
+        Collection::Fields(fields) => {
+            let entries =
+                fields.iter().map(|(name, rows)| Ok(format!("{}:{}", to_string(name)?, row(rows, at)?)));
+            format!("{{{}}}", entries.collect::<Result<Vec<_>>>()?.join(","))
+        }
+    })
+}
+
+/// Each field, with its name if it has one.
+pub(crate) fn fields(info: &Info) -> impl Iterator<Item = (Option<&String>, &FieldInfo)> {
+    info.field
+        .iter()
+        .map(|field| (None, field))
+        .chain(info.fields.iter().map(|(name, field)| (Some(name), field)))
 }
 
 /// What a command did.
@@ -123,7 +153,8 @@ pub(crate) fn info(out: &mut dyn Write, info: &Info, format: Option<Format>) -> 
         return writeln!(out);
     }
     let mut line = |name: &str, value: String| writeln!(out, "{name:<14}{}", harmless(&value));
-    line("rows", format!("{} × {}", HumanCount(info.rows as u64), info.dimension))?;
+    let dimension = info.field.as_ref().map(|field| format!(" × {}", field.dimension)).unwrap_or_default();
+    line("rows", format!("{}{dimension}", HumanCount(info.rows as u64)))?;
     if info.deleted > 0 || info.segments.len() > 1 {
         line(
             "",
@@ -137,17 +168,25 @@ pub(crate) fn info(out: &mut dyn Write, info: &Info, format: Option<Format>) -> 
     if !info.meta.is_empty() {
         line("metadata", to_string(&info.meta)?)?;
     }
-    line("metric", info.metric.to_string())?;
-    line("spec", info.spec.clone())?;
-    line("reason", info.reason.clone())?;
-    line(
-        "recall@10",
-        format!("{:.3} by default, measured on {} queries", info.recall, info.calibration_queries),
-    )?;
-    line("stored error", format!("{:.1e}", info.stored_error))?;
     line("size", HumanBytes(info.bytes as u64).to_string())?;
-    for (part, bytes) in &info.bytes_per_row {
-        line("", format!("{bytes:.1} bytes a row in {part}"))?;
+    for (name, field) in fields(info) {
+        if let Some(name) = name {
+            line(
+                "field",
+                format!("{name:?}: {} × {}", field.kind.map_or("empty", |kind| kind.name()), field.dimension),
+            )?;
+        }
+        line("metric", field.metric.to_string())?;
+        line("spec", field.spec.clone())?;
+        line("reason", field.reason.clone())?;
+        line(
+            "recall@10",
+            format!("{:.3} by default, measured on {} queries", field.recall, field.calibration_queries),
+        )?;
+        line("stored error", format!("{:.1e}", field.stored_error))?;
+        for (part, bytes) in &field.bytes_per_row {
+            line("", format!("{bytes:.1} bytes a row in {part}"))?;
+        }
     }
     line("simd", info.simd.into())
 }

@@ -1,4 +1,4 @@
-//! `flat`: no structure at all. Every search scans.
+//! `flat` and `none`: no structure at all.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,11 +9,17 @@ use anear_vectors::{Job, Kind, Result, Top, Vector};
 
 use crate::{Built, Dial, Outcome, Request, Searcher, Source, Structure, StructureRecipe};
 
-pub(crate) struct FlatRecipe;
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum FlatRecipe {
+    /// Every search scans.
+    Scanned,
+    /// The rows are kept to rescore what another field found.
+    Unsearched,
+}
 
 impl fmt::Display for FlatRecipe {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("flat")
+        formatter.write_str(["flat", "none"][*self as usize])
     }
 }
 
@@ -23,19 +29,29 @@ impl StructureRecipe for FlatRecipe {
     }
 
     fn build(&self, source: &Source, job: &Job) -> Result<Built> {
-        Ok(Built { structure: Arc::new(Flat(source.encode(None, job)?.for_scans(job)?)), order: None })
+        let stored = source.encode(None, job)?;
+        let stored = if *self == Self::Scanned { stored.for_scans(job) } else { stored.for_gathers(job) };
+        Ok(Built { structure: Arc::new(Flat(stored?, *self)), order: None })
     }
 
     fn load(&self, _: &Sections, stored: Encoded) -> Result<Arc<dyn Structure>> {
-        Ok(Arc::new(Flat(stored)))
+        Ok(Arc::new(Flat(stored, *self)))
+    }
+
+    fn is_searched(&self) -> bool {
+        *self == Self::Scanned
+    }
+
+    fn takes_centroid(&self) -> bool {
+        true
     }
 }
 
-struct Flat(Encoded);
+struct Flat(Encoded, FlatRecipe);
 
 impl Structure for Flat {
     fn recipe(&self) -> Arc<dyn StructureRecipe> {
-        Arc::new(FlatRecipe)
+        Arc::new(self.1)
     }
 
     fn stored(&self) -> &Encoded {

@@ -55,6 +55,10 @@ impl StructureRecipe for HnswRecipe {
         self.graph.check(kind)
     }
 
+    fn takes_centroid(&self) -> bool {
+        true
+    }
+
     fn build(&self, source: &Source, job: &Job) -> Result<Built> {
         let fits = |old: &&Hnsw| {
             self.graph.allow(&old.recipe.graph) && self.m.is_none_or(|m| Some(m) == old.recipe.m)
@@ -116,11 +120,12 @@ impl StructureRecipe for HnswRecipe {
     }
 }
 
-/// The length of the longest of a sample of `rows`. Sparse rows come nowhere near a perfect match, so their slack
+/// The length of the longest of a sample of `rows`. Other kinds than dense come nowhere near a perfect match, so their slack
 /// is a share of the score itself, as a length of 0 makes it.
 fn longest(rows: &dyn Rows, job: &Job) -> f32 {
     let mut values = Row::default();
-    let sample = rows.sample(if rows.is_sparse() { 0 } else { LENGTH_SAMPLE }, &mut job.random("lengths"));
+    let sample =
+        rows.sample(if rows.kind() == Kind::Dense { LENGTH_SAMPLE } else { 0 }, &mut job.random("lengths"));
     let lengths = sample.into_iter().map(|row| {
         rows.fetch(row as usize, &mut values);
         values.view().squared_length().sqrt()

@@ -6,11 +6,15 @@ mod fused;
 mod graph;
 mod hnsw;
 mod ivf;
+mod late;
 mod postings;
 mod spec;
 mod structure;
 
-pub use cascade::{CANDIDATES, Cascade, Earlier, Expected, Found, InRowOrder, Scope, Settings};
+pub use cascade::{
+    CANDIDATES, Cascade, Earlier, Expected, Found, InRowOrder, PATIENCE, PRUNE, Patience, Scope, Settings,
+    unpruned,
+};
 pub use spec::{Spec, register};
 pub use structure::{
     Built, CALIBRATED_K, Dial, Merged, Outcome, Previous, Request, Searcher, Source, Structure,

@@ -14,6 +14,7 @@ use crate::flat::FlatRecipe;
 use crate::fused::FusedRecipe;
 use crate::hnsw::HnswRecipe;
 use crate::ivf::IvfRecipe;
+use crate::late::LateRecipe;
 use crate::postings::PostingsRecipe;
 
 const MAX_STAGES: usize = 16;
@@ -21,10 +22,12 @@ const MAX_STAGES: usize = 16;
 static STRUCTURES: Vocabulary<Arc<dyn StructureRecipe>> = Vocabulary::new(
     "a structure",
     &[
-        ("flat", |_| Ok(Arc::new(FlatRecipe))),
+        ("flat", |_| Ok(Arc::new(FlatRecipe::Scanned))),
         ("fused", |word| Ok(Arc::new(FusedRecipe::read(word)?))),
         ("hnsw", |word| Ok(Arc::new(HnswRecipe::read(word)?))),
         ("ivf", |word| Ok(Arc::new(IvfRecipe::read(word)?))),
+        ("late", |word| Ok(Arc::new(LateRecipe::read(word)?))),
+        ("none", |_| Ok(Arc::new(FlatRecipe::Unsearched))),
         ("postings", |word| Ok(Arc::new(PostingsRecipe::read(word)?))),
     ],
 );
@@ -57,9 +60,15 @@ impl Spec {
             check_structure(&*self.structure, kind)?;
             std::iter::once(&self.first).chain(&self.rescoring).try_for_each(|stage| stage.check(kind))?;
             ensure!(
-                kind == Kind::Dense || !self.first.residual,
+                kind != Kind::Sparse || !self.first.residual,
                 Invalid,
-                "only dense rows can be residuals of centroids"
+                "sparse rows cannot be residuals of centroids"
+            );
+            ensure!(
+                self.first.centroids.is_none() || self.structure.takes_centroid(),
+                Invalid,
+                "{} cannot take centroid in its first stage",
+                self.structure
             );
             ensure!(
                 kind != Kind::Text || self.rescoring.is_empty(),
@@ -69,6 +78,11 @@ impl Spec {
             Ok(())
         };
         checks().map_err(|cause| Error::Invalid(format!("spec \"{self}\": {cause}")))
+    }
+
+    /// Whether it is meant to find rows, and not only to rescore them.
+    pub fn is_searched(&self) -> bool {
+        self.structure.is_searched()
     }
 
     /// How it reads and ranks text, if it is for text.
@@ -92,7 +106,7 @@ impl Spec {
             first: encoding(first)?,
             rescoring: stages[1..].iter().map(|words| encoding(words)).collect::<Result<_>>()?,
         };
-        if spec.first.residual && !spec.structure.has_centroids() {
+        if spec.first.adds_to_earlier() && !spec.structure.has_centroids() {
             return Err(first[0].error("residual needs an earlier stage or centroids, as in flat/i8 > residual/i8 or ivf/residual/pq"));
         }
         Ok(spec)
@@ -104,6 +118,7 @@ fn check_structure(structure: &dyn StructureRecipe, kind: Kind) -> Result<()> {
         Kind::Dense => "fused, hnsw, ivf or flat",
         Kind::Sparse => "postings, hnsw, ivf or flat",
         Kind::Text => "postings",
+        Kind::Multi => "late, hnsw or flat",
     };
     ensure!(structure.serves(kind), Invalid, "{structure} cannot index {} rows; use {fitting}", kind.name());
     structure.check(kind)

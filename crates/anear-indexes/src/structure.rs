@@ -46,6 +46,16 @@ pub trait StructureRecipe: fmt::Display + Send + Sync {
     fn has_centroids(&self) -> bool {
         false
     }
+
+    /// Whether it is meant to find rows, and not only to rescore those that were found elsewhere.
+    fn is_searched(&self) -> bool {
+        true
+    }
+
+    /// Whether its first stage can have centroids of its own. It then scores by rows, and never by their bare codes.
+    fn takes_centroid(&self) -> bool {
+        false
+    }
 }
 
 /// What a structure is built from.

@@ -1,4 +1,4 @@
-//! JSON Lines: on each line an object with a `vector` or a `text`, perhaps an `id`, and any metadata.
+//! JSON Lines: on each line an object with a `vector`, a `text` or named `fields` of those, perhaps an `id`, and any metadata.
 
 use anear::{Collection, Error, Id, MAX_ID, Meta, Result, SparseTable, Value};
 
@@ -10,14 +10,25 @@ type Object = Vec<(String, Value)>;
 pub(crate) fn read(text: &str) -> Result<Records> {
     let (mut rows, mut ids, mut meta, mut has_ids) = (None, Vec::new(), Meta::default(), None);
     for_each_line(text, |mut line| {
-        let vector = take(&mut line, "vector")?;
-        let text = if vector.is_none() { take(&mut line, "text")? } else { None };
-        let rows = rows.get_or_insert_with(|| match &vector {
-            Some(Value::List(values)) => Collection::Dense { values: Vec::new(), dimension: values.len() },
-            Some(_) => Collection::Sparse(SparseTable::default()),
-            None => Collection::Text(Vec::new()),
-        });
-        push(rows, vector, text)?;
+        let has =
+            |line: &Object, key: &str| line.iter().any(|(name, value)| name == key && *value != Value::Null);
+        if !has(&line, "vector")
+            && !has(&line, "text")
+            && let Some(Value::Map(fields)) = take(&mut line, "fields")?
+        {
+            push_fields(
+                rows.get_or_insert_with(|| {
+                    Collection::Fields(
+                        fields.iter().map(|(name, value)| (name.clone(), no_rows(Some(value)))).collect(),
+                    )
+                }),
+                fields,
+            )?;
+        } else {
+            let vector = take(&mut line, "vector")?;
+            let text = if vector.is_none() { take(&mut line, "text")? } else { None };
+            push(rows.get_or_insert_with(|| no_rows(vector.as_ref())), vector, text)?;
+        }
         match (take(&mut line, "id")?, has_ids) {
             (None, Some(true)) => return Err("it has no \"id\", as the first line does".into()),
             (Some(_), Some(false)) => return Err("it has an \"id\", and the first line has none".into()),
@@ -70,18 +81,63 @@ fn flattened(line: Object) -> impl Iterator<Item = (String, Value)> {
     })
 }
 
+/// No rows of the kind of `first`.
+fn no_rows(first: Option<&Value>) -> Collection {
+    match first {
+        Some(Value::List(values)) if matches!(values.first(), None | Some(Value::List(_))) => {
+            Collection::Multi { values: Vec::new(), dimension: 0, offsets: vec![0] }
+        }
+        Some(Value::List(values)) => Collection::Dense { values: Vec::new(), dimension: values.len() },
+        Some(Value::Text(_)) | None => Collection::Text(Vec::new()),
+        Some(_) => Collection::Sparse(SparseTable::default()),
+    }
+}
+
+fn push_fields(rows: &mut Collection, mut given: Object) -> Result<(), String> {
+    let Collection::Fields(fields) = rows else {
+        return Err("it has \"fields\", and the first line has none".into());
+    };
+    for (name, rows) in fields {
+        let (vector, text) =
+            match take(&mut given, name)?.ok_or_else(|| format!("it lacks the field {name:?}"))? {
+                text if matches!(rows, Collection::Text(_)) => (None, Some(text)),
+                vector => (Some(vector), None),
+            };
+        push(rows, vector, text).map_err(|cause| format!("field {name:?}: {cause}"))?;
+    }
+    given
+        .first()
+        .map_or(Ok(()), |(name, _)| Err(format!("it has the field {name:?}, and the first line has not")))
+}
+
+fn push_values(values: &mut Vec<f32>, row: &[Value], dimension: usize) -> Result<(), String> {
+    if row.len() != dimension || row.is_empty() {
+        return Err(format!(
+            "its \"vector\" has {} values, where {} are needed",
+            row.len(),
+            1.max(dimension)
+        ));
+    }
+    row.iter().try_for_each(|value| number(value).map(|value| values.push(value)))
+}
+
 fn push(rows: &mut Collection, vector: Option<Value>, text: Option<Value>) -> Result<(), String> {
     match (rows, vector, text) {
         (Collection::Dense { values, dimension }, Some(Value::List(row)), _) => {
-            if row.len() != *dimension || row.is_empty() {
-                return Err(format!(
-                    "its \"vector\" has {} values, where {} are needed",
-                    row.len(),
-                    1.max(*dimension)
-                ));
-            }
-            row.iter().try_for_each(|value| number(value).map(|value| values.push(value)))
+            push_values(values, &row, *dimension)
         }
+        (Collection::Multi { values, dimension, offsets }, Some(Value::List(tokens)), _) => {
+            for token in &tokens {
+                let Value::List(token) = token else {
+                    return Err("its \"vector\" must be a list of tokens, as the first line's is".into());
+                };
+                *dimension = if values.is_empty() { token.len() } else { *dimension };
+                push_values(values, token, *dimension)?;
+            }
+            offsets.push(values.len() / 1.max(*dimension));
+            Ok(())
+        }
+        (Collection::Fields(_), ..) => Err("it must have \"fields\" alone, as the first line does".into()),
         (Collection::Sparse(table), Some(Value::Map(entries)), _) => {
             let push = |(term, weight): &(String, Value)| {
                 table.push_name(term, number(weight)?).map_err(|cause| cause.to_string())

@@ -3,6 +3,7 @@
 mod delimited;
 mod ids;
 mod json_lines;
+mod multi;
 mod npy;
 mod sparse;
 mod vecs;
@@ -73,10 +74,26 @@ impl Number for i128 {
     }
 }
 
-/// Reads rows of any kind, by the file's extension.
+/// Reads rows of any kind, by the file's extension. A `documents.npy` with a `doclens.npy` beside it holds tokens.
 pub fn read(path: &Path) -> Result<Records> {
+    read_with(path, multi::lengths_beside(path).as_deref())
+}
+
+/// Reads multi-vector rows from a `.npy` of `tokens` and one of the rows' `lengths`.
+pub fn read_tokens(tokens: &Path, lengths: &Path) -> Result<Records> {
+    read_with(tokens, Some(lengths))
+}
+
+fn read_with(path: &Path, lengths: Option<&Path>) -> Result<Records> {
+    let offsets = lengths
+        .map(|path| Source::open(path).and_then(multi::offsets).map_err(|error| error.in_file(path)))
+        .transpose()?;
     let read = |source: Source| {
         let rows = match source.extension().as_str() {
+            "npy" => multi::read(source, offsets)?,
+            _ if offsets.is_some() => {
+                return Err(Error::Invalid("tokens with lengths must be a .npy".into()));
+            }
             "jsonl" => return json_lines::read(&source.text()?),
             "npz" => Collection::Sparse(sparse::npz::read(source)?),
             "csr" => Collection::Sparse(sparse::binary::read_csr(source)?),

@@ -23,6 +23,25 @@ pub(crate) fn read_any<T: Number>(
     path: &Path,
     check: fn(usize, usize) -> Result<()>,
 ) -> Result<Table<T>> {
+    let Array { table, padded, .. } = read_array(reader, len, path, check)?;
+    ensure!(padded.is_none(), Invalid, "it has three axes, but rows × dimension is needed");
+    Ok(table)
+}
+
+/// An array whose first two axes are taken as one, if it has three.
+pub(crate) struct Array<T> {
+    pub table: Table<T>,
+    /// Those two.
+    pub padded: Option<(usize, usize)>,
+    pub is_u16: bool,
+}
+
+pub(crate) fn read_array<T: Number>(
+    reader: impl Read,
+    len: u64,
+    path: &Path,
+    check: fn(usize, usize) -> Result<()>,
+) -> Result<Array<T>> {
     let mut reader = reader.take(len);
     let header = NpyHeader::from_reader(&mut reader)
         .map_err(|cause| Error::Invalid(format!("not a .npy file: {cause}")))?;
@@ -38,8 +57,11 @@ pub(crate) fn read_any<T: Number>(
         [0] => (0, 0),
         [columns] => (1, columns),
         [rows, columns] => (rows, columns),
+        [rows, tokens, columns] if tokens > 0 => (rows.saturating_mul(tokens), columns),
         ref shape => {
-            return Err(Error::Invalid(format!("it has shape {shape:?}, but rows × dimension is needed")));
+            return Err(Error::Invalid(format!(
+                "it has shape {shape:?}, but rows × dimension or rows × tokens × dimension is needed"
+            )));
         }
     };
     let left = reader.limit();
@@ -59,9 +81,18 @@ pub(crate) fn read_any<T: Number>(
     let size = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
     let (swapped, by_columns) = (kind.endianness() == Endianness::Big, header.order() == Order::Fortran);
     check(size(rows), size(columns))?;
-    let array =
-        Array { reader: &mut reader, path, rows: size(rows), columns: size(columns), swapped, by_columns };
-    match (kind.type_char(), kind.size_field()) {
+    let padded =
+        if let [rows, tokens, _] = *header.shape() { Some((size(rows), size(tokens))) } else { None };
+    let array = Body {
+        reader: &mut reader,
+        path,
+        rows: size(rows),
+        columns: size(columns),
+        tokens: padded.map_or(1, |(_, tokens)| tokens),
+        swapped,
+        by_columns,
+    };
+    let table = match (kind.type_char(), kind.size_field()) {
         (TypeChar::Float, 2) => array.read(|value: f16| T::from_f64(value.into())),
         (TypeChar::Float, 4) => array.read(|value: f32| T::from_f64(value.into())),
         (TypeChar::Float, 8) => array.read(|value: f64| T::from_f64(value)),
@@ -74,23 +105,26 @@ pub(crate) fn read_any<T: Number>(
         (TypeChar::Uint, 4) => array.read(integer::<u32, T>),
         (TypeChar::Uint, 8) => array.read(integer::<u64, T>),
         _ => Err(not_real()),
-    }
+    }?;
+    Ok(Array { table, padded, is_u16: (kind.type_char(), kind.size_field()) == (TypeChar::Uint, 2) })
 }
 
 fn integer<S: Into<i128>, T: Number>(value: S) -> T {
     T::from_integer(value.into())
 }
 
-struct Array<'a> {
+struct Body<'a> {
     reader: &'a mut dyn Read,
     path: &'a Path,
     rows: usize,
     columns: usize,
+    /// The length of the second of three axes, or 1.
+    tokens: usize,
     swapped: bool,
     by_columns: bool,
 }
 
-impl Array<'_> {
+impl Body<'_> {
     /// Converts a chunk at a time, so that the file is never held twice.
     fn read<S: Pod, T: Number>(self, convert: impl Fn(S) -> T) -> Result<Table<T>> {
         let mut table = zeros(self.rows, self.columns)?;
@@ -104,7 +138,9 @@ impl Array<'_> {
             let values = chunk.iter().map(|&value| convert(value));
             if self.by_columns {
                 (start..).zip(values).for_each(|(at, value)| {
-                    table.values[at % self.rows * self.columns + at / self.rows] = value
+                    let (row, outer) = (at % self.rows, self.rows / self.tokens);
+                    table.values[(row % outer * self.tokens + row / outer) * self.columns + at / self.rows] =
+                        value
                 });
             } else {
                 table.values[start..].iter_mut().zip(values).for_each(|(slot, value)| *slot = value);

@@ -20,6 +20,7 @@ pub mod products;
 pub mod projection;
 pub mod signs;
 pub mod sparse;
+pub mod tokens;
 
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@
 use fearless_simd::{f32x8, i8x32, i16x16, i32x8, prelude::*, u8x32};
 
 use crate::isa::Isa;
+use crate::tokens::{LANES, Lanes, Shorts};
 
 /// The bound on a value's magnitude.
 pub const MAX_VALUE: i8 = 63;
@@ -18,7 +19,7 @@ pub const TILE_ROWS: usize = 5;
 
 /// One side of a byte product must be unsigned, so it is raised by this much.
 const RAISE: i8 = 64;
-const TILE_COLUMNS: usize = 16;
+const TILE_COLUMNS: usize = LANES;
 
 /// The vector `step * values`.
 #[derive(Clone, Copy, Debug)]
@@ -125,32 +126,14 @@ impl Panel {
         limits: [f32; TILE_ROWS],
         tile: &mut Tile,
     ) {
-        let depth = rows[0].values.len() / 4;
-        let mut quads: [&[[u8; 4]]; TILE_ROWS] = [&[]; TILE_ROWS];
-        for (quads, row) in quads.iter_mut().zip(rows) {
-            *quads = &bytemuck::cast_slice(row.values)[..depth];
-        }
-        for (group, (steps, biases)) in self.steps.iter().zip(&self.biases).enumerate() {
-            let mut sums = [[i16x16::splat(isa, 0); 2]; TILE_ROWS];
-            let lines = &self.lines[group * depth..][..depth];
-            for at in 0..depth {
-                let line = &lines[at].0;
-                let columns = [u8x32::load_array_ref(isa, &line[0]), u8x32::load_array_ref(isa, &line[1])];
-                for row in 0..TILE_ROWS {
-                    let quad = i32x8::splat(isa, i32::from_ne_bytes(quads[row][at])).bitcast();
-                    sums[row][0] += isa.byte_products(columns[0], quad);
-                    sums[row][1] += isa.byte_products(columns[1], quad);
-                }
-            }
+        for (group, biases) in self.biases.iter().enumerate() {
+            let dots = self.dots(isa, group, rows);
             for row in 0..TILE_ROWS {
                 let mut within = 0;
                 for half in 0..2 {
-                    // A column's product is split over the two halves of its 32-bit lane.
-                    let split: i32x8<S> = sums[row][half].bitcast();
-                    let dots = (split + (split << 16) - (rows[row].excess() << 16)) >> 16;
-                    let steps = f32x8::from_slice(isa, &steps[half * 8..][..8]) * -rows[row].step;
-                    let biases = f32x8::from_slice(isa, &biases[half * 8..][..8]);
-                    let costs = isa.cvt_f32_i32x8(dots).mul_add(steps, biases);
+                    let steps = f32x8::from_slice(isa, &self.steps[group][half * 8..][..8]) * -rows[row].step;
+                    let costs =
+                        dots[row][half].mul_add(steps, f32x8::from_slice(isa, &biases[half * 8..][..8]));
                     costs.store_slice(&mut tile.costs[row][group][half * 8..][..8]);
                     within |= costs.simd_le(limits[row]).to_bitmask() << (half * 8);
                 }
@@ -158,6 +141,105 @@ impl Panel {
             }
         }
     }
+
+    /// For each column, the least of `bias of row * bias of column - ⟨row, column⟩` over `count` rows.
+    pub fn least<'a>(&self, count: usize, row: impl Fn(usize) -> (Rounded<'a>, f32), out: &mut [Lanes]) {
+        out.fill(Lanes::INFINITE);
+        dispatch!(isa => for first in (0..count).step_by(TILE_ROWS) {
+            let rows = tile_of(first, count, &row);
+            for (group, out) in out.iter_mut().enumerate() {
+                let mut least = out.load(isa);
+                for costs in self.biased(isa, group, &rows) {
+                    least = [least[0].min(costs[0]), least[1].min(costs[1])];
+                }
+                out.store(least);
+            }
+        })
+    }
+
+    /// Writes those same costs, cut to 16 bits, to the `place` that each row has in a `table` of groups of columns.
+    pub fn tabulate<'a>(
+        &self,
+        count: usize,
+        place: impl Fn(usize) -> usize,
+        row: impl Fn(usize) -> (Rounded<'a>, f32),
+        table: &mut [Shorts],
+    ) {
+        let groups = self.steps.len();
+        dispatch!(isa => for first in (0..count).step_by(TILE_ROWS) {
+            let rows = tile_of(first, count, &|at| row(place(at)));
+            for group in 0..groups {
+                for (at, [low, high]) in self.biased(isa, group, &rows).into_iter().enumerate() {
+                    let whole = [isa.cvt_i32_f32x8(low.min(1e6)), isa.cvt_i32_f32x8(high.min(1e6))];
+                    let entry = &mut table[place((first + at).min(count - 1)) * groups + group];
+                    isa.saturating_narrow_i32x8(whole[0], whole[1]).store_array(&mut entry.0);
+                }
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn biased<S: Isa>(
+        &self,
+        isa: S,
+        group: usize,
+        (rows, biases): &([Rounded; TILE_ROWS], [f32; TILE_ROWS]),
+    ) -> [[f32x8<S>; 2]; TILE_ROWS] {
+        let mut costs = self.dots(isa, group, rows);
+        for half in 0..2 {
+            let steps = f32x8::from_slice(isa, &self.steps[group][half * 8..][..8]);
+            let shares = f32x8::from_slice(isa, &self.biases[group][half * 8..][..8]);
+            for row in 0..TILE_ROWS {
+                costs[row][half] = costs[row][half].mul_add(steps * -rows[row].step, shares * biases[row]);
+            }
+        }
+        costs
+    }
+
+    /// The products of the whole numbers.
+    #[inline(always)]
+    fn dots<S: Isa>(&self, isa: S, group: usize, rows: &[Rounded; TILE_ROWS]) -> [[f32x8<S>; 2]; TILE_ROWS] {
+        let depth = rows[0].values.len() / 4;
+        let mut quads: [&[[u8; 4]]; TILE_ROWS] = [&[]; TILE_ROWS];
+        for (quads, row) in quads.iter_mut().zip(rows) {
+            *quads = &bytemuck::cast_slice(row.values)[..depth];
+        }
+        let mut sums = [[i16x16::splat(isa, 0); 2]; TILE_ROWS];
+        let lines = &self.lines[group * depth..][..depth];
+        for at in 0..depth {
+            let line = &lines[at].0;
+            let columns = [u8x32::load_array_ref(isa, &line[0]), u8x32::load_array_ref(isa, &line[1])];
+            for row in 0..TILE_ROWS {
+                let quad = i32x8::splat(isa, i32::from_ne_bytes(quads[row][at])).bitcast();
+                sums[row][0] += isa.byte_products(columns[0], quad);
+                sums[row][1] += isa.byte_products(columns[1], quad);
+            }
+        }
+        let mut dots = [[f32x8::splat(isa, 0.0); 2]; TILE_ROWS];
+        for row in 0..TILE_ROWS {
+            for half in 0..2 {
+                // A column's product is split over the two halves of its 32-bit lane.
+                let split: i32x8<S> = sums[row][half].bitcast();
+                dots[row][half] =
+                    isa.cvt_f32_i32x8((split + (split << 16) - (rows[row].excess() << 16)) >> 16);
+            }
+        }
+        dots
+    }
+}
+
+/// The rows from `first` on, with their biases. The last of `count` fills the tile up.
+#[inline(always)]
+fn tile_of<'a>(
+    first: usize,
+    count: usize,
+    row: &impl Fn(usize) -> (Rounded<'a>, f32),
+) -> ([Rounded<'a>; TILE_ROWS], [f32; TILE_ROWS]) {
+    let (mut rows, mut biases) = ([Rounded { values: &[], sum: 0, step: 0.0 }; TILE_ROWS], [0.0; TILE_ROWS]);
+    for at in 0..TILE_ROWS {
+        (rows[at], biases[at]) = row((first + at).min(count - 1));
+    }
+    (rows, biases)
 }
 
 impl Tile {

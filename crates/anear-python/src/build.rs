@@ -8,15 +8,16 @@ use pyo3::types::PyDict;
 
 use crate::arguments::{Object, optional, refuse, required};
 use crate::errors::raise;
+use crate::fields::{Fields, per_field};
 use crate::index::Index;
-use crate::input::Given;
 use crate::labels::Labels;
 use crate::watch::{Display, detached};
 
 /// Build and calibrate an index over the rows of `vectors`, of which there may be none.
 ///
-/// The rows are a 2-D array, a sparse matrix, a list of dicts from terms to weights, or a list of strings.
-/// `metric` is "cosine" (the default for dense rows), "ip" (for sparse ones) or "l2".
+/// The rows are a 2-D array, a sparse matrix, a list of dicts from terms to weights, a list of 2-D arrays of tokens, or
+/// a list of strings. A dict of these makes named fields; `metric`, `spec` and `sample_queries` may then be dicts too.
+/// `metric` is "cosine" (the default for dense rows), "ip" (for others) or "l2".
 /// `ids` are integers or strings, and count up from 0 by default. `meta` is a dict of columns, a list of dicts or a table.
 /// `spec` names a composition, or is "auto".
 /// `sample_queries` are queries like the real ones, to calibrate on. `progress` is False for no bar,
@@ -40,14 +41,20 @@ pub(crate) fn build(
     unknown: Option<&Bound<PyDict>>,
 ) -> PyResult<Index> {
     refuse("build", unknown, "metric, ids, meta, spec, sample_queries, seed, threads, progress")?;
-    let metric = optional::<String>("metric", metric)?
-        .map(|name| name.parse::<Metric>())
-        .transpose()
-        .map_err(raise)?;
+    let (metric, field_metrics) = per_field("metric", metric)?;
+    let metric = metric.map(|name| name.parse::<Metric>()).transpose().map_err(raise)?;
+    let parsed = |(field, name): &'_ (String, String)| {
+        name.parse::<Metric>().map_err(|error| raise(error.within(format_args!("field {field:?}"))))
+    };
+    let metrics = field_metrics.iter().map(parsed).collect::<PyResult<Vec<_>>>()?;
     let building = Building::new(spec, sample_queries, seed, threads, progress)?;
-    Given::rows("vectors", vectors)?.with(|rows| {
+    Fields::rows("vectors", vectors)?.with(|rows| {
         let Labels { ids, meta } = Labels::new(ids, meta, rows.count(), false)?;
         building.run(vectors.py(), |options| {
+            let options = field_metrics
+                .iter()
+                .zip(metrics)
+                .fold(options, |options, ((field, _), metric)| options.field_metric(field, metric));
             anear::build(rows, &options.metric(metric).ids(ids.as_deref()).meta(meta.as_ref()))
         })
     })
@@ -55,8 +62,8 @@ pub(crate) fn build(
 
 /// The arguments that `build` and `rebuild` share.
 pub(crate) struct Building<'py> {
-    spec: String,
-    samples: Option<Given<'py>>,
+    spec: (Option<String>, Vec<(String, String)>),
+    samples: Option<Fields<'py>>,
     seed: u64,
     threads: Option<usize>,
     display: Display,
@@ -71,18 +78,19 @@ impl<'py> Building<'py> {
         progress: Option<&Object>,
     ) -> PyResult<Self> {
         let building = Self {
-            spec: optional("spec", spec)?.unwrap_or_else(|| String::from("auto")),
+            spec: per_field("spec", spec)?,
             seed: optional("seed", seed)?.unwrap_or(0),
             threads: optional("threads", threads)?,
             display: Display::new(progress)?,
-            samples: sample_queries.map(|samples| Given::rows("sample_queries", samples)).transpose()?,
+            samples: sample_queries.map(|samples| Fields::rows("sample_queries", samples)).transpose()?,
         };
         building.options().check().map_err(raise)?;
         Ok(building)
     }
 
     fn options(&self) -> BuildOptions<'_> {
-        BuildOptions::new().spec(&self.spec).seed(self.seed).threads(self.threads)
+        let options = BuildOptions::new().spec(self.spec.0.as_deref()).seed(self.seed).threads(self.threads);
+        self.spec.1.iter().fold(options, |options, (field, spec)| options.field_spec(field, spec))
     }
 
     pub fn run(

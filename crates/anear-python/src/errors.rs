@@ -32,6 +32,9 @@ pub(crate) fn raise(error: Error) -> PyErr {
         Error::Conflict(cause) => ConflictError::new_err(cause),
         Error::Missing(_) => MissingIdError::new_err(error.to_string()),
         Error::Memory(_) => OutOfMemoryError::new_err(error.to_string()),
+        Error::Caller(cause) => {
+            cause.downcast().map_or_else(|other| ArgumentError::new_err(other.to_string()), |raised| *raised)
+        }
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         other => ArgumentError::new_err(other.to_string()),
     }

@@ -135,7 +135,9 @@ impl Hits {
     fn distances<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let metric = self.form.metric;
         if metric.distance(0.0).is_none() {
-            return Err(ArgumentError::new_err(format!("the metric {metric} has no distances; use scores")));
+            return Err(ArgumentError::new_err(
+                "the metric ip has no distances, and nor has MaxSim, a fusion or a function; use scores",
+            ));
         }
         self.floats(py, f32::INFINITY, |score| metric.distance(score).unwrap_or(f32::NAN))
     }

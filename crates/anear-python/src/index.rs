@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
-use anear::{Filter, Query, SearchOptions, WriteOptions};
+use anear::{Filter, Input, Metric, SearchOptions, WriteOptions};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::arguments::{Object, optional, refuse, required};
 use crate::build::Building;
 use crate::errors::{ArgumentError, FormatError, raise};
+use crate::fields::Fields;
 use crate::hits::{Form, Found, Hits};
-use crate::input::Given;
 use crate::labels::{self, Labels};
 use crate::output::{self, Rows};
+use crate::tree::{Stage, shown_metric};
 use crate::watch::{Display, detached};
 
 /// A searchable collection of vectors, made by `anear.build` or `anear.load`.
@@ -21,7 +22,7 @@ pub(crate) struct Index(pub anear::Index);
 
 #[pymethods]
 impl Index {
-    /// Find the `k` nearest rows to one query, or to each row of a batch.
+    /// Find the `k` nearest rows to one query, or to each row of a batch, or by a `Near` or a `Fuse`.
     ///
     /// By default it finds about 95% of them. Give one of `recall` (a share to aim for), `effort` (a
     /// multiple of the default work) or `exact`. `where` filters by metadata, and `allow` by ids or a boolean mask.
@@ -63,20 +64,21 @@ impl Index {
             // The index judges the name first, and refuses NaN for any setting that it has.
             options = options.setting(&name.to_string(), value.extract().unwrap_or(f64::NAN));
         }
-        let given = Given::one_or_more("queries", queries, self.0.kind())?;
-        let (is_single, most) = (given.is_single, k.unwrap_or(anear::ALL));
-        let found = given.with(|queries| {
-            detached(py, &Display::Nothing, |watcher| match (is_single, options.watcher(watcher)) {
-                (false, options) => self.0.search_batch(queries, most, &options).map(Found::from_vec),
-                (true, options) if queries.count() == 0 => {
-                    Ok([self.0.search(Query::Dense(&[]), most, &options)?].into())
-                }
-                (true, options) => Ok([self.0.search(queries.row(0), most, &options)?].into()),
-            })
-        })?;
+        let most = k.unwrap_or(anear::ALL);
+        let (mut found, is_single, metric) = match queries.cast::<Stage>() {
+            Ok(stage) => stage.get().with_tree(py, &self.0, |tree| {
+                detached(py, &Display::Nothing, |watcher| {
+                    self.0.search_tree(tree, most, &options.watcher(watcher)).map(Found::from_vec)
+                })
+            })?,
+            Err(_) => self.search_plainly(queries, most, options)?,
+        };
+        if is_single && found.is_empty() {
+            found.push(Default::default());
+        }
         let width = (!is_single)
             .then(|| k.unwrap_or_else(|| found.iter().map(|hits| hits.ids.len()).max().unwrap_or(0)));
-        Ok(Hits::new(found, Form { width, metric: self.0.metric(), ids: self.0.id_kind() }))
+        Ok(Hits::new(found, Form { width, metric, ids: self.0.id_kind() }))
     }
 
     /// Add rows, or one row, and return their ids. An id that is in the index already is an error.
@@ -155,6 +157,7 @@ impl Index {
     /// Make a new index of the same rows, from this one's most precise stored copy.
     ///
     /// A compact index keeps its edges or clusters if `spec` names the same structure, with no option that would change them.
+    /// A dict of specs rebuilds only those fields.
     #[pyo3(
         signature = (spec, *, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
         text_signature = "($self, spec, *, sample_queries=None, seed=0, threads=None, progress=None)"
@@ -206,15 +209,44 @@ impl Index {
 }
 
 impl Index {
+    /// The hits, whether they are one query's, and how their scores read.
+    fn search_plainly(
+        &self,
+        queries: &Object,
+        k: usize,
+        options: SearchOptions,
+    ) -> PyResult<(Found, bool, Metric)> {
+        let given = Fields::one_or_more("queries", queries, &self.0)?;
+        let is_single = given.is_single();
+        given.with(|input| {
+            let field = match input {
+                Input::Fields(&[(name, _)]) => Some(Some(name)),
+                Input::Fields(_) => None,
+                _ => Some(None),
+            };
+            let metric =
+                field.and_then(|field| self.0.kind_and_metric(field).ok()).map_or(Metric::Ip, shown_metric);
+            let one = is_single
+                .then(|| if input.count() == 0 { Some(anear::Query::Dense(&[])) } else { input.row(0) })
+                .flatten();
+            let found =
+                detached(queries.py(), &Display::Nothing, |watcher| match (one, options.watcher(watcher)) {
+                    (Some(query), options) => Ok([self.0.search(query, k, &options)?].into()),
+                    (None, options) => self.0.search_batch(input, k, &options).map(Found::from_vec),
+                })?;
+            Ok((found, is_single, metric))
+        })
+    }
+
     fn write<T: Send>(
         &self,
         vectors: &Object,
         [ids, meta, threads, progress]: [Option<&Object>; 4],
         write: impl FnOnce(anear::Input, &WriteOptions) -> anear::Result<T> + Send,
     ) -> PyResult<T> {
-        let given = Given::one_or_more("vectors", vectors, self.0.kind())?;
+        let given = Fields::one_or_more("vectors", vectors, &self.0)?;
         given.with(|rows| {
-            let Labels { ids, meta } = Labels::new(ids, meta, rows.count(), given.is_single)?;
+            let Labels { ids, meta } = Labels::new(ids, meta, rows.count(), given.is_single())?;
             change(vectors.py(), threads, progress, |options| {
                 write(rows, &options.ids(ids.as_deref()).meta(meta.as_ref()))
             })

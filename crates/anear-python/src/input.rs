@@ -1,6 +1,6 @@
 //! Python's rows and queries, of any kind, as Rust's.
 
-use anear::{Input, Kind, SparseTable, SparseVectors, Vectors};
+use anear::{Input, Kind, MultiVectors, SparseTable, SparseVectors, Vectors};
 use numpy::{
     PyArray1, PyArrayDyn, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods,
 };
@@ -13,12 +13,21 @@ use crate::errors::{ArgumentError, raise};
 
 type Csr<'py> = (PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, f32>);
 
+type Multi<'py> =
+    (PyReadonlyArrayDyn<'py, f32>, PyReadonlyArray1<'py, usize>, Option<PyReadonlyArray1<'py, u32>>);
+
+/// What an [`Input`] borrows besides the rows.
+pub(crate) type Room<'a> = Vec<&'a str>;
+
 enum Held<'py> {
     Vector(Vec<f32>),
     Rows(PyReadonlyArrayDyn<'py, f32>),
     Csr(Csr<'py>),
     Table(SparseTable),
     Texts(Vec<PyBackedStr>),
+    Multi(Multi<'py>),
+    /// Those of one row.
+    Tokens(PyReadonlyArrayDyn<'py, f32>),
 }
 
 /// Rows, or one query, kept alive while Rust reads them.
@@ -41,15 +50,26 @@ impl<'py> Given<'py> {
     /// Takes `value` as it is if it can, and otherwise has Python bring it to such a form.
     fn new(name: &str, value: &Object<'py>, allow_single: bool, kind: Option<Kind>) -> PyResult<Self> {
         let allow_pair = allow_single && kind == Some(Kind::Sparse);
+        let is_multi = allow_single && kind == Some(Kind::Multi);
+        let as_tokens = |given: Self| match given.held {
+            Held::Rows(rows) if is_multi && rows.shape() != [0, 0] => {
+                Self { held: Held::Tokens(rows), is_single: true }
+            }
+            _ => given,
+        };
         if let Some(given) = Self::plain(name, value, allow_single, allow_pair)? {
-            return Ok(given);
+            return Ok(as_tokens(given));
         }
-        let arguments = (name, value, allow_single, allow_pair);
+        let arguments = (name, value, allow_single, allow_pair, is_multi);
         let converted = value.py().import("anear._arrays")?.call_method1("convert", arguments)?;
         if let Ok((csr, is_single)) = converted.extract() {
             return Ok(Self { held: Held::Csr(csr), is_single });
         }
+        if let Ok(rows) = converted.extract() {
+            return Ok(Self { held: Held::Multi(rows), is_single: false });
+        }
         Self::plain(name, &converted, allow_single, false)?
+            .map(as_tokens)
             .ok_or_else(|| ArgumentError::new_err(format!("{name} cannot be read")))
     }
 
@@ -119,26 +139,48 @@ impl<'py> Given<'py> {
 
     /// Calls `work` with the rows. A single query is a row of them.
     pub fn with<R>(&self, work: impl FnOnce(Input) -> PyResult<R>) -> PyResult<R> {
-        let texts: Vec<&str>;
-        work(match &self.held {
+        work(self.input(&self.room())?)
+    }
+
+    pub fn room(&self) -> Room<'_> {
+        if let Held::Texts(held) = &self.held {
+            held.iter().map(|text| &**text).collect()
+        } else {
+            Room::new()
+        }
+    }
+
+    pub fn input<'a>(&'a self, room: &'a Room) -> PyResult<Input<'a>> {
+        Ok(match &self.held {
             Held::Vector(values) => Vectors::new(values, values.len()).map_err(raise)?.into(),
-            Held::Rows(rows) => {
-                let (count, dimension) = (rows.shape()[0], rows.shape()[1]);
-                Vectors::check_shape(count, dimension).map_err(raise)?;
-                Vectors::new(rows.as_slice()?, dimension).map_err(raise)?.into()
-            }
+            Held::Rows(rows) => vectors(rows)?.into(),
             Held::Csr((offsets, terms, values)) => {
                 SparseVectors::new(offsets.as_slice()?, terms.as_slice()?, values.as_slice()?)
                     .map_err(raise)?
                     .into()
             }
             Held::Table(table) => table.vectors().map_err(raise)?.into(),
-            Held::Texts(held) => {
-                texts = held.iter().map(|text| &**text).collect();
-                Input::Text(&texts)
+            Held::Texts(_) => Input::Text(room),
+            Held::Tokens(tokens) => MultiVectors::one(vectors(tokens)?).into(),
+            Held::Multi((tokens, offsets, ids)) => {
+                let (rows, ids) = (
+                    MultiVectors::new(vectors(tokens)?, offsets.as_slice()?),
+                    ids.as_ref().map(|ids| ids.as_slice()).transpose()?,
+                );
+                rows.and_then(|rows| ids.map_or(Ok(rows), |ids| rows.with_token_ids(ids)))
+                    .map_err(raise)?
+                    .into()
             }
         })
     }
+}
+
+fn vectors<'a>(rows: &'a PyReadonlyArrayDyn<f32>) -> PyResult<Vectors<'a>> {
+    let &[count, dimension] = rows.shape() else {
+        return Err(ArgumentError::new_err("tokens must be a 2-D array"));
+    };
+    Vectors::check_shape(count, dimension).map_err(raise)?;
+    Vectors::new(rows.as_slice()?, dimension).map_err(raise)
 }
 
 /// The usual arrays of a sparse query, which need no call to Python.

@@ -3,12 +3,14 @@
 mod arguments;
 mod build;
 mod errors;
+mod fields;
 mod hits;
 mod index;
 mod input;
 mod kmeans;
 mod labels;
 mod output;
+mod tree;
 mod watch;
 
 use pyo3::prelude::*;
@@ -29,6 +31,8 @@ mod native {
     use crate::kmeans::kmeans;
     #[pymodule_export]
     use crate::output::Rows;
+    #[pymodule_export]
+    use crate::tree::{Fuse, Near, Stage};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -4,13 +4,14 @@ use anear::{Collection, Fetched, Id, IdKind, Record, Term, Value};
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::{IntoPyDict, PyDict, PyList};
 
 use crate::arguments::Object;
 
 /// What `Index.get` returns: `ids`, `vectors` and `meta`, in the order asked.
 ///
-/// Dense vectors are a 2-D array, sparse ones dicts, and texts strings. For one id, each is that row's alone.
+/// Dense vectors are a 2-D array, sparse ones dicts, multi-vector ones 2-D arrays in a list, and texts strings.
+/// Named fields make a dict of those. For one id, each is that row's alone.
 #[pyclass(frozen, get_all, module = "anear")]
 pub(crate) struct Rows {
     ids: Py<PyAny>,
@@ -31,7 +32,7 @@ impl Rows {
             records(py, &fetched.meta)?.into_any(),
         ];
         let [ids, vectors, meta] =
-            parts.map(|all| if is_single { all.get_item(0) } else { Ok(all) }.map(Bound::unbind));
+            parts.map(|all| if is_single { first(&all) } else { Ok(all) }.map(Bound::unbind));
         Ok(Self { ids: ids?, vectors: vectors?, meta: meta? })
     }
 }
@@ -48,7 +49,15 @@ impl Rows {
     }
 }
 
-/// A 2-D array, a list of dicts, or a list of strings.
+/// The first row, or that of each field.
+fn first<'py>(rows: &Object<'py>) -> PyResult<Object<'py>> {
+    let Ok(fields) = rows.cast::<PyDict>() else { return rows.get_item(0) };
+    let firsts =
+        fields.iter().map(|(name, rows)| Ok((name, rows.get_item(0)?))).collect::<PyResult<Vec<_>>>()?;
+    firsts.into_py_dict(rows.py()).map(Bound::into_any)
+}
+
+/// A 2-D array; a list of dicts, of such arrays or of strings; or a dict of those.
 pub(crate) fn rows(py: Python, rows: Collection) -> PyResult<Object> {
     match rows {
         Collection::Dense { values, dimension } => {
@@ -67,6 +76,20 @@ pub(crate) fn rows(py: Python, rows: Collection) -> PyResult<Object> {
             (0..table.count()).map(dict).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
         }
         Collection::Text(texts) => texts.into_bound_py_any(py),
+        Collection::Multi { values, dimension, offsets } => {
+            let row = |&[start, end]: &[usize; 2]| {
+                PyArray1::from_slice(py, &values[start * dimension..end * dimension])
+                    .reshape([end - start, dimension])
+            };
+            offsets.array_windows().map(row).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
+        Collection::Fields(fields) => {
+            let fields = fields
+                .into_iter()
+                .map(|(name, own)| Ok((name, self::rows(py, own)?)))
+                .collect::<PyResult<Vec<_>>>()?;
+            fields.into_py_dict(py).map(Bound::into_any)
+        }
     }
 }
 

@@ -29,6 +29,9 @@ pub enum Error {
     /// The operating system refused this many bytes of memory.
     #[error("could not allocate {0} bytes")]
     Memory(usize),
+    /// A function of the caller's own has failed.
+    #[error(transparent)]
+    Caller(Box<dyn std::error::Error + Send + Sync>),
     /// A [`Watcher`](crate::Watcher) asked to stop.
     #[error("interrupted")]
     Interrupted,
@@ -45,9 +48,14 @@ impl Error {
 
     /// Names the file whose contents are at fault.
     pub fn in_file(self, path: &Path) -> Self {
+        self.within(path.display())
+    }
+
+    /// Names the `place` where the fault lies.
+    pub fn within(self, place: impl std::fmt::Display) -> Self {
         match self {
-            Self::Invalid(cause) => Self::Invalid(format!("{}: {cause}", path.display())),
-            Self::Format(cause) => Self::Format(format!("{}: {cause}", path.display())),
+            Self::Invalid(cause) => Self::Invalid(format!("{place}: {cause}")),
+            Self::Format(cause) => Self::Format(format!("{place}: {cause}")),
             other => other,
         }
     }

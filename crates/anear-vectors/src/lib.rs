@@ -32,13 +32,16 @@ mod metric;
 mod rotation;
 mod rows;
 mod runs;
+mod sketched;
 mod top;
 mod vector;
 mod vectors;
 
+pub mod cells;
 pub mod centre;
 pub mod encode;
 pub mod kmeans;
+pub mod multi;
 pub mod pca;
 pub mod scan;
 pub mod sketch;

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anear_kernels::floats::{self, Element};
 use serde::{Deserialize, Serialize};
 
+use crate::multi::NO_TOKENS;
 use crate::{Error, Result, Vector};
 
 /// How two vectors are compared.
@@ -48,6 +49,10 @@ impl Metric {
 
     /// The cost of `row` for `query`, which are of one kind.
     pub fn between(self, query: Vector, row: Vector) -> f32 {
+        if query.token_size > 0 {
+            let least = |token| row.tokens().map(|other| self.cost(token, other)).fold(NO_TOKENS, f32::min);
+            return query.tokens().map(least).sum::<f32>().min(NO_TOKENS);
+        }
         if query.terms.is_empty() && row.terms.is_empty() {
             return self.cost(query.values, row.values);
         }

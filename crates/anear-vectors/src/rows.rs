@@ -6,6 +6,7 @@ use anear_kernels::matrix::Matrix;
 
 use serde::{Deserialize, Serialize};
 
+use crate::multi::Tokens;
 use crate::{Random, Row};
 
 /// What users' rows are.
@@ -18,17 +19,15 @@ pub enum Kind {
     Sparse,
     /// Strings. As [`Rows`] they are sparse counts of words.
     Text,
+    /// Any number of dense tokens, which are ranked by MaxSim.
+    #[serde(rename = "multi-vector")]
+    Multi,
 }
 
 impl Kind {
-    /// Dense or sparse.
-    pub fn of(rows: &dyn Rows) -> Self {
-        if rows.is_sparse() { Self::Sparse } else { Self::Dense }
-    }
-
     /// The word for it.
     pub fn name(self) -> &'static str {
-        ["dense", "sparse", "text"][self as usize]
+        ["dense", "sparse", "text", "multi-vector"][self as usize]
     }
 }
 
@@ -37,20 +36,33 @@ pub trait Rows: Sync {
     /// How many rows there are.
     fn count(&self) -> usize;
 
-    /// How many values each has.
+    /// How many values each has, or each of its tokens.
     fn dimension(&self) -> usize;
 
-    /// Writes one row to `out`, which has room for exactly that.
+    /// Writes one row to `out`, which has room for exactly that. A multi-vector row gives the mean of its tokens.
     fn read(&self, row: usize, out: &mut [f32]);
+
+    /// What they are.
+    fn kind(&self) -> Kind {
+        Kind::Dense
+    }
 
     /// Whether the rows are sparse. [`read`](Self::read) then costs the whole dimension, and
     /// [`fetch`](Self::fetch) only the entries.
     fn is_sparse(&self) -> bool {
-        false
+        self.kind() == Kind::Sparse
+    }
+
+    /// Where a multi-vector row's tokens are.
+    fn tokens(&self, _row: usize) -> Option<Tokens<'_>> {
+        None
     }
 
     /// Writes one row to `out`, in the form of its kind.
     fn fetch(&self, row: usize, out: &mut Row) {
+        if let Some(tokens) = self.tokens(row) {
+            return tokens.fetch(out);
+        }
         out.values.resize(self.dimension(), 0.0);
         self.read(row, &mut out.values);
     }
@@ -108,9 +120,14 @@ macro_rules! rows_of {
                 $rows.dimension()
             }
 
-            fn is_sparse(&self) -> bool {
+            fn kind(&self) -> $crate::Kind {
                 let $this = self;
-                $rows.is_sparse()
+                $rows.kind()
+            }
+
+            fn tokens(&self, row: usize) -> Option<$crate::multi::Tokens<'_>> {
+                let $this = self;
+                $rows.tokens(row)
             }
 
             fn read(&self, row: usize, out: &mut [f32]) {
@@ -173,8 +190,12 @@ impl Rows for Chosen<'_> {
         self.source.read(self.rows[row] as usize, out);
     }
 
-    fn is_sparse(&self) -> bool {
-        self.source.is_sparse()
+    fn kind(&self) -> Kind {
+        self.source.kind()
+    }
+
+    fn tokens(&self, row: usize) -> Option<Tokens<'_>> {
+        self.source.tokens(self.rows[row] as usize)
     }
 
     fn fetch(&self, row: usize, out: &mut Row) {
@@ -186,7 +207,7 @@ impl Rows for Chosen<'_> {
     }
 }
 
-/// Dense rows from several sources of one dimension.
+/// Dense or multi-vector rows from several sources of one dimension.
 pub struct Joined<'a> {
     /// At least one.
     pub sources: Vec<&'a dyn Rows>,
@@ -203,6 +224,15 @@ impl Rows for Joined<'_> {
         self.sources[0].dimension()
     }
 
+    fn kind(&self) -> Kind {
+        self.sources[0].kind()
+    }
+
+    fn tokens(&self, row: usize) -> Option<Tokens<'_>> {
+        let (source, row) = self.rows[row];
+        self.sources[source as usize].tokens(row as usize)
+    }
+
     fn read(&self, row: usize, out: &mut [f32]) {
         let (source, row) = self.rows[row];
         self.sources[source as usize].read(row as usize, out);
@@ -214,7 +244,7 @@ impl Rows for Joined<'_> {
     }
 }
 
-/// Decoded rows, scaled back to the length 1 that they had under cosine.
+/// Decoded dense or sparse rows, scaled back to the length 1 that they had under cosine.
 pub struct Unit<'a>(pub &'a dyn Rows);
 
 impl Unit<'_> {
@@ -239,8 +269,8 @@ impl Rows for Unit<'_> {
         self.0.dimension()
     }
 
-    fn is_sparse(&self) -> bool {
-        self.0.is_sparse()
+    fn kind(&self) -> Kind {
+        self.0.kind()
     }
 
     fn read(&self, row: usize, out: &mut [f32]) {

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use crate::store::{Bytes, Sections};
-use crate::{Result, ensure};
+use crate::{MAX_ROWS, Result, ensure};
 
-/// Consecutive runs of rows, none of them empty.
+/// Consecutive runs of rows.
 #[derive(Clone)]
 pub struct Runs(Bytes);
 
@@ -15,7 +15,38 @@ impl Runs {
         Self(Bytes::copy_of(ends))
     }
 
-    /// Reads what [`save_in`](Self::save_in) wrote of `rows` rows.
+    /// From the runs' `lengths`, which may come to at most [`MAX_ROWS`] `things`.
+    pub fn of_lengths(lengths: impl Iterator<Item = usize>, things: &str) -> Result<Self> {
+        let mut total = 0;
+        let ends: Vec<u32> = lengths
+            .map(|length| {
+                total += length;
+                total as u32
+            })
+            .collect();
+        ensure!(total <= MAX_ROWS, Invalid, "{total} {things} are above the limit of {MAX_ROWS}");
+        Ok(Self::new(&ends))
+    }
+
+    /// Reads what [`save_in`](Self::save_in) wrote of `count` runs, which may be empty.
+    pub fn load_counted(sections: &Sections, count: usize) -> Result<Self> {
+        let runs = Self(sections.bytes("ends", count, size_of::<u32>())?);
+        ensure!(runs.ends().is_sorted(), Format, "the rows' tokens are out of order");
+        Ok(runs)
+    }
+
+    /// How many rows all runs have.
+    pub fn rows(&self) -> usize {
+        self.ends().last().map_or(0, |&end| end as usize)
+    }
+
+    /// Hints that `run` will soon be asked for.
+    #[inline]
+    pub fn prefetch(&self, run: usize) {
+        anear_kernels::prefetch_ends(&self.0[4 * run.saturating_sub(1)..4 * run + 4]);
+    }
+
+    /// Reads what [`save_in`](Self::save_in) wrote of `rows` rows in runs that are not empty.
     pub fn load(sections: &Sections, rows: usize) -> Result<Self> {
         let runs = Self(sections.records("ends", size_of::<u32>())?);
         let covers = runs.ends().last().is_some_and(|&end| end as usize == rows);

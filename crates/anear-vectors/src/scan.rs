@@ -6,18 +6,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anear_kernels::floats;
 use anear_kernels::products::{Panel, TILE_ROWS, Tile};
 
 use crate::centre::Centre;
-use crate::sketch::Sketch;
-use crate::{Among, Hit, Job, Knobs, Metric, Result, Row, Rows, Top, Vector, sparse};
+use crate::sketched::Sketched;
+use crate::{Among, Hit, Job, Kind, Knobs, Metric, Result, Row, Rows, Top, Vector, multi, sparse};
 
 /// With fewer queries, sketching the rows costs more than it saves.
 const FEWEST_FOR_PRODUCTS: usize = 12;
 const FEWEST_TO_INVERT: usize = 4;
 /// Tasks are sized as if a sparse row were a dense one of this many values.
 const SPARSE_ROW_VALUES: usize = 512;
+/// Likewise for each value of a token, which meets every token of a query.
+const TOKEN_VALUES: usize = 4;
 /// A pass over the rows serves at most this many queries, and holds at most about this many hits per thread.
 const PASS_QUERIES: usize = 2048;
 const PASS_HITS: usize = 1 << 21;
@@ -77,6 +78,9 @@ impl Scored for Unencoded<'_> {
     }
 
     fn scorer(&self) -> Box<dyn RowScorer + '_> {
+        if self.kind() == Kind::Multi {
+            return multi::by_reading(self.0, self.1);
+        }
         Box::new(ByReading::new(self.0, self.1))
     }
 }
@@ -162,75 +166,29 @@ fn pass(
     centre: Option<&Centre>,
     job: &Job,
 ) -> Result<Vec<Vec<Hit>>> {
-    let sketched = centre.map(|centre| Sketched::of(queries, centre)).transpose()?;
-    let row_values = if rows.is_sparse() { SPARSE_ROW_VALUES } else { rows.dimension() };
+    let is_multi = rows.kind() == Kind::Multi;
+    let sketched = centre.filter(|_| !is_multi).map(|centre| Sketched::of(queries, centre)).transpose()?;
+    let batch = centre.filter(|_| is_multi).map(|centre| multi::Batch::of(queries, centre)).transpose()?;
+    let row_values = match rows.kind() {
+        Kind::Sparse => SPARSE_ROW_VALUES,
+        Kind::Multi => multi::usual_tokens(rows) * rows.dimension() * TOKEN_VALUES,
+        _ => rows.dimension(),
+    };
     let panel_rows = (PANEL_VALUES / row_values).clamp(16, 512).next_multiple_of(32);
     let task_rows = (TASK_VALUES / row_values.max(32) / queries.len()).max(1).next_multiple_of(panel_rows);
     let start = || Worker::new(rows, queries, wanted);
     let mut workers = job.run(Job::ranges(rows.count(), task_rows), start, |worker, task| {
         Job::ranges(task.len(), panel_rows).try_for_each(|part| {
-            worker.visit(rows, task.start + part.start..task.start + part.end, sketched.as_ref())
+            let part = task.start + part.start..task.start + part.end;
+            match &batch {
+                Some(batch) => batch.visit(rows, part, &mut worker.scorers, &mut worker.tops),
+                None => worker.visit(rows, part, sketched.as_ref()),
+            }
         })
     })?;
     Ok((0..queries.len())
         .map(|query| Top::merged(workers.iter_mut().map(|worker| &mut worker.tops[query]), wanted.keep))
         .collect())
-}
-
-/// How far a sketch's products can stray from those of the vector itself.
-#[derive(Clone, Copy, Default)]
-struct Doubt {
-    length: f32,
-    error: f32,
-}
-
-impl Doubt {
-    /// Sketches `shifted` into a row of `sketch`, and leaves the rounding error in it.
-    fn sketching(shifted: &mut [f32], sketch: &mut Sketch, row: usize) -> Self {
-        sketch.set(row, shifted);
-        sketch.add_to(row, -1.0, shifted);
-        // The last term covers the scorer's own rounding of the query, and that of float sums.
-        let error = floats::dot(shifted, shifted).sqrt()
-            + 0.02 * sketch.get(row).step * (shifted.len() as f32).sqrt();
-        Self { length: sketch.squared_length(row).sqrt() + error, error }
-    }
-}
-
-struct Sketched<'a> {
-    centre: &'a Centre,
-    centre_length: f32,
-    /// One for all queries, since they share the rows' biases.
-    pull: f32,
-    sketch: Sketch,
-    /// Each query's doubt, and its cost at the centre.
-    queries: Vec<(Doubt, f32)>,
-}
-
-impl<'a> Sketched<'a> {
-    fn of(queries: &[Vector], centre: &'a Centre) -> Result<Self> {
-        let (mut sketch, mut shifted) =
-            (Sketch::zeros(queries.len(), centre.point().len())?, centre.point().to_vec());
-        let pull = queries.iter().map(|query| centre.pull(query.values)).sum::<f32>() / queries.len() as f32;
-        let describe = |(at, query)| {
-            centre.shift_query(query, pull, &mut shifted);
-            (Doubt::sketching(&mut shifted, &mut sketch, at), centre.cost(query))
-        };
-        let queries = queries.iter().map(|query| query.values).enumerate().map(describe).collect();
-        let centre_length = floats::dot(centre.point(), centre.point()).sqrt();
-        Ok(Self { centre, centre_length, pull, sketch, queries })
-    }
-
-    /// The largest `bias - ⟨q, x⟩` that can still mean a cost within `cutoff`.
-    fn limit(&self, query: usize, cutoff: f32, rows: Doubt) -> f32 {
-        let (doubt, at_centre) = self.queries[query];
-        let (query_length, row_length) = match self.centre.metric() {
-            Metric::L2 => (doubt.length + rows.length, rows.length),
-            _ => (doubt.length + self.pull.abs() * self.centre_length, rows.length + self.centre_length),
-        };
-        let float_rounding = 1e-5 * (query_length * row_length + at_centre.abs());
-        let sketch_rounding = doubt.error * rows.length + doubt.length * rows.error;
-        (cutoff - at_centre) / self.centre.weight() + sketch_rounding + float_rounding
-    }
 }
 
 /// One thread's share of a pass.
@@ -266,7 +224,8 @@ impl<'a> Worker<'a> {
                 .for_each(|(scorer, top)| scorer.scan(part.clone(), top));
             return Ok(());
         };
-        let doubt = self.fill_panel(rows, part.clone(), sketched)?;
+        let (sketch, biases, doubt) = sketched.rows(rows, part.clone())?;
+        self.panel.fill(biases.into_iter().enumerate().map(|(at, bias)| (sketch.get(at), bias)));
         for group in Job::ranges(self.tops.len(), TILE_ROWS) {
             let queries: [usize; TILE_ROWS] = std::array::from_fn(|at| (group.start + at).min(group.end - 1));
             let limits = queries.map(|query| sketched.limit(query, self.tops[query].cutoff(), doubt));
@@ -294,27 +253,5 @@ impl<'a> Worker<'a> {
             }
         }
         Ok(())
-    }
-
-    /// Packs `part` into the panel, and returns a doubt that covers all of it.
-    fn fill_panel(
-        &mut self,
-        rows: &dyn Scored,
-        part: Range<usize>,
-        &Sketched { centre, pull, .. }: &Sketched,
-    ) -> Result<Doubt> {
-        let mut sketch = Sketch::zeros(part.len(), rows.dimension())?;
-        let (mut values, mut shifted, mut most) = (rows.buffer(), rows.buffer(), Doubt::default());
-        let mut biases = Vec::with_capacity(part.len());
-        for (at, row) in part.enumerate() {
-            rows.read(row, &mut values);
-            rows.prefetch((row + 2).min(rows.count() - 1));
-            centre.shift(&values, &mut shifted);
-            biases.push(pull * centre.bias(&shifted) / centre.weight());
-            let doubt = Doubt::sketching(&mut shifted, &mut sketch, at);
-            most = Doubt { length: most.length.max(doubt.length), error: most.error.max(doubt.error) };
-        }
-        self.panel.fill(biases.into_iter().enumerate().map(|(at, bias)| (sketch.get(at), bias)));
-        Ok(most)
     }
 }

@@ -1,20 +1,46 @@
-//! One vector of either kind.
+//! One row of any kind.
 
 use anear_kernels::floats;
+
+use crate::Metric;
 
 /// A row or a query that is ready to score.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Vector<'a> {
-    /// All values of a dense vector, or the entries of a sparse one.
+    /// All values of a dense vector, the entries of a sparse one, or tokens back to back.
     pub values: &'a [f32],
     /// The dimension of each entry, in rising order. A dense vector has none.
     pub terms: &'a [u32],
+    /// How many values each token has, or 0 if it is not made of tokens.
+    pub token_size: usize,
 }
 
 impl<'a> Vector<'a> {
     /// A dense vector.
     pub fn dense(values: &'a [f32]) -> Self {
-        Self { values, terms: &[] }
+        Self { values, ..Self::default() }
+    }
+
+    /// A multi-vector row's tokens. Other rows have none.
+    pub fn tokens(self) -> std::slice::ChunksExact<'a, f32> {
+        self.values[..if self.token_size > 0 { self.values.len() } else { 0 }]
+            .chunks_exact(self.token_size.max(1))
+    }
+
+    /// How many terms or tokens it has.
+    pub fn parts(self) -> usize {
+        self.terms.len() + self.tokens().len()
+    }
+
+    /// How far it is from an `other` of its kind, token by token if it has such. Unequally many are infinitely far.
+    pub fn squared_distance(self, other: Self) -> f32 {
+        match self.token_size {
+            0 => Metric::L2.between(self, other),
+            _ if self.values.len() == other.values.len() => {
+                floats::squared_distance(self.values, other.values)
+            }
+            _ => f32::INFINITY,
+        }
     }
 
     /// A sparse vector's terms with their values.
@@ -65,12 +91,14 @@ pub struct Row {
     pub values: Vec<f32>,
     /// See [`Vector::terms`].
     pub terms: Vec<u32>,
+    /// See [`Vector::token_size`].
+    pub token_size: usize,
 }
 
 impl Row {
     /// What it holds.
     pub fn view(&self) -> Vector<'_> {
-        Vector { values: &self.values, terms: &self.terms }
+        Vector { values: &self.values, terms: &self.terms, token_size: self.token_size }
     }
 
     /// Makes it a copy of `vector`.
@@ -78,6 +106,7 @@ impl Row {
         self.clear();
         self.values.extend_from_slice(vector.values);
         self.terms.extend_from_slice(vector.terms);
+        self.token_size = vector.token_size;
     }
 
     /// Makes it an empty sparse vector.

@@ -63,8 +63,27 @@ impl<'a> Vectors<'a> {
         &self.values[row * self.dimension..][..self.dimension]
     }
 
+    /// A run of the rows.
+    pub fn run(&self, rows: std::ops::Range<usize>) -> Self {
+        Self { values: &self.values[rows.start * self.dimension..rows.end * self.dimension], ..*self }
+    }
+
+    /// All values, row after row.
+    pub fn values(&self) -> &'a [f32] {
+        self.values
+    }
+
     /// Checks every row for use under `metric`. An error calls the row at fault `noun`.
     pub fn checked(self, metric: Metric, noun: &str, job: &Job) -> Result<Checked<'a>> {
+        self.checked_as(metric, |row| format!("{noun} {row}"), job)
+    }
+
+    pub(crate) fn checked_as(
+        self,
+        metric: Metric,
+        name: impl Fn(usize) -> String + Sync,
+        job: &Job,
+    ) -> Result<Checked<'a>> {
         let mut factors = vec![0.0; self.count()];
         let size = Job::rows_per_task(self.dimension);
         let tasks = factors.chunks_mut(size).enumerate();
@@ -75,7 +94,7 @@ impl<'a> Vectors<'a> {
                 for (row, factor) in (task * size..).zip(factors) {
                     let values = self.row(row);
                     let magnitude = magnitude(values, metric, in_column)
-                        .map_err(|fault| Error::Invalid(format!("{noun} {row} {fault}")))?;
+                        .map_err(|fault| Error::Invalid(format!("{} {fault}", name(row))))?;
                     *factor = unit_factor(values, magnitude, metric);
                 }
                 Ok(())

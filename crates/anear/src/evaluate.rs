@@ -6,7 +6,7 @@ use std::time::Instant;
 use anear_vectors::ensure;
 use serde::Serialize;
 
-use crate::{Allow, Id, Index, Input, Result, SearchOptions};
+use crate::{Allow, Id, Index, Input, Near, Result, SearchOptions};
 
 /// How one effort fared, on one thread and with one call per query.
 #[derive(Clone, Debug, Serialize)]
@@ -32,18 +32,21 @@ impl Index {
         efforts: &[f64],
         truth: Option<&[Vec<Id>]>,
     ) -> Result<Vec<Measurement>> {
-        let queries = queries.into();
+        let all = queries.into();
+        let (field, queries) =
+            if let Input::Fields(&[(name, queries)]) = all { (Some(name), queries) } else { (None, all) };
+        ensure!(!matches!(queries, Input::Fields(_)), Invalid, "an evaluation is of one field at a time");
         let (count, wanted) = (queries.count(), k.min(self.len()));
         ensure!(count > 0 && !self.is_empty(), Invalid, "an evaluation needs at least one query and one row");
         // This checks the queries, and finds nothing.
-        self.search_batch(queries, 1, &SearchOptions::new().allow(&Allow::ids(Vec::new())))?;
+        self.search_batch(all, 1, &SearchOptions::new().allow(&Allow::ids(Vec::new())))?;
         let right: Vec<(HashSet<Id>, f32)> = match truth {
             Some(truth) => {
                 self.check_truth(truth, count, wanted)?;
                 truth.iter().map(|ids| (ids[..wanted].iter().cloned().collect(), f32::INFINITY)).collect()
             }
             None => {
-                let exact = self.search_batch(queries, k, &SearchOptions::new().exact(true))?;
+                let exact = self.search_batch(all, k, &SearchOptions::new().exact(true))?;
                 exact
                     .into_iter()
                     .map(|hits| (hits.ids.into_iter().collect(), hits.scores.last().copied().unwrap_or(0.0)))
@@ -53,7 +56,8 @@ impl Index {
         let measure = |&effort: &f64| {
             let (options, start) = (SearchOptions::new().effort(effort).threads(1), Instant::now());
             let found = (0..count)
-                .map(|query| self.search(queries.row(query), k, &options))
+                .filter_map(|query| queries.row(query))
+                .map(|query| Ok(self.search_tree(Near::new(field, query), k, &options)?.swap_remove(0)))
                 .collect::<Result<Vec<_>>>()?;
             let queries_per_second = count as f64 / start.elapsed().as_secs_f64();
             let matches = found.iter().zip(&right).map(|(hits, (ids, last_score))| {

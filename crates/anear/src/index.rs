@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use anear_vectors::{Job, Rows};
+use anear_vectors::{Job, Rows, ensure};
 use arc_swap::ArcSwap;
 
 use crate::calibration::MOST_PROBES;
 use crate::change::{Rows as NewRows, Turn};
+use crate::definition::Definition;
 use crate::file::Origins;
 use crate::segment::{Field, Making, Part, Sources};
 use crate::snapshot::{History, Snapshot};
@@ -43,12 +44,18 @@ pub fn build<'a>(rows: impl Into<Input<'a>>, options: &BuildOptions) -> Result<I
 }
 
 fn build_from(input: Input, options: &BuildOptions) -> Result<Index> {
+    options.check()?;
+    let names = if let Input::Fields(fields) = input {
+        fields.iter().map(|(name, _)| Some(*name)).collect()
+    } else {
+        vec![None]
+    };
+    let open = |name| Ok(Definition::open(name, options.metric, options.spec_of(name)?.flatten()));
     let job = options.job()?;
     let mut snapshot = Snapshot {
-        space: Space::Unknown(options.metric),
-        spec: options.parsed_spec()?,
+        fields: names.into_iter().map(open).collect::<Result<_>>()?,
         seed: job.seed,
-        samples: None,
+
         id_kind: None,
         schema: Default::default(),
         segments: Vec::new(),
@@ -56,7 +63,20 @@ fn build_from(input: Input, options: &BuildOptions) -> Result<Index> {
         next_serial: 0,
         history: History::default(),
     };
-    snapshot.admit(input, "row")?;
+    options.field_specs.iter().try_for_each(|(name, _)| snapshot.named(Some(name)).map(drop))?;
+    for &(name, metric) in &options.field_metrics {
+        let number = snapshot.named(Some(name))?.number;
+        snapshot.fields[number].space = Space::Unknown(Some(metric));
+    }
+    snapshot.admit_rows(input)?;
+    for &(name, metric) in &options.field_metrics {
+        let field = snapshot.named(Some(name))?;
+        ensure!(
+            field.space.metric() == metric,
+            Invalid,
+            "field {name:?}: text is ranked by BM25, so it takes no metric such as {metric}"
+        );
+    }
     keep_samples(&mut snapshot, options.sample_queries, &job)?;
     snapshot.add(NewRows { input, ids: options.ids, meta: options.meta }, false, &job)?;
     snapshot.history.lineage = lineage(&snapshot)?;
@@ -77,15 +97,22 @@ fn lineage(snapshot: &Snapshot) -> Result<u64> {
 
 /// Keeps as many of `samples` as calibration uses.
 fn keep_samples(snapshot: &mut Snapshot, samples: Option<Input>, job: &Job) -> Result<()> {
-    let Some(samples) = samples.filter(|samples| samples.count() > 0) else { return Ok(()) };
-    snapshot.admit(samples, "sample query")?;
-    let part = Part::of(samples, snapshot.space.metric(), "sample query", job)?;
-    if let Some(drawn) =
-        part.vectors().map(|part| Rows::sample(&*part.rows, MOST_PROBES, &mut job.random("samples")))
+    let Some(samples) = samples.filter(|samples| matches!(samples, Input::Fields(_)) || samples.count() > 0)
+    else {
+        return Ok(());
+    };
+    for (number, samples) in
+        snapshot.admit(samples, "sample query")?.into_iter().filter(|(_, samples)| samples.count() > 0)
     {
-        let (count, making) = (drawn.len(), Making::Buffer { screened: false });
-        snapshot.samples =
-            Some((count, Field::build(&Sources::of(part, drawn), making, &snapshot.space, job)?.into()));
+        let field = &mut snapshot.fields[number];
+        let part = Part::of(samples, field.space.metric(), "sample query", job).map_err(field.blame())?;
+        if let Some(drawn) =
+            part.vectors().map(|part| Rows::sample(&*part.rows, MOST_PROBES, &mut job.random("samples")))
+        {
+            let (count, making) = (drawn.len(), Making::Buffer { screened: false });
+            field.samples =
+                Some((count, Field::build(&Sources::of(part, drawn), making, &field.space, job)?.into()));
+        }
     }
     Ok(())
 }
@@ -101,7 +128,8 @@ impl Index {
     }
 
     /// A new index of the same rows, ids and metadata, made from the most precise stored copy. Of `options` it takes
-    /// the spec, the seed, any new sample queries, the threads and the watcher.
+    /// the spec, the seed, any new sample queries, the threads and the watcher. If only some fields are given a spec, the
+    /// others stay as they are.
     ///
     /// If this index is compact, it keeps the edges or clusters where the spec names the same structure with no option
     /// that would change them. Its stated recall and error allow for what the stored copy had lost already.
@@ -109,10 +137,21 @@ impl Index {
         // Saving it over this index's file must not undo what another writer has saved there.
         let origins = Origins { own: None, ..self.origins().clone() };
         let (job, mut snapshot) = (options.job()?, Snapshot::clone(&self.snapshot.load()));
-        (snapshot.spec, snapshot.seed) = (options.parsed_spec()?, job.seed);
-        snapshot.space = snapshot.space.under(&mut snapshot.spec)?;
+        options.check()?;
+        options.field_specs.iter().try_for_each(|(name, _)| snapshot.named(Some(name)).map(drop))?;
+        let mut rebuilt = Vec::new();
+        for (number, field) in snapshot.fields.iter_mut().enumerate() {
+            if let Some(spec) =
+                options.spec_of(field.name.as_deref())?.or(options.field_specs.is_empty().then_some(None))
+            {
+                field.spec = spec;
+                field.space = field.space.under(&mut field.spec).map_err(field.blame())?;
+                rebuilt.push(number);
+            }
+        }
+        snapshot.seed = job.seed;
         keep_samples(&mut snapshot, options.sample_queries, &job)?;
-        snapshot.rebuild(&job)?;
+        snapshot.rebuild(&rebuilt, &job)?;
         snapshot.history.lineage = lineage(&snapshot)?;
         snapshot.history.compactions += 1;
         Ok(Self::of(snapshot, origins))
@@ -128,14 +167,18 @@ impl Index {
             .iter()
             .map(|&(segment, row)| snapshot.segments[segment as usize].segment.meta.record(row))
             .collect();
-        let parts =
-            snapshot.segments.iter().map(|live| live.segment.field.part()).collect::<Result<Vec<_>>>()?;
-        let vectors = if parts.is_empty() {
-            snapshot.space.no_rows()
-        } else {
-            Sources { parts, picks }.collection(&Job::default())?
-        };
-        Ok(Fetched { vectors, meta })
+        let (mut sources, mut fields) = (Sources { parts: Vec::new(), picks }, Vec::new());
+        for field in snapshot.each_field() {
+            sources.parts = field.parts().map(Field::part).collect::<Result<_>>()?;
+            let rows = if sources.parts.is_empty() {
+                field.space.no_rows()
+            } else {
+                sources.collection(&Job::default())?
+            };
+            let Some(name) = field.name.clone() else { return Ok(Fetched { vectors: rows, meta }) };
+            fields.push((name, rows));
+        }
+        Ok(Fetched { vectors: Collection::Fields(fields), meta })
     }
 
     /// Whether a row has this id.
@@ -153,9 +196,14 @@ impl Index {
             .collect()
     }
 
-    /// What its rows are, unless none has told that yet.
-    pub fn kind(&self) -> Option<Kind> {
-        self.snapshot.load().space.kind()
+    /// The names of its fields, if they have any.
+    pub fn fields(&self) -> Vec<String> {
+        self.snapshot.load().fields.iter().filter_map(|field| field.name.clone()).collect()
+    }
+
+    /// What the rows of a `field`, or with `None` of the only one, are, unless none has told that yet; and how they are compared.
+    pub fn kind_and_metric(&self, field: Option<&str>) -> Result<(Option<Kind>, Metric)> {
+        self.snapshot.load().named(field).map(|field| (field.space.kind(), field.space.metric()))
     }
 
     /// What its ids are, unless no row has told that yet.
@@ -172,23 +220,20 @@ impl Index {
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
-
-    /// How many values a dense row has, or how many distinct terms are stored; 0 if no rows have told it.
-    pub fn dimension(&self) -> usize {
-        self.snapshot.load().dimension()
-    }
-
-    /// How vectors are compared.
-    pub fn metric(&self) -> Metric {
-        self.snapshot.load().space.metric()
-    }
 }
 
 impl std::fmt::Debug for Index {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let snapshot = self.snapshot.load();
-        let (rows, dimension, metric, spec) =
-            (snapshot.len(), snapshot.dimension(), snapshot.space.metric(), snapshot.resolved_spec());
-        write!(formatter, "Index(rows={rows}, dimension={dimension}, metric='{metric}', spec='{spec}')")
+        write!(formatter, "Index(rows={}", snapshot.len())?;
+        for field in snapshot.each_field() {
+            let (metric, spec) = (field.space.metric(), field.resolved_spec());
+            let facts = format!("dimension={}, metric='{metric}', spec='{spec}'", field.dimension());
+            match &field.name {
+                Some(name) => write!(formatter, ", {name:?}: ({facts})")?,
+                None => write!(formatter, ", {facts}")?,
+            }
+        }
+        formatter.write_str(")")
     }
 }

@@ -5,19 +5,44 @@ use std::collections::BTreeMap;
 use anear_vectors::encode::DenseCodes;
 use serde::Serialize;
 
+use crate::definition::FieldView;
 use crate::plan::Tuned;
-use crate::segment::{Live, Segment};
+use crate::segment::{Field, Live, Segment};
 use crate::{FieldType, IdKind, Index, Kind, Metric};
 
-/// A description of an index. The spec and what was measured of it are those of its main segment. Recall is recall@10.
+/// A description of an index.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Info {
     /// How many rows it holds.
     pub rows: usize,
-    /// What they are, unless there were none to tell.
+    /// Its one field, unless its fields have names.
+    #[serde(flatten)]
+    pub field: Option<FieldInfo>,
+    /// Its named fields.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub fields: BTreeMap<String, FieldInfo>,
+    /// Its size in memory, which is also about that of its file.
+    pub bytes: usize,
+    /// What its ids are, unless no row has told that yet.
+    pub ids: Option<IdKind>,
+    /// Each metadata field, with its type once a value has told that.
+    pub meta: BTreeMap<String, Option<FieldType>>,
+    /// How many deleted rows are still stored.
+    pub deleted: usize,
+    /// The main segment, and then those of later rows.
+    pub segments: Vec<SegmentInfo>,
+    /// The instruction set that this process searches with.
+    pub simd: &'static str,
+}
+
+/// A description of a field. The spec and what was measured of it are those of the main segment. Recall is recall@10.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct FieldInfo {
+    /// What its rows are, unless there were none to tell.
     pub kind: Option<Kind>,
-    /// How many values a dense row has, or how many distinct terms the rows have.
+    /// How many values a dense row or a token has, or how many distinct terms the rows have.
     pub dimension: usize,
     /// How vectors are compared.
     pub metric: Metric,
@@ -33,22 +58,10 @@ pub struct Info {
     pub curve: Vec<(f64, f64)>,
     /// The root mean square error of the most precise stored copy, as a share of the rows' length.
     pub stored_error: f64,
-    /// Its size in memory, which is also about that of its file.
-    pub bytes: usize,
     /// The main segment's bytes per row, by what they hold.
     pub bytes_per_row: BTreeMap<String, f64>,
-    /// What its ids are, unless no row has told that yet.
-    pub ids: Option<IdKind>,
-    /// Likewise for the terms of sparse rows.
+    /// What the terms of sparse rows are, unless no row has told that yet.
     pub terms: Option<IdKind>,
-    /// Each metadata field, with its type once a value has told that.
-    pub meta: BTreeMap<String, Option<FieldType>>,
-    /// How many deleted rows are still stored.
-    pub deleted: usize,
-    /// The main segment, and then those of later rows.
-    pub segments: Vec<SegmentInfo>,
-    /// The instruction set that this process searches with.
-    pub simd: &'static str,
 }
 
 /// A part of an index that was built at one time.
@@ -59,7 +72,7 @@ pub struct SegmentInfo {
     pub rows: usize,
     /// How many of its rows were deleted.
     pub deleted: usize,
-    /// Its composition.
+    /// Its composition, or that of each field after its name.
     pub spec: String,
 }
 
@@ -67,47 +80,72 @@ impl Index {
     /// Describes the index.
     pub fn info(&self) -> Info {
         let snapshot = self.snapshot.load();
+        let spec = |live: &Live, field: FieldView| {
+            let spec = field
+                .of(live)
+                .tuned()
+                .map_or_else(|| field.spec_as_asked(), |tuned| tuned.cascade.spec().to_string());
+            field.name.iter().fold(spec, |spec, name| format!("{name}: {spec}"))
+        };
         let describe = |live: &Live| SegmentInfo {
             rows: live.count(),
             deleted: live.segment.rows - live.count(),
-            spec: live
-                .segment
-                .field
-                .tuned()
-                .map_or_else(|| snapshot.spec_as_asked(), |tuned| tuned.cascade.spec().to_string()),
+            spec: snapshot.each_field().map(|field| spec(live, field)).collect::<Vec<_>>().join("; "),
         };
         let segments: Vec<_> = snapshot.segments.iter().map(describe).collect();
-        let tuned = snapshot.segments.iter().filter_map(|live| live.segment.field.tuned());
-        let info = Info {
+        let field_info = |field| FieldInfo::of(field, snapshot.segments.first().map(|main| &*main.segment));
+        Info {
             rows: snapshot.len(),
-            kind: snapshot.space.kind(),
-            dimension: snapshot.dimension(),
-            metric: snapshot.space.metric(),
-            spec: snapshot.resolved_spec(),
-            reason: if segments.is_empty() { "there are no rows" } else { "the rows are text" }.into(),
-            recall: 1.0,
-            curve: vec![(1.0, 1.0)],
-            stored_error: tuned.map(|tuned| tuned.calibration.stored_error).fold(0.0, f64::max),
+            field: snapshot.each_field().find(|field| field.name.is_none()).map(field_info),
+            fields: snapshot
+                .each_field()
+                .filter_map(|field| Some((field.name.clone()?, field_info(field))))
+                .collect(),
             bytes: snapshot.segments.iter().map(|live| live.segment.bytes).sum(),
-            bytes_per_row: snapshot
-                .segments
-                .first()
-                .map(|main| bytes_per_row(&main.segment))
-                .unwrap_or_default(),
             ids: snapshot.id_kind,
-            terms: snapshot
-                .vocabularies()
-                .find(|terms| terms.dimension() > 1)
-                .map(|terms| if terms.has_names() { IdKind::String } else { IdKind::Integer }),
             meta: snapshot.schema.clone(),
             deleted: segments.iter().map(|segment| segment.deleted).sum(),
             segments,
             simd: anear_kernels::Level::requested().map_or("", |level| level.name()),
-            ..Info::default()
+        }
+    }
+}
+
+impl Info {
+    /// The field with this `name`, or with `None` the only one.
+    pub fn named(&self, name: Option<&str>) -> Option<&FieldInfo> {
+        match name {
+            Some(name) => self.fields.get(name),
+            None => self.field.as_ref().or(self.fields.values().next().filter(|_| self.fields.len() == 1)),
+        }
+    }
+}
+
+impl FieldInfo {
+    fn of(field: FieldView, main: Option<&Segment>) -> Self {
+        let info = Self {
+            kind: field.space.kind(),
+            dimension: field.dimension(),
+            metric: field.space.metric(),
+            spec: field.resolved_spec(),
+            reason: if main.is_none() { "there are no rows" } else { "the rows are text" }.into(),
+            recall: 1.0,
+            calibration_queries: 0,
+            curve: vec![(1.0, 1.0)],
+            stored_error: field
+                .parts()
+                .filter_map(Field::tuned)
+                .map(|tuned| tuned.calibration.stored_error)
+                .fold(0.0, f64::max),
+            bytes_per_row: main.map(|main| bytes_per_row(main, field)).unwrap_or_default(),
+            terms: field
+                .vocabularies()
+                .find(|terms| terms.dimension() > 1)
+                .map(|terms| if terms.has_names() { IdKind::String } else { IdKind::Integer }),
         };
-        let Some(Tuned { calibration, reason, .. }) = snapshot.main() else { return info };
+        let Some(Tuned { calibration, reason, .. }) = field.main() else { return info };
         let (curve, calibration_queries) = (calibration.weakest(), calibration.queries);
-        Info {
+        Self {
             reason: reason.clone(),
             recall: curve.default.recall,
             calibration_queries,
@@ -117,13 +155,16 @@ impl Index {
     }
 }
 
-fn bytes_per_row(segment: &Segment) -> BTreeMap<String, f64> {
-    let (sections, rows) = (segment.save().unwrap_or_default(), segment.rows);
-    let field = sections.folder("field");
-    let mut parts = vec![
-        ("ids".into(), sections.folder("ids").size()),
-        ("metadata".into(), sections.folder("meta").size()),
-    ];
+/// The ids and the metadata count as those of a field that has no name.
+fn bytes_per_row(segment: &Segment, view: FieldView) -> BTreeMap<String, f64> {
+    let (own, rows) = (&segment.fields[view.number], segment.rows);
+    let (field, mut parts) = (own.save().unwrap_or_default(), Vec::new());
+    if view.name.is_none() {
+        parts.extend([
+            ("ids".into(), segment.ids.save().size()),
+            ("metadata".into(), segment.meta.save().size()),
+        ]);
+    }
     let folders = [
         ("vocabulary", "vocabulary"),
         ("screen", "screen"),
@@ -134,7 +175,7 @@ fn bytes_per_row(segment: &Segment) -> BTreeMap<String, f64> {
     parts.extend(folders.map(|(name, folder)| (name.into(), field.folder(folder).size())));
     parts.push(("order".into(), field.records("order", 1).map_or(0, |order| order.len())));
     parts.retain(|(_, bytes)| *bytes > size_of::<u64>());
-    if let Some(tuned) = segment.field.tuned() {
+    if let Some(tuned) = own.tuned() {
         let mut structure = field.folder("structure").size();
         for (number, stage) in (1..).zip(tuned.cascade.stages()) {
             // A structure may keep its edges in the first stage's records.

@@ -3,7 +3,7 @@
 use anear_kernels::floats;
 use anear_vectors::sparse::SparseTable;
 
-use crate::{Kind, Result, SparseVectors, Vectors};
+use crate::{Error, Kind, MultiVectors, Result, SparseVectors, Vectors};
 
 /// Rows to index, or a batch of queries.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +15,10 @@ pub enum Input<'a> {
     Sparse(SparseVectors<'a>),
     /// Strings, which are ranked by BM25.
     Text(&'a [&'a str]),
+    /// Rows of tokens, which are ranked by MaxSim.
+    Multi(MultiVectors<'a>),
+    /// Rows of those kinds for each of several named fields.
+    Fields(&'a [(&'a str, Input<'a>)]),
 }
 
 /// One query.
@@ -27,6 +31,8 @@ pub enum Query<'a> {
     Sparse(SparseVectors<'a>),
     /// A string.
     Text(&'a str),
+    /// Its tokens.
+    Multi(Vectors<'a>),
 }
 
 macro_rules! conversions {
@@ -42,6 +48,9 @@ macro_rules! conversions {
 conversions! {
     Vectors<'a> => Input::Dense,
     SparseVectors<'a> => Input::Sparse,
+    MultiVectors<'a> => Input::Multi,
+    &'a [(&'a str, Input<'a>)] => Input::Fields,
+    &'a [(&'a str, Input<'a>); N] => Input::Fields where N,
     &'a [&'a str] => Input::Text,
     &'a Vec<&'a str> => Input::Text,
     &'a [&'a str; N] => Input::Text where N,
@@ -50,6 +59,7 @@ conversions! {
     &'a [f32; N] => Query::Dense where N,
     SparseVectors<'a> => Query::Sparse,
     &'a str => Query::Text,
+    Vectors<'a> => Query::Multi,
 }
 
 impl<'a> Input<'a> {
@@ -59,47 +69,56 @@ impl<'a> Input<'a> {
             Self::Dense(vectors) => vectors.count(),
             Self::Sparse(vectors) => vectors.count(),
             Self::Text(texts) => texts.len(),
+            Self::Multi(rows) => rows.count(),
+            Self::Fields(fields) => fields.first().map_or(0, |(_, rows)| rows.count()),
         }
     }
 
-    /// One row, as a query.
-    pub fn row(&self, row: usize) -> Query<'a> {
-        match self {
+    /// One row, as a query. Rows of fields make none.
+    pub fn row(&self, row: usize) -> Option<Query<'a>> {
+        Some(match self {
             Self::Dense(vectors) => Query::Dense(vectors.row(row)),
             Self::Sparse(vectors) => Query::Sparse(vectors.row(row)),
             Self::Text(texts) => Query::Text(texts[row]),
-        }
+            Self::Multi(rows) => Query::Multi(rows.row(row)),
+            Self::Fields(_) => return None,
+        })
     }
 
-    /// Its kind, unless it has no rows and no shape to tell by.
+    /// Its kind, unless it has fields, or no rows and no shape to tell by.
     pub fn kind(&self) -> Option<Kind> {
         match self {
             Self::Dense(vectors) => Some(Kind::Dense).filter(|_| vectors.dimension() > 0),
             Self::Sparse(_) => Some(Kind::Sparse),
             Self::Text(_) => Some(Kind::Text),
+            Self::Multi(rows) => Some(Kind::Multi).filter(|_| rows.count() > 0 || self.dimension() > 0),
+            Self::Fields(_) => None,
         }
+    }
+
+    /// How many values a dense row or a token has. Other rows, and those that do not tell, give 0.
+    pub(crate) fn dimension(&self) -> usize {
+        self.dense().map_or(0, |vectors| vectors.dimension())
     }
 
     pub(crate) fn largest_magnitude(&self) -> f32 {
         match self {
-            Self::Dense(vectors) => (0..vectors.count())
-                .map(|row| floats::largest_magnitude(vectors.row(row)))
-                .fold(0.0, f32::max),
             Self::Sparse(vectors) => vectors.largest_magnitude(),
-            Self::Text(_) => 1.0,
+            _ => self.dense().map_or(1.0, |vectors| floats::largest_magnitude(vectors.values())),
+        }
+    }
+
+    fn dense(&self) -> Option<Vectors<'a>> {
+        match self {
+            Self::Dense(vectors) => Some(*vectors),
+            Self::Multi(rows) => Some(rows.tokens()),
+            _ => None,
         }
     }
 }
 
-impl Query<'_> {
-    /// Calls `work` with the query as a batch.
-    pub(crate) fn with_input<T>(&self, work: impl FnOnce(Input) -> Result<T>) -> Result<T> {
-        work(match self {
-            Self::Dense(values) => Input::Dense(Vectors::new(values, values.len())?),
-            Self::Sparse(vectors) => Input::Sparse(*vectors),
-            Self::Text(text) => Input::Text(std::slice::from_ref(text)),
-        })
-    }
+pub(crate) fn nested_fields() -> Error {
+    Error::Invalid("a field cannot have fields of its own".into())
 }
 
 /// Rows that own their values: those of a file, or those that an index gives back.
@@ -116,18 +135,47 @@ pub enum Collection {
     Sparse(SparseTable),
     /// Strings.
     Text(Vec<String>),
+    /// Rows of tokens. See [`MultiVectors`].
+    Multi {
+        /// One token after another.
+        values: Vec<f32>,
+        /// How many values a token has.
+        dimension: usize,
+        /// The first token of each row, and then the number of all.
+        offsets: Vec<usize>,
+    },
+    /// Rows of those kinds for each of several named fields.
+    Fields(Vec<(String, Collection)>),
 }
 
 impl Collection {
-    /// The rows, to index or to search with. `texts` is room for borrowed strings.
-    pub fn input<'a: 'b, 'b>(&'a self, texts: &'b mut Vec<&'a str>) -> Result<Input<'b>> {
+    /// Calls `work` with the rows, to index or to search with.
+    pub fn with_input<T>(&self, work: impl FnOnce(Input) -> Result<T>) -> Result<T> {
+        let Self::Fields(fields) = self else { return work(self.input(&self.texts())?) };
+        let texts: Vec<_> = fields.iter().map(|(_, rows)| rows.texts()).collect();
+        let inputs =
+            fields.iter().zip(&texts).map(|((name, rows), texts)| Ok((name.as_str(), rows.input(texts)?)));
+        work(Input::Fields(&inputs.collect::<Result<Vec<_>>>()?))
+    }
+
+    /// How many rows there are.
+    pub fn count(&self) -> Result<usize> {
+        self.with_input(|input| Ok(input.count()))
+    }
+
+    fn texts(&self) -> Vec<&str> {
+        if let Self::Text(texts) = self { texts.iter().map(String::as_str).collect() } else { Vec::new() }
+    }
+
+    fn input<'a>(&'a self, texts: &'a [&'a str]) -> Result<Input<'a>> {
         Ok(match self {
             Self::Dense { values, dimension } => Vectors::new(values, *dimension)?.into(),
             Self::Sparse(table) => table.vectors()?.into(),
-            Self::Text(all) => {
-                *texts = all.iter().map(String::as_str).collect();
-                Input::Text(texts)
+            Self::Text(_) => Input::Text(texts),
+            Self::Multi { values, dimension, offsets } => {
+                MultiVectors::new(Vectors::new(values, *dimension)?, offsets)?.into()
             }
+            Self::Fields(_) => return Err(nested_fields()),
         })
     }
 }

@@ -7,7 +7,7 @@ use anear_vectors::{Chosen, Rows, ensure};
 use crate::options::KMeansOptions;
 use crate::plan::Planner;
 use crate::segment::Part;
-use crate::{Collection, Error, Input, Metric, Result, SparseTable};
+use crate::{Collection, Error, Input, Kind, Metric, Result, SparseTable};
 
 /// Rows in clusters, none of them empty.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +27,10 @@ pub fn kmeans<'a>(rows: impl Into<Input<'a>>, k: usize, options: &KMeansOptions)
 fn cluster(input: Input, k: usize, options: &KMeansOptions) -> Result<Clusters> {
     let (spec, job, count) = (options.parsed_spec()?, options.job()?, input.count());
     let part = Part::of(input, if options.spherical { Metric::Cosine } else { Metric::L2 }, "row", &job)?;
-    let part = part.vectors().ok_or_else(|| Error::Invalid("k-means needs vectors, not text".into()))?;
+    let part = part
+        .vectors()
+        .filter(|part| part.rows.kind() != Kind::Multi)
+        .ok_or_else(|| Error::Invalid("k-means needs dense or sparse vectors, not text or tokens".into()))?;
     ensure!((1..=count).contains(&k), Invalid, "k must be from 1 to the number of rows, {count}, not {k}");
     spec.iter().flatten().zip(input.kind()).try_for_each(|(spec, kind)| spec.check(kind))?;
     let (job, rows) = (job.step("clustering"), &*part.rows);

@@ -25,6 +25,7 @@
 
 mod calibration;
 mod change;
+mod definition;
 mod evaluate;
 mod file;
 mod filter;
@@ -43,17 +44,19 @@ mod segment;
 mod snapshot;
 mod space;
 
+pub use anear_vectors::multi::MultiVectors;
 pub use anear_vectors::sparse::{SparseTable, SparseVectors, Term};
 pub use anear_vectors::{Error, Kind, MAX_DIMENSION, MAX_ROWS, Metric, Progress, Result, Vectors, Watcher};
+pub use definition::MAX_NAMED_FIELDS;
 pub use evaluate::Measurement;
 pub use filter::{Allow, Filter};
 pub use hits::Hits;
 pub use ids::{Id, IdKind, MAX_ID};
 pub use index::{Fetched, Index, build};
-pub use info::{Info, SegmentInfo};
+pub use info::{FieldInfo, Info, SegmentInfo};
 pub use input::{Collection, Input, Query};
 pub use kmeans::{Clusters, kmeans};
 pub use meta::{FieldType, MAX_DEPTH, MAX_FIELDS, Meta, Record, Value};
 pub use options::{BuildOptions, KMeansOptions, LoadOptions, SearchOptions, WriteOptions};
 pub use persist::load;
-pub use search::ALL;
+pub use search::{ALL, Fuse, Fusion, MAX_STAGES, Near, QueryTree, Rerank, Scoring};

@@ -25,7 +25,9 @@ macro_rules! setters {
 #[derive(Clone, Default)]
 pub struct BuildOptions<'a> {
     pub(crate) metric: Option<Metric>,
-    pub(crate) spec: Option<&'a str>,
+    spec: Option<&'a str>,
+    pub(crate) field_metrics: Vec<(&'a str, Metric)>,
+    pub(crate) field_specs: Vec<(&'a str, &'a str)>,
     pub(crate) sample_queries: Option<Input<'a>>,
     pub(crate) ids: Option<&'a [Id]>,
     pub(crate) meta: Option<&'a Meta>,
@@ -36,14 +38,14 @@ pub struct BuildOptions<'a> {
 
 impl<'a> BuildOptions<'a> {
     setters! {
-        /// How vectors are compared. The default is cosine for dense rows, and the inner product for sparse ones.
+        /// How vectors are compared. The default is cosine for dense rows, and the inner product for others.
         metric: impl Into<Option<Metric>>,
         /// One for each row: all integers or all strings, and no two the same. By default they count up.
         ids: impl Into<Option<&'a [Id]>>,
         /// The rows' metadata.
         meta: impl Into<Option<&'a Meta>>,
         /// The composition, such as `"fused/i8 > residual/i8"`. The default, `"auto"`, chooses one.
-        spec: &'a str,
+        spec: impl Into<Option<&'a str>>,
         /// Queries like the real ones, to calibrate on. By default stored rows stand in for them.
         sample_queries: impl Into<Option<Input<'a>>>,
         /// The same rows, options and seed give the same index at any thread count.
@@ -54,14 +56,32 @@ impl<'a> BuildOptions<'a> {
         watcher: Watcher<'a>,
     }
 
-    /// Refuses options that cannot work, without any rows.
-    pub fn check(&self) -> Result<()> {
-        self.parsed_spec().and(self.job()).map(drop)
+    /// The `metric` of one named `field`, in place of that for all.
+    #[must_use]
+    pub fn field_metric(mut self, field: &'a str, metric: Metric) -> Self {
+        self.field_metrics.push((field, metric));
+        self
     }
 
-    /// The spec, or `None` for `auto`.
-    pub(crate) fn parsed_spec(&self) -> Result<Option<Spec>> {
-        self.spec.map_or(Ok(None), parse_spec)
+    /// The `spec` of one named `field`, in place of that for all.
+    #[must_use]
+    pub fn field_spec(mut self, field: &'a str, spec: &'a str) -> Self {
+        self.field_specs.push((field, spec));
+        self
+    }
+
+    /// Refuses options that cannot work, without any rows.
+    pub fn check(&self) -> Result<()> {
+        for (field, _) in &self.field_specs {
+            self.spec_of(Some(field)).map_err(|error| error.within(format_args!("field {field:?}")))?;
+        }
+        self.spec_of(None).and(self.job()).map(drop)
+    }
+
+    /// The spec that was given for a `field`, if one was. That is `None` for `auto`.
+    pub(crate) fn spec_of(&self, field: Option<&str>) -> Result<Option<Option<Spec>>> {
+        let own = self.field_specs.iter().rfind(|(name, _)| Some(*name) == field);
+        own.map(|own| own.1).or(self.spec).map(parse_spec).transpose()
     }
 
     pub(crate) fn job(&self) -> Result<Job<'a>> {

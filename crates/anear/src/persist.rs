@@ -8,6 +8,7 @@ use anear_vectors::{Job, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::definition::{Definition, check_names};
 use crate::file::{self, Contents, Origins};
 use crate::meta::table::Schema;
 use crate::options::{check_simd_level, parse_spec};
@@ -21,17 +22,23 @@ const SAMPLES: &str = "samples";
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
-    kind: Option<Kind>,
-    metric: Option<Metric>,
-    dimension: usize,
-    spec: String,
+    fields: Vec<FieldEntry>,
     seed: u64,
-    samples: usize,
     ids: Option<IdKind>,
     next_id: u64,
     meta: Schema,
     segments: Vec<SegmentEntry>,
     next_serial: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct FieldEntry {
+    name: Option<String>,
+    kind: Option<Kind>,
+    metric: Option<Metric>,
+    dimension: usize,
+    spec: String,
+    samples: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -115,16 +122,22 @@ impl Snapshot {
                 has_deleted: deleted.is_some(),
             });
         }
-        if let Some((_, samples)) = &self.samples {
-            lasting = lasting.with_folder(SAMPLES, samples.save()?);
+        for field in self.each_field() {
+            if let Some((_, samples)) = &field.samples {
+                lasting = lasting.with_folder(&format!("{SAMPLES}/{}", field.number), samples.save()?);
+            }
         }
+        let entry = |field: &Definition| FieldEntry {
+            name: field.name.clone(),
+            kind: field.space.kind(),
+            metric: field.space.given_metric(),
+            dimension: field.space.dimension(),
+            spec: field.spec_as_asked(),
+            samples: field.samples.as_ref().map_or(0, |(count, _)| *count),
+        };
         let manifest = Manifest {
-            kind: self.space.kind(),
-            metric: self.space.given_metric(),
-            dimension: self.space.dense_dimension(),
-            spec: self.spec_as_asked(),
+            fields: self.fields.iter().map(entry).collect(),
             seed: self.seed,
-            samples: self.samples.as_ref().map_or(0, |(count, _)| *count),
             ids: self.id_kind,
             next_id: self.next_id,
             meta: self.schema.clone(),
@@ -140,33 +153,25 @@ impl Snapshot {
     }
 
     fn from_manifest(manifest: Manifest, sections: &Sections, history: History) -> Result<Self> {
-        let Manifest {
-            kind, metric, dimension, seed, ids: id_kind, next_id, meta: schema, next_serial, ..
-        } = manifest;
-        let mut spec = parse_spec(&manifest.spec)?;
-        let space = Space::new(kind, dimension, metric, &mut spec)?;
+        let Manifest { seed, ids: id_kind, next_id, meta: schema, next_serial, .. } = manifest;
+        if !matches!(&manifest.fields[..], [FieldEntry { name: None, .. }]) {
+            check_names(manifest.fields.iter().map(|field| field.name.as_deref().unwrap_or_default()))?;
+        }
+        let field = |(number, entry): (usize, FieldEntry)| {
+            entry.load(&sections.folder(&format!("{SAMPLES}/{number}")))
+        };
+        let fields: Vec<_> = manifest.fields.into_iter().enumerate().map(field).collect::<Result<_>>()?;
         let serials = manifest.segments.iter().map(|entry| entry.serial).chain([next_serial, MAX_ID]);
         ensure!(
             serials.is_sorted_by(|a, b| a < b) && next_id <= MAX_ID + 1,
             Invalid,
             "its counts are out of order"
         );
-        let field_rows = |rows: usize| {
-            ensure!(
-                (1..=MAX_ROWS).contains(&rows) && kind.is_some(),
-                Invalid,
-                "it lists {rows} rows of no use"
-            );
-            Ok(rows)
-        };
         let live = |&SegmentEntry { serial, rows, has_deleted }: &SegmentEntry| {
             let ids = id_kind.ok_or_else(|| bad_manifest("it has rows, but no kind of id"))?;
-            let segment = Segment::load(
-                &sections.folder(&format!("segment/{serial}")),
-                (serial, field_rows(rows)?),
-                &space,
-                ids,
-            )?;
+            fields.iter().try_for_each(|field| check_rows(rows, &field.space))?;
+            let segment =
+                Segment::load(&sections.folder(&format!("segment/{serial}")), (serial, rows), &fields, ids)?;
             let deleted = has_deleted
                 .then(|| Deleted::load(sections, &format!("deleted/{serial}"), rows))
                 .transpose()?;
@@ -175,11 +180,33 @@ impl Snapshot {
             Ok(live)
         };
         let segments = manifest.segments.iter().map(live).collect::<Result<_>>()?;
-        let samples =
-            |count| Ok((count, Field::load(&sections.folder(SAMPLES), field_rows(count)?, &space)?.into()));
-        let samples = Some(manifest.samples).filter(|&count| count > 0).map(samples).transpose()?;
-        Ok(Self { space, spec, seed, samples, id_kind, schema, segments, next_id, next_serial, history })
+        Ok(Self { fields, seed, id_kind, schema, segments, next_id, next_serial, history })
     }
+}
+
+impl FieldEntry {
+    fn load(self, samples: &Sections) -> Result<Definition> {
+        let mut spec = parse_spec(&self.spec)?;
+        let space = Space::new(self.kind, self.dimension, self.metric, &mut spec)?;
+        let load = |count| {
+            check_rows(count, &space).and_then(|()| Ok((count, Field::load(samples, count, &space)?.into())))
+        };
+        Ok(Definition {
+            samples: Some(self.samples).filter(|&count| count > 0).map(load).transpose()?,
+            name: self.name,
+            space,
+            spec,
+        })
+    }
+}
+
+fn check_rows(rows: usize, space: &Space) -> Result<()> {
+    ensure!(
+        (1..=MAX_ROWS).contains(&rows) && space.kind().is_some(),
+        Invalid,
+        "it lists {rows} rows of no use"
+    );
+    Ok(())
 }
 
 /// Adds a `manifest` to `sections`.

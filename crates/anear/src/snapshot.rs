@@ -1,25 +1,15 @@
 //! An index at one moment.
 
-use std::sync::Arc;
-
-use anear_indexes::Spec;
-use anear_vectors::Job;
-
+use crate::definition::Definition;
 use crate::meta::table::Schema;
-use crate::plan::Tuned;
-use crate::segment::{Field, Live, Sources};
-use crate::space::Space;
-use crate::{Collection, Id, IdKind, Result};
+use crate::segment::Live;
+use crate::{Id, IdKind, Result};
 
 /// Searches hold one while they run. A writer changes a copy, which shares the segments, and then puts it in place.
 #[derive(Clone)]
 pub(crate) struct Snapshot {
-    pub space: Space,
-    /// The spec as it was asked for, or `None` for `auto`.
-    pub spec: Option<Spec>,
+    pub fields: Vec<Definition>,
     pub seed: u64,
-    /// How many sample queries are kept for calibrating after merges, and those.
-    pub samples: Option<(usize, Arc<Field>)>,
     /// `None` until a row has told it.
     pub id_kind: Option<IdKind>,
     pub schema: Schema,
@@ -46,11 +36,6 @@ impl Snapshot {
         self.segments.iter().map(Live::count).sum()
     }
 
-    /// The main segment's vectors, if there are any.
-    pub fn main(&self) -> Option<&Tuned> {
-        self.segments.first()?.segment.field.tuned()
-    }
-
     /// The number of the segment that has `id`, and its row there.
     pub fn find(&self, id: &Id) -> Option<(u32, u32)> {
         let in_segment = |(number, live): (u32, &Live)| {
@@ -61,20 +46,5 @@ impl Snapshot {
 
     pub fn check_ids(&self, ids: &[Id]) -> Result<()> {
         self.id_kind.map_or(Ok(()), |kind| kind.check(ids))
-    }
-
-    pub fn sample_queries(&self, job: &Job) -> Result<Option<Collection>> {
-        self.samples
-            .as_ref()
-            .map(|(count, field)| Sources::of(field.part()?, 0..*count as u32).collection(job))
-            .transpose()
-    }
-
-    pub fn spec_as_asked(&self) -> String {
-        self.spec.as_ref().map_or_else(|| "auto".into(), Spec::to_string)
-    }
-
-    pub fn resolved_spec(&self) -> String {
-        self.main().map_or_else(|| self.spec_as_asked(), |main| main.cascade.spec().to_string())
     }
 }

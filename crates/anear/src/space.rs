@@ -1,7 +1,6 @@
-//! What an index's rows are, and how they are compared.
+//! What a field's rows are, and how they are compared.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use anear_indexes::Spec;
@@ -9,7 +8,7 @@ use anear_vectors::sparse::Vocabulary;
 use anear_vectors::text::{Analyser, Bm25};
 use anear_vectors::{Job, Rows, ensure, prepare_query};
 
-use crate::snapshot::Snapshot;
+use crate::input::nested_fields;
 use crate::{Collection, Error, Input, Kind, Metric, Result, Vectors};
 
 const TEXT_SPEC: &str = "postings/bm25";
@@ -20,6 +19,7 @@ pub(crate) enum Space {
     Unknown(Option<Metric>),
     Dense(usize, Metric),
     Sparse(Metric),
+    Multi(usize, Metric),
     Text(Bm25, Arc<Analyser>),
 }
 
@@ -39,6 +39,11 @@ impl Space {
         Ok(match (kind, spec.as_ref().and_then(Spec::bm25)) {
             (Kind::Dense, _) => Vectors::check_shape(1, dimension)
                 .map(|()| Self::Dense(dimension, metric.unwrap_or(Metric::Cosine)))?,
+            (Kind::Multi, _) => {
+                ensure!(dimension > 0, Invalid, "no row has a token to tell the dimension by");
+                Vectors::check_shape(1, dimension)
+                    .map(|()| Self::Multi(dimension, metric.unwrap_or(Metric::Ip)))?
+            }
             (_, None) => Self::Sparse(metric.unwrap_or(Metric::Ip)),
             (_, Some(bm25)) => {
                 let metric = metric.unwrap_or(Metric::Ip);
@@ -54,7 +59,7 @@ impl Space {
 
     /// The same rows under another `spec`.
     pub fn under(&self, spec: &mut Option<Spec>) -> Result<Self> {
-        Self::new(self.kind(), self.dense_dimension(), self.given_metric(), spec)
+        Self::new(self.kind(), self.dimension(), self.given_metric(), spec)
     }
 
     pub fn kind(&self) -> Option<Kind> {
@@ -62,6 +67,7 @@ impl Space {
             Self::Unknown(_) => None,
             Self::Dense(..) => Some(Kind::Dense),
             Self::Sparse(_) => Some(Kind::Sparse),
+            Self::Multi(..) => Some(Kind::Multi),
             Self::Text(..) => Some(Kind::Text),
         }
     }
@@ -70,7 +76,7 @@ impl Space {
     pub fn given_metric(&self) -> Option<Metric> {
         match *self {
             Self::Unknown(metric) => metric,
-            Self::Dense(_, metric) | Self::Sparse(metric) => Some(metric),
+            Self::Dense(_, metric) | Self::Multi(_, metric) | Self::Sparse(metric) => Some(metric),
             Self::Text(..) => Some(Metric::Ip),
         }
     }
@@ -79,16 +85,25 @@ impl Space {
         self.given_metric().unwrap_or_default()
     }
 
-    /// How many values a row has, or 0 if it is not dense.
-    pub fn dense_dimension(&self) -> usize {
-        if let Self::Dense(dimension, _) = self { *dimension } else { 0 }
+    /// The score that users see for `cost`. A sum of cosines may exceed 1.
+    #[inline]
+    pub fn score(&self, cost: f32) -> f32 {
+        if let Self::Multi(_, Metric::Cosine) = self { Metric::Ip } else { self.metric() }.score(cost)
+    }
+
+    /// How many values a dense row or a token has, and otherwise 0.
+    pub fn dimension(&self) -> usize {
+        if let Self::Dense(dimension, _) | Self::Multi(dimension, _) = self { *dimension } else { 0 }
     }
 
     pub fn no_rows(&self) -> Collection {
         match self {
             Self::Sparse(_) => Collection::Sparse(Default::default()),
             Self::Text(..) => Collection::Text(Vec::new()),
-            _ => Collection::Dense { values: Vec::new(), dimension: self.dense_dimension() },
+            Self::Multi(dimension, _) => {
+                Collection::Multi { values: Vec::new(), dimension: *dimension, offsets: vec![0] }
+            }
+            _ => Collection::Dense { values: Vec::new(), dimension: self.dimension() },
         }
     }
 
@@ -98,8 +113,19 @@ impl Space {
             (Some((given, held)), _) if given != held => {
                 Err(Error::Invalid(format!("a {noun} is {}, but the index is {}", given.name(), held.name())))
             }
-            (Some(_), Input::Dense(vectors)) => self.check_dimension(vectors.dimension(), noun),
+            (_, Input::Fields(_)) => Err(nested_fields()),
+            (Some(_), _) if input.dimension() > 0 => self.check_dimension(input.dimension(), noun),
             _ => Ok(()),
+        }
+    }
+
+    /// `input`, with the dimension filled in if none of its rows has a token to tell it.
+    pub fn shaped<'a>(&self, input: Input<'a>) -> Result<Input<'a>> {
+        match input {
+            Input::Multi(rows) if input.dimension() == 0 => {
+                Ok(Input::Multi(rows.or_of_dimension(self.dimension())?))
+            }
+            _ => Ok(input),
         }
     }
 
@@ -108,7 +134,7 @@ impl Space {
         self.check_dimension(values.len(), "query").and_then(|()| prepare_query(values, self.metric()))
     }
 
-    /// Dense `queries` as they are, or sparse ones in the terms of a `vocabulary`.
+    /// Dense or multi-vector `queries` as they are, or sparse ones in the terms of a `vocabulary`.
     pub fn numbered<'a>(
         &self,
         queries: Input<'a>,
@@ -118,6 +144,7 @@ impl Space {
     ) -> Result<Box<dyn Rows + 'a>> {
         Ok(match (queries, vocabulary) {
             (Input::Dense(vectors), None) => Box::new(vectors.checked(self.metric(), noun, job)?),
+            (Input::Multi(rows), None) => Box::new(rows.checked(self.metric(), noun, job)?.0),
             (Input::Sparse(vectors), Some(terms)) => {
                 Box::new(vectors.as_queries(terms, self.metric(), noun, job)?)
             }
@@ -126,35 +153,9 @@ impl Space {
     }
 
     fn check_dimension(&self, given: usize, noun: &str) -> Result<()> {
-        if let Self::Dense(wanted, _) = self {
+        if let Self::Dense(wanted, _) | Self::Multi(wanted, _) = self {
             ensure!(given == *wanted, Invalid, "a {noun} has dimension {given}, but the index has {wanted}");
         }
         Ok(())
-    }
-}
-
-impl Snapshot {
-    /// Refuses `input` that does not fit the index, or lets it settle what the rows are.
-    pub(crate) fn admit(&mut self, input: Input, noun: &str) -> Result<()> {
-        if let Space::Unknown(metric) = self.space {
-            let dimension = if let Input::Dense(vectors) = input { vectors.dimension() } else { 0 };
-            self.space = Space::new(input.kind(), dimension, metric, &mut self.spec)?;
-        }
-        self.space.check(input, noun)?;
-        let Input::Sparse(vectors) = input else { return Ok(()) };
-        let samples = self.samples.as_ref().and_then(|(_, field)| field.vocabulary());
-        self.vocabularies().chain(samples).try_for_each(|vocabulary| vectors.check_terms(vocabulary, noun))
-    }
-
-    /// How many values a dense row has, or how many distinct terms are stored.
-    pub(crate) fn dimension(&self) -> usize {
-        let mut vocabularies = self.vocabularies();
-        let Some(main) = vocabularies.next() else { return self.space.dense_dimension() };
-        let later = vocabularies.flat_map(Vocabulary::terms).filter(|&term| main.number(term).is_none());
-        main.dimension() - 1 + later.collect::<HashSet<_>>().len()
-    }
-
-    pub(crate) fn vocabularies(&self) -> impl Iterator<Item = &Vocabulary> {
-        self.segments.iter().filter_map(|live| live.segment.field.vocabulary())
     }
 }

@@ -12,12 +12,13 @@ mod views;
 use std::any::Any;
 use std::sync::{Arc, Mutex};
 
-use anear_vectors::encode::{Basis, DenseCodes, Encoded, Shape};
+use anear_vectors::encode::{Basis, Encoded, Shape};
 use anear_vectors::store::Sections;
-use anear_vectors::{Job, Kind, Knob, Knobs, Metric, Result, Rows};
+use anear_vectors::{Job, Knob, Knobs, Metric, Result, Rows};
 
 pub use self::order::InRowOrder;
 use self::order::Order;
+pub use self::rescore::{PATIENCE, PRUNE, Patience, unpruned};
 pub use self::scope::Scope;
 use self::screen::Screen;
 pub use self::search::{CANDIDATES, Expected, Found, Settings};
@@ -58,7 +59,7 @@ impl Cascade {
         earlier: Option<Earlier>,
         job: &Job,
     ) -> Result<Self> {
-        spec.check(Kind::of(rows))?;
+        spec.check(rows.kind())?;
         let (same, merged) = match earlier {
             Some(Earlier::SameRows(old)) => (Some((old, old.order.rows(rows.count())?)), None),
             Some(Earlier::Merged(merged)) => (None, Some(merged)),
@@ -142,8 +143,7 @@ impl Cascade {
 
     /// Every setting that a search may override.
     pub fn knobs(&self) -> impl Iterator<Item = Knob> {
-        let rescoring =
-            [CANDIDATES, rescore::PRUNE, rescore::PATIENCE].into_iter().filter(|_| self.rescores());
+        let rescoring = [CANDIDATES, PRUNE, PATIENCE].into_iter().filter(|_| self.rescores());
         self.structure_knobs().chain(self.structure.stored().knobs().iter().copied()).chain(rescoring)
     }
 
@@ -161,7 +161,7 @@ impl Cascade {
     /// Whether it has kept a dense encoder of an `earlier` cascade.
     pub fn shares_encoders_with(&self, earlier: &Self) -> bool {
         let stages = self.stages().zip(earlier.stages());
-        let mut dense = stages.filter_map(|(new, old)| new.get::<DenseCodes>().zip(old.get::<DenseCodes>()));
+        let mut dense = stages.filter_map(|(new, old)| new.dense().zip(old.dense()));
         dense.any(|(new, old)| Arc::ptr_eq(new.encoder(), old.encoder()))
     }
 

@@ -3,8 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use anear_vectors::encode::Encoded;
+use anear_vectors::multi::Tokens;
 use anear_vectors::store::{Bytes, Sections};
-use anear_vectors::{Among, Error, Hit, Result, Row, Rows, ensure};
+use anear_vectors::{Among, Error, Hit, Kind, Result, Row, Rows, ensure};
 
 /// The row at each place, or nothing if the two are the same; and the inverse, once it was needed.
 pub(super) struct Order(Bytes, OnceLock<Option<Places>>);
@@ -145,8 +146,12 @@ impl Rows for InRowOrder<'_> {
         self.stage.read(self.place(row as u32), out);
     }
 
-    fn is_sparse(&self) -> bool {
-        self.stage.is_sparse()
+    fn kind(&self) -> Kind {
+        self.stage.kind()
+    }
+
+    fn tokens(&self, row: usize) -> Option<Tokens<'_>> {
+        self.stage.tokens(self.place(row as u32))
     }
 
     fn fetch(&self, row: usize, out: &mut Row) {

@@ -4,17 +4,55 @@ use std::collections::BinaryHeap;
 
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Hit, Knob, Knobs, Rows, Values, Vector};
+use anear_vectors::{Hit, Kind, Knob, Knobs, Rows, Values, Vector};
 
 use super::Found;
 use crate::structure::FETCH_OVERHEAD;
 use crate::{Structure, Work};
 
 /// Drops the candidates that are worse than the `k`-th by more than this share of its score.
-pub(super) const PRUNE: Knob = Knob { name: "prune", values: Values::From(0.0) };
+pub const PRUNE: Knob = Knob { name: "prune", values: Values::From(0.0) };
 /// A stage stops after this many candidates in a row have missed the best `k`.
-pub(super) const PATIENCE: Knob = Knob { name: "patience", values: Values::Count };
+pub const PATIENCE: Knob = Knob { name: "patience", values: Values::Count };
 const ROWS_PREFETCHED: usize = 5;
+/// A fine stage errs by less than this share of the spread of the candidates' MaxSim.
+const FINE_ERROR: f32 = 0.015;
+
+/// How many of some candidates, sorted by their `cost`, [`PRUNE`] leaves.
+pub fn unpruned<T>(candidates: &[T], cost: impl Fn(&T) -> f32, k: usize, share: f64) -> usize {
+    let limit = candidates.get(k - 1).map(|last| cost(last) + cost(last).abs() * share as f32);
+    limit.map_or(candidates.len(), |limit| {
+        candidates.partition_point(|candidate| cost(candidate) <= limit).max(k)
+    })
+}
+
+/// The state of [`PATIENCE`].
+pub struct Patience {
+    most: usize,
+    misses: usize,
+    k: usize,
+    best: BinaryHeap<Hit>,
+}
+
+impl Patience {
+    /// For a search of `k` that bears the `most` misses in a row.
+    pub fn new(most: f64, k: usize) -> Self {
+        Self { most: most as usize, misses: 0, k, best: BinaryHeap::new() }
+    }
+
+    /// How many more candidates are scored at the least.
+    pub fn left(&self) -> usize {
+        (self.most - self.misses).saturating_add(self.k - self.best.len())
+    }
+
+    /// Notes the next candidate, and says whether to go on.
+    pub fn bears(&mut self, hit: Hit) -> bool {
+        self.best.push(hit);
+        self.misses =
+            if self.best.len() > self.k && self.best.pop() == Some(hit) { self.misses + 1 } else { 0 };
+        self.misses < self.most
+    }
+}
 
 struct Stage {
     stored: Encoded,
@@ -29,7 +67,6 @@ pub(super) struct Rescorer {
     /// Whether the first stage is so fine that large changes show a crowd of near-duplicates. A coarse one is
     /// always unsure, and calibration has allowed for that.
     watches_for_crowds: bool,
-    best: BinaryHeap<Hit>,
 }
 
 impl Rescorer {
@@ -38,35 +75,36 @@ impl Rescorer {
         // With no later stage, a first one that is scanned in blocks scores its own hits again, precisely.
         let own =
             Some(first).filter(|first| structure.estimates() || (later.is_empty() && first.is_in_blocks()));
-        let stage = |stored: &Encoded| {
-            let (scorer, adds) = stored.rescorer();
-            Stage { stored: stored.clone(), scorer, adds }
-        };
-        let watches_for_crowds = !later.is_empty() && first.encoding().recipe.is_fine() && !first.is_sparse();
-        Self {
-            stages: own.into_iter().chain(later).map(stage).collect(),
-            watches_for_crowds,
-            best: BinaryHeap::new(),
-        }
+        let watches_for_crowds = !later.is_empty()
+            && first.encoding().recipe.is_fine()
+            && !first.is_sparse()
+            && !structure.estimates();
+        Self { stages: own.into_iter().chain(later).map(Stage::new).collect(), watches_for_crowds }
+    }
+
+    /// For candidates that have no costs yet.
+    pub fn of_unscored<'a>(mut stages: impl Iterator<Item = &'a Encoded>) -> Self {
+        let first = stages.next().map(|stored| Stage {
+            stored: stored.clone(),
+            scorer: stored.scorer(),
+            adds: false,
+        });
+        Self { stages: first.into_iter().chain(stages.map(Stage::new)).collect(), watches_for_crowds: false }
     }
 
     /// Leaves the best `k` by the last stage, in order. Returns false if more candidates are needed, because these
     /// lie in a crowd of near-duplicates that the first stage's rounding put in no real order.
     pub fn rescore(&mut self, query: Vector, k: usize, knobs: Knobs, found: &mut Found) -> bool {
         let (hits, mut were_enough, stages) = (&mut found.hits, true, self.stages.len());
-        let (prune, patience) = (knobs.get(PRUNE), knobs.get(PATIENCE).map(|patience| patience as usize));
+        let (prune, patience) = (knobs.get(PRUNE), knobs.get(PATIENCE));
         let is_ordered = self.watches_for_crowds || prune.is_some() || patience.is_some();
         if is_ordered {
             hits.sort_unstable();
         }
         for (at, stage) in self.stages.iter_mut().enumerate() {
-            if let Some((share, last)) = prune.zip(hits.get(k - 1)) {
-                let limit = last.cost() + last.cost().abs() * share as f32;
-                hits.truncate(hits.partition_point(|hit| hit.cost() <= limit).max(k));
-            }
+            hits.truncate(prune.map_or(hits.len(), |share| unpruned(hits, |hit| hit.cost(), k, share)));
             let margin_before = margin(hits, k);
-            let largest_change =
-                stage.rescore(query, hits, patience.map(|patience| (patience, k, &mut self.best)));
+            let largest_change = stage.rescore(query, hits, patience.map(|most| Patience::new(most, k)));
             found.work += hits.len() as Work * (stage.stored.bytes_read() as Work + FETCH_OVERHEAD);
             if is_ordered {
                 hits.sort_unstable();
@@ -77,7 +115,7 @@ impl Rescorer {
             // Each stage narrows the candidates by the same factor.
             let (stages_left, ratio) = ((stages - at) as f32, hits.len() as f32 / k as f32);
             let narrowed = || (k as f32 * ratio.powf(1.0 - stages_left.recip())).ceil() as usize;
-            let kept = if stages_left > 1.0 { narrowed().max(k) } else { k };
+            let kept = if stages_left > 1.0 { narrowed().min(stage.in_doubt(hits, k)).max(k) } else { k };
             if !is_ordered && kept < hits.len() {
                 hits.select_nth_unstable(kept);
             }
@@ -89,18 +127,28 @@ impl Rescorer {
 }
 
 impl Stage {
+    fn new(stored: &Encoded) -> Self {
+        let (scorer, adds) = stored.rescorer();
+        Self { stored: stored.clone(), scorer, adds }
+    }
+
+    /// How many of `hits`, which it has scored, a later stage may yet put among the best `k`.
+    fn in_doubt(&self, hits: &mut [Hit], k: usize) -> usize {
+        if self.stored.kind() != Kind::Multi || !self.stored.encoding().recipe.is_fine() || hits.len() <= k {
+            return hits.len();
+        }
+        hits.sort_unstable();
+        let limit = hits[k - 1].cost() + FINE_ERROR * (hits[(k + hits.len()) / 2].cost() - hits[0].cost());
+        hits.partition_point(|hit| hit.cost() <= limit) + 1
+    }
+
     /// Replaces the costs of `hits`, drops those that patience did not reach, and returns the largest change.
-    fn rescore(
-        &mut self,
-        query: Vector,
-        hits: &mut Vec<Hit>,
-        mut patience: Option<(usize, usize, &mut BinaryHeap<Hit>)>,
-    ) -> f32 {
+    fn rescore(&mut self, query: Vector, hits: &mut Vec<Hit>, mut patience: Option<Patience>) -> f32 {
         self.stored.locate(&mut hits.iter().map(|hit| hit.row()));
         hits.iter().take(ROWS_PREFETCHED).for_each(|hit| self.stored.prefetch_own(hit.row() as usize));
         self.scorer.prepare(query);
-        patience.iter_mut().for_each(|(_, _, best)| best.clear());
-        let (mut largest_change, mut misses) = (0f32, 0);
+
+        let mut largest_change = 0f32;
         for slot in 0..hits.len() {
             if let Some(later) = hits.get(slot + ROWS_PREFETCHED) {
                 self.stored.prefetch_own(later.row() as usize);
@@ -108,13 +156,9 @@ impl Stage {
             let (row, before) = (hits[slot].row(), hits[slot].cost());
             let cost = self.scorer.cost(row as usize) + if self.adds { before } else { 0.0 };
             (hits[slot], largest_change) = (Hit::new(row, cost), largest_change.max((cost - before).abs()));
-            if let Some((patience, k, best)) = &mut patience {
-                best.push(hits[slot]);
-                misses = if best.len() > *k && best.pop() == Some(hits[slot]) { misses + 1 } else { 0 };
-                if misses == *patience {
-                    hits.truncate(slot + 1);
-                    break;
-                }
+            if patience.as_mut().is_some_and(|patience| !patience.bears(hits[slot])) {
+                hits.truncate(slot + 1);
+                break;
             }
         }
         largest_change

@@ -12,6 +12,8 @@ pub(super) struct Scratch {
     pub rescorer: Rescorer,
     /// Made when first needed.
     pub screener: Option<Screener>,
+    /// For rows that were found elsewhere: by the last stage alone, and by every stage. Made when first needed.
+    pub rerankers: [Option<Rescorer>; 2],
     pub top: Top,
 }
 
@@ -33,6 +35,7 @@ impl<'a> Lease<'a> {
             searcher: structure.clone().searcher(),
             rescorer: Rescorer::new(&**structure, rescoring),
             screener: None,
+            rerankers: [None, None],
             top: Top::new(1),
         })
     }

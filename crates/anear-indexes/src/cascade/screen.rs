@@ -6,7 +6,7 @@
 use anear_vectors::encode::{BOUND, DenseCodes, Encoded, Offsets, Scorer, Shape, Stage};
 use anear_vectors::scan::RowScorer;
 use anear_vectors::store::Sections;
-use anear_vectors::{Hit, Job, Knobs, Result, Rows, Top, Vector};
+use anear_vectors::{Hit, Job, Kind, Knobs, Result, Rows, Top, Vector};
 
 use super::scope::Allowed;
 use super::views::Views;
@@ -34,7 +34,7 @@ impl Screen {
     pub fn build(first: &Encoded, in_blocks: bool, room: usize, job: &Job) -> Result<Option<Self>> {
         let bytes = first.dimension().next_multiple_of(128) / 8 + 8;
         let pays = first.count() >= LEAST_ROWS && first.bytes_read() >= LEAST_SAVING * bytes;
-        if first.is_sparse()
+        if first.kind() != Kind::Dense
             || !first.encoding().recipe.is_fine()
             || first.encoding().residual
             || !pays
@@ -47,7 +47,8 @@ impl Screen {
     }
 
     pub fn load(sections: &Sections, shape: Shape) -> Result<Option<Self>> {
-        let signs = (!sections.is_empty()).then(|| Encoded::load(&ENCODING.parse()?, sections, shape, None));
+        let signs = (!sections.is_empty() && shape.kind == Kind::Dense)
+            .then(|| Encoded::load(&ENCODING.parse()?, sections, shape, None));
         Ok(signs.transpose()?.as_ref().and_then(Self::of))
     }
 

@@ -1,9 +1,10 @@
 //! Searching a cascade for one query or for a batch.
 
 use anear_vectors::scan::{self, Wanted};
-use anear_vectors::{Chosen, Hit, Job, Knob, Knobs, Result, Row, Rows, Values, Vector};
+use anear_vectors::{Chosen, Hit, Job, Kind, Knob, Knobs, Result, Row, Rows, Values, Vector};
 
 use super::quest::Quest;
+use super::rescore::Rescorer;
 use super::scope::Allowed;
 use super::scratch::Lease;
 use super::{Cascade, Scope};
@@ -129,6 +130,30 @@ impl Cascade {
         let mut found = self.allowed(scope)?.scan(self.last_stage(), Wanted::best(k), scan)?;
         found.iter_mut().try_for_each(|hits| self.order.to_rows(hits))?;
         Ok(found)
+    }
+
+    /// At least the best `k` of some `rows` that were found elsewhere, by the last stage. Unless the search is `exact`, earlier
+    /// stages narrow them first if they were asked to, or if that saves much and loses next to nothing.
+    pub fn rerank(
+        &self,
+        query: Vector,
+        rows: impl Iterator<Item = u32>,
+        k: usize,
+        exact: bool,
+    ) -> Result<Vec<Hit>> {
+        let (places, first, mut lease) = (self.order.places()?, self.structure.stored(), Lease::new(self));
+        let mut found =
+            Found { hits: rows.map(|row| Hit::new(places.of(row), 0.0)).collect(), ..Found::default() };
+        let is_fine =
+            first.kind() == Kind::Multi && self.stages().all(|stage| stage.encoding().recipe.is_fine());
+        let narrows =
+            !exact && found.hits.len() > 2 * k && (is_fine || !self.structure.recipe().is_searched());
+        let skipped = if narrows { 0 } else { self.rescoring.len() };
+        let rescorer = lease.scratch().rerankers[usize::from(narrows)]
+            .get_or_insert_with(|| Rescorer::of_unscored(self.stages().skip(skipped)));
+        let k = if narrows { k } else { found.hits.len().max(1) };
+        rescorer.rescore(query, k, Knobs::default(), &mut found);
+        self.order.to_rows(&mut found.hits).map(|()| found.hits)
     }
 
     fn allowed(&self, scope: Scope) -> Result<Allowed> {

@@ -50,7 +50,9 @@ impl Twins {
             stored.fetch(node as usize, &mut centre);
             let distances = pairs.iter().map(|&(_, twin)| {
                 stored.fetch(twin as usize, &mut values);
-                Metric::L2.between(centre.view(), values.view()).sqrt()
+                let distance = centre.view().squared_distance(values.view()).sqrt();
+                // No bound on MaxSim is kept.
+                if centre.token_size > 0 && distance > 0.0 { f32::INFINITY } else { distance }
             });
             Group { node, start, end, radius: distances.fold(0.0, f32::max) }
         };

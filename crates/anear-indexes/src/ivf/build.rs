@@ -162,7 +162,8 @@ fn k_means(lists: usize, source: &Source) -> KMeans {
     }
 }
 
-fn router(route: &Route, centroids: &dyn Rows, source: &Source, job: &Job) -> Result<Cascade> {
+/// An index of `centroids`, in which the rows of `source` find their nearest.
+pub(crate) fn router(route: &Route, centroids: &dyn Rows, source: &Source, job: &Job) -> Result<Cascade> {
     let build = |spec: &Spec| Cascade::build(spec, centroids, source.metric, None, job);
     let structure = match route {
         Route::Whole(spec) => return build(spec),

@@ -13,10 +13,12 @@ use anear_vectors::store::Sections;
 use anear_vectors::words::{self, Word, option};
 use anear_vectors::{Error, Job, Kind, Knob, MAX_ROWS, Result, Rows, Runs, Values};
 
+pub(crate) use self::build::router;
+pub(crate) use self::search::routing;
 use crate::spec::Route;
 use crate::{Built, Cascade, Dial, Searcher, Source, Structure, StructureRecipe};
 
-const NPROBE: Knob = Knob { name: "nprobe", values: Values::Count };
+pub(crate) const NPROBE: Knob = Knob { name: "nprobe", values: Values::Count };
 
 #[derive(Clone)]
 pub(crate) struct IvfRecipe {
@@ -39,7 +41,7 @@ impl fmt::Display for IvfRecipe {
 
 impl StructureRecipe for IvfRecipe {
     fn serves(&self, kind: Kind) -> bool {
-        kind != Kind::Text
+        matches!(kind, Kind::Dense | Kind::Sparse)
     }
 
     fn check(&self, kind: Kind) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::{Cascade, Outcome, Request, Scope, Searcher, Settings, Work};
 const LIST_OVERHEAD: Work = 2048;
 
 /// Settings that find nearly all of the `lists` nearest centroids.
-pub(super) fn routing(router: &Cascade, lists: usize) -> Settings<'static> {
+pub(crate) fn routing(router: &Cascade, lists: usize) -> Settings<'static> {
     let reach = router.dial().map(|dial| dial.ample);
     Settings { k: lists, reach, candidates: lists + lists / 4 + 12, ..Settings::default() }
 }

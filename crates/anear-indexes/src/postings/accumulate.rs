@@ -146,7 +146,7 @@ impl Accumulator {
 }
 
 /// The largest total that `wanted` of `totals` reach, but at least 1.
-fn least_of_best(totals: &[u8], wanted: usize) -> u8 {
+pub(crate) fn least_of_best(totals: &[u8], wanted: usize) -> u8 {
     let reach = |least: u8| {
         vectorized(
             #[inline(always)]

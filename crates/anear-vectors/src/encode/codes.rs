@@ -194,6 +194,22 @@ impl Codes {
         prefetch(rest.map_or(&[][..], |rest| &rest[..rest.len().min(LOOKAHEAD_BYTES / 2)]));
     }
 
+    /// Gives the codes from row `first` on by their distance from it, while later ones load.
+    #[inline(always)]
+    pub fn streamed<'a>(&'a self, first: usize) -> impl Fn(usize) -> &'a [u8] {
+        let (records, stride, len) = (&self.records[first * self.stride..], self.stride, self.len);
+        #[inline(always)]
+        move |at| {
+            prefetch(
+                records
+                    .get(at * stride + LOOKAHEAD_BYTES / 2..)
+                    .and_then(|later| later.get(..len))
+                    .unwrap_or_default(),
+            );
+            &records[at * stride..][..len]
+        }
+    }
+
     /// Visits a run of whole codes. See [`vectorized`] for how to get the most from it.
     #[inline(always)]
     pub fn for_each(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u8])) {

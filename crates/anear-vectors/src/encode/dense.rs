@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use anear_kernels::prefetch;
+use anear_kernels::{floats, prefetch};
 
 use super::clustered::{Clusters, Form};
 use super::encoded::ROW_OVERHEAD;
 use super::row_scorers::{ByCode, Sum};
-use super::{Basis, Codes, Encoded, Encoder, Encoding, Stage};
+use super::{Basis, Codes, Encoded, Encoder, Encoding, Labelled, Stage};
 use crate::scan::{ByReading, RowScorer, Scored};
 use crate::store::{BytesMut, Sections};
 use crate::{Job, Knob, Metric, Result, Rows};
@@ -32,7 +32,10 @@ pub struct DenseCodes {
 enum Beneath {
     Nothing,
     Stage(Arc<DenseCodes>),
+    /// Each run of rows has one.
     Centroids(Arc<Clusters>),
+    /// Each row names its own.
+    Labelled(Arc<Labelled>),
 }
 
 impl Beneath {
@@ -41,6 +44,7 @@ impl Beneath {
             Self::Nothing => {}
             Self::Stage(stage) => stage.add_decoded(row, sums),
             Self::Centroids(clusters) => clusters.add_centroid(row, sums),
+            Self::Labelled(labelled) => floats::add_scaled(sums, 1.0, labelled.centroid(labelled.label(row))),
         }
     }
 
@@ -57,7 +61,11 @@ impl Beneath {
     }
 
     fn encoder_metric(&self, metric: Metric) -> Metric {
-        if let Self::Centroids(clusters) = self { clusters.encoder_metric() } else { metric }
+        match self {
+            Self::Centroids(clusters) => clusters.encoder_metric(),
+            Self::Labelled(_) if metric == Metric::Cosine => Metric::Ip,
+            _ => metric,
+        }
     }
 }
 
@@ -74,8 +82,30 @@ impl DenseCodes {
             (Encoding { recipe, ..*encoding }, basis.previous.and_then(Encoded::get::<Self>));
         let carried = basis.carried.and_then(|carried| Some((carried.stage.get::<Self>()?, carried.places)));
         let carried = carried.filter(|(old, _)| {
-            old.encoding.to_string() == encoding.to_string() && old.beneath.is_kept_in(previous)
+            old.encoding.recipe.to_string() == encoding.recipe.to_string()
+                && old.encoding.residual == encoding.residual
+                && old.beneath.is_kept_in(previous)
         });
+        if let Some(count) = basis.centroids {
+            let kept = carried.and_then(|(old, places)| {
+                Some((old.labelled().filter(|old| old.suits(rows.count(), count))?, places))
+            });
+            let labelled = match kept {
+                Some((old, places)) => old.extended(rows, places, job)?,
+                None => Labelled::of(rows, count, basis.token_ids, job)?,
+            };
+            let encoding =
+                Encoding { centroids: encoding.centroids.and(Some(Some(labelled.centroids()))), ..encoding };
+            return Self::over(
+                Beneath::Labelled(labelled.into()),
+                encoding,
+                rows,
+                metric,
+                kept.and(carried),
+                job,
+            );
+        }
+        let carried = carried.filter(|(old, _)| old.labelled().is_none());
         let Some(ends) = basis.clusters else {
             let beneath = previous.map_or(Beneath::Nothing, |stage| Beneath::Stage(Arc::new(stage.clone())));
             return Self::over(beneath, encoding, rows, metric, carried, job);
@@ -138,6 +168,9 @@ impl DenseCodes {
         let beneath = match previous {
             _ if !encoding.residual => Beneath::Nothing,
             Some(stage) => Beneath::Stage(Arc::new(stage.clone())),
+            None if !sections.folder("labelled").is_empty() => {
+                Beneath::Labelled(Labelled::load(&sections.folder("labelled"), count, dimension)?.into())
+            }
             None => {
                 let form = Form::of(metric, encoding);
                 Beneath::Centroids(Arc::new(Clusters::load(
@@ -155,7 +188,7 @@ impl DenseCodes {
 
     /// The same rows, laid out to be scored in runs.
     pub fn for_scans(self, job: &Job) -> Result<Self> {
-        let Some(head) = self.encoder.head() else { return Ok(self) };
+        let Some(head) = self.encoder.head().filter(|_| self.labelled().is_none()) else { return Ok(self) };
         Ok(Self { codes: self.codes.in_blocks(head, self.count, job)?, ..self })
     }
 
@@ -177,6 +210,11 @@ impl DenseCodes {
     /// The codes.
     pub fn codes(&self) -> &Codes {
         &self.codes
+    }
+
+    /// The centroids that its rows name, if they do.
+    pub fn labelled(&self) -> Option<&Arc<Labelled>> {
+        if let Beneath::Labelled(labelled) = &self.beneath { Some(labelled) } else { None }
     }
 
     /// Distances do not add, and taking them from the summed vectors keeps small ones precise.
@@ -205,6 +243,7 @@ impl Stage for DenseCodes {
         let sections = self.codes.save().with_folder("encoder", self.encoder.save());
         match &self.beneath {
             Beneath::Centroids(clusters) => sections.with_folder("clusters", clusters.save()),
+            Beneath::Labelled(labelled) => sections.with_folder("labelled", labelled.save()),
             _ => sections,
         }
     }
@@ -234,7 +273,9 @@ impl Stage for DenseCodes {
             Beneath::Stage(stage) if self.costs_add() => {
                 Box::new(Sum(Box::new(self.by_code()), stage.owned_scorer()))
             }
-            Beneath::Stage(_) => Box::new(ByReading::new(Box::new(self.clone()), self.metric)),
+            Beneath::Stage(_) | Beneath::Labelled(_) => {
+                Box::new(ByReading::new(Box::new(self.clone()), self.metric))
+            }
         }
     }
 
@@ -264,8 +305,10 @@ impl Rows for DenseCodes {
 
     fn prefetch(&self, row: usize) {
         self.prefetch_own(row);
-        if let Beneath::Stage(stage) = &self.beneath {
-            stage.prefetch(row);
+        match &self.beneath {
+            Beneath::Stage(stage) => stage.prefetch(row),
+            Beneath::Labelled(labelled) => prefetch(labelled.centroid(labelled.label(row))),
+            _ => {}
         }
     }
 }
@@ -278,7 +321,7 @@ impl Scored for DenseCodes {
     fn scores_as_read(&self) -> bool {
         match self.beneath {
             Beneath::Nothing => self.encoding.recipe.is_fine(),
-            Beneath::Stage(_) => true,
+            Beneath::Stage(_) | Beneath::Labelled(_) => true,
             Beneath::Centroids(_) => false,
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::sparse::SparseCodes;
-use super::{DenseCodes, Encoding};
+use super::{DenseCodes, Encoding, TokenCodes};
 use crate::scan::{RowScorer, Scored};
 use crate::store::Sections;
 use crate::{Job, Kind, Knob, Metric, Result, Rows, ensure};
@@ -75,6 +75,10 @@ pub struct Basis<'a> {
     /// If the rows lie in clusters, the row before which each ends. A residual encoding of dense rows then stores
     /// what each cluster's mean leaves out.
     pub clusters: Option<&'a [u32]>,
+    /// Whether a residual encoding gives each row a centroid, as [`Encoding::centroids`] does.
+    pub centroids: Option<Option<usize>>,
+    /// If there are any, an id for each row. Rows of one id are clustered together.
+    pub token_ids: &'a [u32],
     /// Rows that were encoded before.
     pub carried: Option<Carried<'a>>,
 }
@@ -109,16 +113,23 @@ impl Encoded {
         metric: Metric,
         job: &Job,
     ) -> Result<Self> {
-        encoding.check(Kind::of(rows))?;
-        let has_centroids = basis.clusters.is_some() && !rows.is_sparse();
+        encoding.check(rows.kind())?;
+        let has_centroids = (basis.clusters.is_some() || basis.centroids.is_some()) && !rows.is_sparse();
         ensure!(
-            !encoding.residual || basis.previous.is_some() || has_centroids,
+            !encoding.adds_to_earlier() || basis.previous.is_some() || has_centroids,
             Invalid,
             "{encoding} needs an earlier stage"
         );
-        let basis = if encoding.residual { basis } else { Basis { previous: None, clusters: None, ..basis } };
+        let basis = if encoding.adds_to_earlier() {
+            basis
+        } else {
+            Basis { previous: None, clusters: None, centroids: encoding.centroids, ..basis }
+        };
         Ok(match encoding.recipe.sparse().filter(|_| rows.is_sparse()) {
             Some(format) => SparseCodes::build(encoding, format, rows, metric, basis, job)?.into(),
+            None if rows.kind() == Kind::Multi => {
+                TokenCodes::build(encoding, rows, metric, basis, job)?.into()
+            }
             None => DenseCodes::build(encoding, rows, metric, basis, job)?.into(),
         })
     }
@@ -132,11 +143,14 @@ impl Encoded {
     ) -> Result<Self> {
         encoding.check(shape.kind)?;
         let (sizes, previous) =
-            ((shape.count, shape.dimension, shape.metric), previous.filter(|_| encoding.residual));
+            ((shape.count, shape.dimension, shape.metric), previous.filter(|_| encoding.adds_to_earlier()));
         Ok(match encoding.recipe.sparse().filter(|_| shape.kind == Kind::Sparse) {
             Some(format) => {
                 SparseCodes::load(encoding, format, sections, sizes, previous.and_then(Self::get).cloned())?
                     .into()
+            }
+            None if shape.kind == Kind::Multi => {
+                TokenCodes::load(encoding, sections, sizes, previous.and_then(Self::dense))?.into()
             }
             None => DenseCodes::load(encoding, sections, sizes, previous.and_then(Self::get))?.into(),
         })
@@ -145,6 +159,11 @@ impl Encoded {
     /// The stage itself, if it is an `S`.
     pub fn get<S: Stage>(&self) -> Option<&S> {
         (&*self.0 as &dyn Any).downcast_ref()
+    }
+
+    /// Its codes, if they are those of dense rows or of tokens.
+    pub fn dense(&self) -> Option<&DenseCodes> {
+        self.get().or_else(|| self.get().map(TokenCodes::codes))
     }
 
     /// The same rows, laid out to be scored in runs.
@@ -166,12 +185,7 @@ impl Encoded {
 
     /// Its kind and size.
     pub fn shape(&self) -> Shape {
-        Shape {
-            kind: Kind::of(self),
-            count: self.count(),
-            dimension: self.dimension(),
-            metric: self.metric(),
-        }
+        Shape { kind: self.kind(), count: self.count(), dimension: self.dimension(), metric: self.metric() }
     }
 
     /// What the costs mean.

@@ -1,12 +1,14 @@
 //! `f32`: the values as they are.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anear_kernels::floats;
 use anear_kernels::sparse::Value;
+use anear_kernels::tokens::{self, Columns, Lanes};
 
-use super::{Encoder, Recipe, Scorer, SparseFormat};
+use super::{Codes, Encoder, Recipe, Scorer, SparseFormat, TokenScorer};
 use crate::store::Sections;
 use crate::{Job, Metric, Result, Rows};
 
@@ -62,6 +64,10 @@ impl Encoder for Float32 {
         Box::new(Float32Scorer { query: vec![0.0; self.dimension], metric: self.metric })
     }
 
+    fn token_scorer(self: Arc<Self>) -> Option<Box<dyn TokenScorer>> {
+        Some(Box::new(FloatTokens(self, Columns::default())))
+    }
+
     fn save(&self) -> Sections {
         Sections::default()
     }
@@ -80,5 +86,24 @@ impl Scorer for Float32Scorer {
     #[inline(always)]
     fn cost(&self, code: &[u8]) -> f32 {
         self.metric.cost::<f32>(&self.query, bytemuck::cast_slice(code))
+    }
+}
+
+struct FloatTokens(Arc<Float32>, Columns);
+
+impl TokenScorer for FloatTokens {
+    fn prepare(&mut self, query: &[f32]) {
+        self.1.fill(query, self.0.dimension);
+    }
+
+    fn costs(&mut self, codes: &Codes, run: Range<usize>, costs: &mut [Lanes]) {
+        let code = codes.streamed(run.start);
+        tokens::float_costs(
+            &self.1,
+            self.0.metric == Metric::L2,
+            #[inline(always)]
+            |at| bytemuck::cast_slice(code(at)),
+            costs,
+        );
     }
 }

@@ -9,6 +9,9 @@ mod dense;
 mod encoded;
 mod float32;
 mod grid;
+mod labelled;
+mod multi;
+mod normed;
 mod pq;
 mod row_scorers;
 mod scaled;
@@ -19,17 +22,21 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use anear_kernels::tokens::Lanes;
+
 pub use codes::{Codes, Head};
 pub use dense::DenseCodes;
 pub use encoded::{Basis, Carried, Encoded, Shape, Stage};
 pub use grid::BOUND;
+pub use labelled::Labelled;
+pub use multi::TokenCodes;
 pub use sparse::SparseFormat;
 
 use self::scaled::ScaledRecipe;
 use crate::store::Sections;
 use crate::text::Bm25;
 use crate::words::{self, Reader, Vocabulary, Word};
-use crate::{Error, Job, Kind, Knob, Knobs, Metric, Result, Rows, Top, ensure};
+use crate::{Error, Job, Kind, Knob, Knobs, MAX_ROWS, Metric, Result, Rows, Top, ensure};
 
 static ENCODERS: Vocabulary<Arc<dyn Recipe>> = Vocabulary::new(
     "an encoder",
@@ -48,10 +55,19 @@ static ENCODERS: Vocabulary<Arc<dyn Recipe>> = Vocabulary::new(
     ],
 );
 
-/// Each gives the share of the mass that it keeps, or nothing for `residual`.
-static TRANSFORMS: Vocabulary<Option<f32>> = Vocabulary::new(
+enum Transform {
+    Residual,
+    Mass(f32),
+    Centroid(Option<usize>),
+}
+
+static TRANSFORMS: Vocabulary<Transform> = Vocabulary::new(
     "a transform",
-    &[("residual", |_| Ok(None)), ("mass", |word| Ok(Some(word.real("share", 0.01..=1.0)?.unwrap_or(0.7))))],
+    &[
+        ("residual", |_| Ok(Transform::Residual)),
+        ("mass", |word| Ok(Transform::Mass(word.real("share", 0.01..=1.0)?.unwrap_or(0.7)))),
+        ("centroid", |word| Ok(Transform::Centroid(word.number("count", 1..=MAX_ROWS, 1)?))),
+    ],
 );
 
 /// Makes `name` a word of every spec that this process reads, those in files included.
@@ -74,7 +90,7 @@ pub trait Recipe: fmt::Display + Send + Sync {
 
     /// Whether it can store rows of this `kind`.
     fn serves(&self, kind: Kind) -> bool {
-        kind == Kind::Dense || (kind == Kind::Sparse && self.sparse().is_some())
+        matches!(kind, Kind::Dense | Kind::Multi) || (kind == Kind::Sparse && self.sparse().is_some())
     }
 
     /// Learns what the encoder needs from dense `rows`, of which there may be none.
@@ -129,6 +145,11 @@ pub trait Encoder: Send + Sync {
     /// State for one query at a time.
     fn scorer(self: Arc<Self>) -> Box<dyn Scorer>;
 
+    /// The same for all tokens of a query at once, if it has a faster way than decoding a document's tokens.
+    fn token_scorer(self: Arc<Self>) -> Option<Box<dyn TokenScorer>> {
+        None
+    }
+
     /// What training learnt.
     fn save(&self) -> Sections;
 }
@@ -165,6 +186,15 @@ pub trait Scorer: Send {
     }
 }
 
+/// Scores the codes of tokens for all tokens of one query.
+pub trait TokenScorer: Send {
+    /// Turns to a new query, whose tokens lie back to back.
+    fn prepare(&mut self, query: &[f32]);
+
+    /// Fills `costs` for a run of `tokens`, as [`anear_kernels::tokens`] lays them out.
+    fn costs(&mut self, codes: &Codes, tokens: Range<usize>, costs: &mut [Lanes]);
+}
+
 /// What a cluster adds to the costs of its rows' codes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Offsets<'a> {
@@ -187,6 +217,8 @@ impl Offsets<'_> {
 pub struct Encoding {
     /// Whether it stores only what the stage before it, or a centroid, leaves out.
     pub residual: bool,
+    /// If given, each row or token has the nearest of so many centroids, or of a number that is yet to be chosen.
+    pub centroids: Option<Option<usize>>,
     /// If given, it stores only a sparse row's heaviest entries, up to this share of their summed magnitudes.
     pub mass: Option<f32>,
     /// The encoder.
@@ -208,24 +240,38 @@ impl Encoding {
         if TRANSFORMS.resolve(encoder).is_ok() {
             return Err(encoder.error(format_args!("an encoder must follow, as in {}/f16", encoder.name)));
         }
-        let (mut residual, mut mass) = (false, None);
+        let (mut residual, mut mass, mut centroids) = (false, None, None);
         for transform in transforms {
             let is_repeated = match TRANSFORMS.resolve(transform)? {
-                None if mass.is_some() => return Err(transform.error("residual must come before mass")),
-                None => std::mem::replace(&mut residual, true),
-                Some(share) => mass.replace(share).is_some(),
+                Transform::Residual if mass.is_some() => {
+                    return Err(transform.error("residual must come before mass"));
+                }
+                Transform::Residual => std::mem::replace(&mut residual, true),
+                Transform::Mass(share) => mass.replace(share).is_some(),
+                Transform::Centroid(_) if residual => {
+                    return Err(transform.error("centroid must come before residual"));
+                }
+                Transform::Centroid(count) => centroids.replace(count).is_some(),
             };
             if is_repeated {
                 return Err(transform.error(format_args!("{} is given twice", transform.name)));
             }
         }
-        Ok(Self { residual, mass, recipe: ENCODERS.resolve(encoder)? })
+        if centroids.is_some() && !residual {
+            return Err(encoder.error("residual must follow centroid, as in centroid/residual/pq"));
+        }
+        Ok(Self { residual, centroids, mass, recipe: ENCODERS.resolve(encoder)? })
+    }
+
+    /// Whether it needs an earlier stage, or a structure's centroids.
+    pub fn adds_to_earlier(&self) -> bool {
+        self.residual && self.centroids.is_none()
     }
 
     /// Refuses rows of a `kind` that it cannot store.
     pub fn check(&self, kind: Kind) -> Result<()> {
         let fitting = match kind {
-            Kind::Dense => "f32, f16, bf16, fixed, i8, i4, rabitq or pq",
+            Kind::Dense | Kind::Multi => "f32, f16, bf16, fixed, i8, i4, rabitq or pq",
             Kind::Sparse => "f32, f16, bf16, fixed, i8, i4, blocked or packed",
             Kind::Text => "bm25",
         };
@@ -235,6 +281,11 @@ impl Encoding {
             self.mass.is_none() || kind == Kind::Sparse,
             Invalid,
             "mass is for sparse rows, not {name} ones"
+        );
+        ensure!(
+            self.centroids.is_none() || matches!(kind, Kind::Dense | Kind::Multi),
+            Invalid,
+            "centroid is for dense rows and tokens, not {name} rows"
         );
         Ok(())
     }
@@ -250,6 +301,10 @@ impl FromStr for Encoding {
 
 impl fmt::Display for Encoding {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(count) = self.centroids {
+            words::print(formatter, "centroid", &[words::option("count", count)])?;
+            formatter.write_str("/")?;
+        }
         let mass = self.mass.map(|share| format!("mass(share={share})/")).unwrap_or_default();
         write!(formatter, "{}{mass}{}", if self.residual { "residual/" } else { "" }, self.recipe)
     }

@@ -5,14 +5,16 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anear_kernels::floats::{self, Element};
+use anear_kernels::tokens::{self, Lanes, ShortQuery};
 use anear_kernels::{integers, sparse};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::{Encoder, Recipe, Scorer, SparseFormat};
+use super::{Codes, Encoder, Recipe, Scorer, SparseFormat, TokenScorer};
 use crate::centre::Centre;
 use crate::store::Sections;
 use crate::words::Word;
@@ -33,6 +35,10 @@ pub(super) trait Value: Element + Send + Sync {
     /// Returns what one unit of `out` stands for.
     fn hold_query(query: &[f32], out: &mut [Self::Query]) -> f32;
     fn dot(query: &[Self::Query], values: &[Self]) -> f32;
+
+    fn token_scorer(_encoder: Arc<Scaled<Self>>) -> Option<Box<dyn TokenScorer>> {
+        None
+    }
 }
 
 /// Values of 16 bits meet the query as floats.
@@ -94,6 +100,10 @@ impl Value for i8 {
     #[inline(always)]
     fn dot(query: &[i16], values: &[Self]) -> f32 {
         integers::dot(query, values) as f32
+    }
+
+    fn token_scorer(encoder: Arc<Scaled<Self>>) -> Option<Box<dyn TokenScorer>> {
+        Some(Box::new(ByteTokens { one: ScaledScorer::new(encoder), query: ShortQuery::default() }))
     }
 }
 
@@ -163,7 +173,7 @@ impl<V: Value> Recipe for ScaledRecipe<V> {
     }
 }
 
-struct Scaled<V> {
+pub(super) struct Scaled<V> {
     centre: Centre,
     /// No row is scaled to a smaller range than this, so none is ever clipped.
     least_range: f32,
@@ -200,9 +210,11 @@ impl<V: Value> Encoder for Scaled<V> {
     }
 
     fn scorer(self: Arc<Self>) -> Box<dyn Scorer> {
-        let dimension = self.centre.point().len();
-        let (shifted, query) = (vec![0.0; dimension], vec![V::Query::default(); dimension]);
-        Box::new(ScaledScorer { encoder: self, shifted, query, pull: 0.0, weight: 0.0, at_centre: 0.0 })
+        Box::new(ScaledScorer::new(self))
+    }
+
+    fn token_scorer(self: Arc<Self>) -> Option<Box<dyn TokenScorer>> {
+        V::token_scorer(self)
     }
 
     fn save(&self) -> Sections {
@@ -219,6 +231,14 @@ struct ScaledScorer<V: Value> {
     at_centre: f32,
 }
 
+impl<V: Value> ScaledScorer<V> {
+    fn new(encoder: Arc<Scaled<V>>) -> Self {
+        let dimension = encoder.centre.point().len();
+        let (shifted, query) = (vec![0.0; dimension], vec![V::Query::default(); dimension]);
+        Self { encoder, shifted, query, pull: 0.0, weight: 0.0, at_centre: 0.0 }
+    }
+}
+
 impl<V: Value> Scorer for ScaledScorer<V> {
     fn prepare(&mut self, query: &[f32]) {
         let centre = &self.encoder.centre;
@@ -232,5 +252,36 @@ impl<V: Value> Scorer for ScaledScorer<V> {
     fn cost(&self, code: &[u8]) -> f32 {
         let (values, step, bias) = split::<V>(code);
         self.at_centre + (self.pull * bias - self.weight * V::dot(&self.query, values) * step)
+    }
+}
+
+struct ByteTokens {
+    one: ScaledScorer<i8>,
+    query: ShortQuery,
+}
+
+impl TokenScorer for ByteTokens {
+    fn prepare(&mut self, query: &[f32]) {
+        let Self { one, query: held } = self;
+        let dimension = one.query.len();
+        let mut pairs = vec![0.0; dimension.div_ceil(2)];
+        held.pairs.reset(query.len() / dimension, pairs.len());
+        held.terms.reset(query.len() / dimension, 3);
+        for (token, values) in query.chunks_exact(dimension).enumerate() {
+            one.prepare(values);
+            bytemuck::cast_slice_mut(&mut pairs)[..dimension].copy_from_slice(&one.query);
+            held.pairs.set(token, &pairs);
+            held.terms.set(token, &[one.at_centre, one.pull, one.weight]);
+        }
+    }
+
+    fn costs(&mut self, codes: &Codes, run: Range<usize>, costs: &mut [Lanes]) {
+        let code = codes.streamed(run.start);
+        tokens::byte_costs(
+            &mut self.query,
+            #[inline(always)]
+            |at| split(code(at)),
+            costs,
+        );
     }
 }

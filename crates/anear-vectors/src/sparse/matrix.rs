@@ -1,6 +1,6 @@
 //! Sparse rows in memory.
 
-use crate::{Job, Result, Row, Rows, Vector};
+use crate::{Job, Kind, Result, Row, Rows, Vector};
 
 const ROWS_PER_PART: usize = 1024;
 
@@ -47,7 +47,7 @@ impl SparseMatrix {
     pub fn get(&self, row: usize) -> Vector<'_> {
         let (Part { ends, entries }, at) = (&self.parts[row / ROWS_PER_PART], row % ROWS_PER_PART);
         let span = at.checked_sub(1).map_or(0, |before| ends[before])..ends[at];
-        Vector { values: &entries.values[span.clone()], terms: &entries.terms[span] }
+        Vector { values: &entries.values[span.clone()], terms: &entries.terms[span], token_size: 0 }
     }
 }
 
@@ -60,8 +60,8 @@ impl Rows for SparseMatrix {
         self.dimension
     }
 
-    fn is_sparse(&self) -> bool {
-        true
+    fn kind(&self) -> Kind {
+        Kind::Sparse
     }
 
     fn fetch(&self, row: usize, out: &mut Row) {

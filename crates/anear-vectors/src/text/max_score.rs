@@ -38,19 +38,17 @@ impl Bm25Lists {
         among: Option<&Arc<dyn Among>>,
     ) -> Vec<Hit> {
         let (view, mut top) = (self.view(mean_length), Top::new(k));
-        let mut cursors: Vec<_> = terms
-            .map(|(term, weight)| Cursor {
-                list: view.list(term),
-                window: view.list(term),
-                weight,
-                bound: 0.0,
-            })
-            .collect();
-        cursors.sort_unstable_by(|a, b| b.weight.total_cmp(&a.weight));
+        let mut cursors = cursors(&view, terms);
         top.limit(cutoff);
         let postings: usize = cursors.iter().map(|cursor| cursor.list.len()).sum();
         match among.filter(|among| among.count() * cursors.len() * LOOKUP_POSTINGS < postings) {
-            Some(few) => look_up(&view, &mut cursors, few.list(), &mut top),
+            Some(few) => {
+                let mut rows = few.list();
+                rows.sort_unstable();
+                look_up(&view, &cursors, rows.into_iter())
+                    .filter(|hit| hit.cost() < 0.0)
+                    .for_each(|hit| top.offer(hit.row(), hit.cost()));
+            }
             None => {
                 top = top.only(among);
                 scan(&view, &mut cursors, &mut top);
@@ -58,13 +56,32 @@ impl Bm25Lists {
         }
         top.sorted().to_vec()
     }
+
+    /// The cost of each of some rising `rows`.
+    pub fn costs(
+        &self,
+        terms: impl Iterator<Item = (u32, f64)>,
+        mean_length: f32,
+        rows: impl Iterator<Item = u32>,
+    ) -> Vec<Hit> {
+        let view = self.view(mean_length);
+        look_up(&view, &cursors(&view, terms), rows).collect()
+    }
 }
 
-fn look_up(view: &View, cursors: &mut [Cursor], mut rows: Vec<u32>, top: &mut Top) {
-    rows.sort_unstable();
-    let mut sums: Vec<_> = rows.into_iter().map(|row| (row, 0.0)).collect();
+/// The heaviest first.
+fn cursors(view: &View, terms: impl Iterator<Item = (u32, f64)>) -> Vec<Cursor> {
+    let mut cursors: Vec<_> = terms
+        .map(|(term, weight)| Cursor { list: view.list(term), window: view.list(term), weight, bound: 0.0 })
+        .collect();
+    cursors.sort_unstable_by(|a, b| b.weight.total_cmp(&a.weight));
+    cursors
+}
+
+fn look_up(view: &View, cursors: &[Cursor], rows: impl Iterator<Item = u32>) -> impl Iterator<Item = Hit> {
+    let mut sums: Vec<_> = rows.map(|row| (row, 0.0)).collect();
     cursors.iter().for_each(|cursor| cursor.add_to(view, &mut sums));
-    sums.iter().filter(|(_, sum)| *sum > 0.0).for_each(|&(row, sum)| top.offer(row, -(sum as f32)));
+    sums.into_iter().map(|(row, sum)| Hit::new(row, -(sum as f32)))
 }
 
 impl Cursor {

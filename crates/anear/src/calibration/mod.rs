@@ -4,7 +4,7 @@ mod ladder;
 mod probes;
 
 use anear_indexes::{Cascade, Settings, Work};
-use anear_vectors::{Job, Metric, Rows, ensure};
+use anear_vectors::{Job, Rows, ensure};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::probes::{MOST_PROBES, Probes};
@@ -68,7 +68,7 @@ fn log_share(from: f64, to: f64, value: f64) -> f64 {
 /// What a build measured of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Calibration {
-    /// One, or for sparse rows one for each of several lengths of query, shortest first.
+    /// One, or for sparse and multi-vector rows one for each of several lengths of query, shortest first.
     pub curves: Vec<Curve>,
     /// How many queries they were measured on.
     pub queries: usize,
@@ -85,6 +85,11 @@ impl Calibration {
             queries: 0,
             stored_error: 0.0,
         }
+    }
+
+    /// For rows that are never searched but exactly.
+    pub fn unsearched(cascade: &Cascade, rows: &dyn Rows, job: &Job) -> Result<Self> {
+        Ok(Self { stored_error: relative_error(rows, &cascade.most_precise()?, job), ..Self::exact() })
     }
 
     pub fn measure(cascade: &Cascade, rows: &dyn Rows, probes: &[Probes], job: &Job) -> Result<Self> {
@@ -105,7 +110,7 @@ impl Calibration {
         Ok(self)
     }
 
-    /// How to search for a query with so many sparse `entries`.
+    /// How to search for a query with so many sparse `entries`, or tokens.
     pub fn plan_for(&self, entries: usize) -> Plan {
         let (longer, last) =
             (self.curves.partition_point(|curve| curve.entries < entries), self.curves.len() - 1);
@@ -149,7 +154,7 @@ pub(crate) struct Plan {
 /// Recall against work, for queries of one length.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Curve {
-    /// How many entries its sparse queries had, or 0 if it serves all.
+    /// How many entries or tokens its queries had, or 0 if it serves all.
     pub entries: usize,
     /// By rising work.
     points: Vec<Point>,
@@ -212,7 +217,7 @@ fn relative_error(rows: &dyn Rows, stored: &dyn Rows, job: &Job) -> f64 {
     let (mut error, mut total) = (0.0, f64::MIN_POSITIVE);
     for row in rows.sample(ERROR_SAMPLE, &mut job.random("error")) {
         let (original, decoded) = (rows.row(row as usize), stored.row(row as usize));
-        error += f64::from(Metric::L2.between(original.view(), decoded.view()));
+        error += f64::from(original.view().squared_distance(decoded.view()));
         total += f64::from(original.view().squared_length());
     }
     (error / total).sqrt()

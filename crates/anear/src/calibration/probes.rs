@@ -3,28 +3,32 @@
 use anear_indexes::{Cascade, Found, Scope, Settings};
 use anear_kernels::floats;
 use anear_vectors::encode::Encoded;
+use anear_vectors::multi::NO_TOKENS;
 use anear_vectors::scan::{self, Unencoded, Wanted};
 use anear_vectors::{Hit, Job, Random, Row, Rows};
 use rand::seq::IndexedRandom;
 
 use super::K;
-use crate::{Metric, Result};
+use crate::{Kind, Metric, Result};
 
 pub(crate) const MOST_PROBES: usize = 600;
 /// Exact answers go this deep, so that [`K`] remain when a query's copies are set aside.
 const DEPTH: usize = 4 * K;
 /// A row is a copy of another at this share of the squared distance that is usual among neighbours.
 const COPY_SHARE: f32 = 0.01;
-/// Sparse rows are cut to these many entries, as far as most rows have over a third as many.
+/// Sparse and multi-vector rows are cut to these many entries or tokens, as far as most rows have over a third as many.
 const LENGTHS: [usize; 4] = [4, 16, 64, 256];
 const QUERIES_PER_LENGTH: usize = 400;
+/// Each token of a query costs as much as a dense query does.
+const MULTI_QUERIES: usize = 200;
+const MULTI_LENGTHS: usize = 3;
 const QUERIES_FOR_PRECISION: usize = 200;
 
 /// Copies of some rows.
 struct Queries {
     rows: Vec<Row>,
     dimension: usize,
-    is_sparse: bool,
+    kind: Kind,
 }
 
 impl Rows for Queries {
@@ -36,8 +40,8 @@ impl Rows for Queries {
         self.dimension
     }
 
-    fn is_sparse(&self) -> bool {
-        self.is_sparse
+    fn kind(&self) -> Kind {
+        self.kind
     }
 
     fn fetch(&self, row: usize, out: &mut Row) {
@@ -65,7 +69,7 @@ pub(crate) struct Probes {
 }
 
 impl Probes {
-    /// One set of probes, or for sparse rows with no sample queries one for each length. Each has `thrift`
+    /// One set of probes, or for rows that are not dense and have no sample queries one for each length. Each has `thrift`
     /// times fewer than usual.
     pub fn sets(
         rows: &dyn Rows,
@@ -75,17 +79,29 @@ impl Probes {
         job: &Job,
     ) -> Result<Vec<Self>> {
         let (source, are_cut) =
-            (sample_queries.unwrap_or(rows), rows.is_sparse() && sample_queries.is_none());
+            (sample_queries.unwrap_or(rows), rows.kind() != Kind::Dense && sample_queries.is_none());
         let drawn = source.sample(
-            if are_cut { QUERIES_PER_LENGTH } else { MOST_PROBES } / thrift,
+            if rows.kind() == Kind::Multi {
+                MULTI_QUERIES
+            } else if are_cut {
+                QUERIES_PER_LENGTH
+            } else {
+                MOST_PROBES
+            } / thrift,
             &mut job.random("probes"),
         );
         let whole: Vec<Row> = drawn.iter().map(|&row| source.row(row as usize)).collect();
-        let longer_than = |length: usize| whole.iter().filter(|row| row.terms.len() > length).count();
+        let longer_than = |length: usize| whole.iter().filter(|row| row.view().parts() > length).count();
         let is_common =
             |&(at, &length): &(usize, &usize)| at == 0 || 2 * longer_than(length / 3) > longer_than(0);
         let lengths: Vec<usize> = if are_cut {
-            LENGTHS.iter().enumerate().filter(is_common).map(|(_, &length)| length).collect()
+            LENGTHS
+                .iter()
+                .take(if rows.is_sparse() { LENGTHS.len() } else { MULTI_LENGTHS })
+                .enumerate()
+                .filter(is_common)
+                .map(|(_, &length)| length)
+                .collect()
         } else {
             vec![0]
         };
@@ -98,18 +114,18 @@ impl Probes {
                     .map(|(at, row)| cut(row, length, metric, (at % 4 > 0).then_some(&mut random))),
             );
         }
-        let held =
-            |queries| Queries { rows: queries, dimension: rows.dimension(), is_sparse: rows.is_sparse() };
+        let held = |queries| Queries { rows: queries, dimension: rows.dimension(), kind: rows.kind() };
         let mut all = held(all);
         let mut near = scan::nearest(&Unencoded(rows, metric), &all, Wanted::best(DEPTH), job)?;
         if rows.is_sparse() && metric != Metric::L2 {
             near.iter_mut().for_each(|hits| hits.retain(|hit| hit.cost() != 0.0));
         }
+        near.iter_mut().for_each(|hits| hits.retain(|hit| hit.cost() != NO_TOKENS));
         let set = |_| {
             let (queries, near): (Queries, _) =
                 (held(all.rows.drain(..whole.len()).collect()), near.drain(..whole.len()).collect());
             let mut lengths: Vec<usize> =
-                queries.rows.iter().map(|query| query.terms.len()).filter(|&length| length > 0).collect();
+                queries.rows.iter().map(|query| query.view().parts()).filter(|&length| length > 0).collect();
             lengths.sort_unstable();
             let entries = lengths.get(lengths.len() * if are_cut { 5 } else { 8 } / 10).copied().unwrap_or(0);
             let probes =
@@ -120,17 +136,25 @@ impl Probes {
     }
 
     /// Hides each query's own row and its copies, and drops the queries that lie within a crowd of copies, and
-    /// sparse ones that have nothing to find.
+    /// others than dense ones that have nothing to find.
     fn without_copies(self, rows: &dyn Rows, own_rows: &[u32]) -> Self {
-        let (mut values, own) = (Row::default(), own_rows.iter().map(|&row| rows.row(row as usize)));
-        let mut distance = |own: &Row, hit: &Hit| {
-            rows.fetch(hit.row() as usize, &mut values);
-            Metric::L2.between(own.view(), values.view())
+        let mut values = Row::default();
+        let distances = |((&own, query), near): ((&u32, &Row), &Vec<Hit>)| -> Vec<f32> {
+            let own = rows.row(own as usize);
+            if own.token_size > 0 {
+                // To a query, a row that scores like its own is as good as a copy.
+                let cost = self.metric.between(query.view(), own.view());
+                return near.iter().map(|hit| (hit.cost() - cost).abs()).collect();
+            }
+            near.iter()
+                .map(|hit| {
+                    rows.fetch(hit.row() as usize, &mut values);
+                    own.view().squared_distance(values.view())
+                })
+                .collect()
         };
-        let distances: Vec<Vec<f32>> = own
-            .zip(&self.near)
-            .map(|(own, near)| near.iter().map(|hit| distance(&own, hit)).collect())
-            .collect();
+        let distances: Vec<Vec<f32>> =
+            own_rows.iter().zip(&self.queries.rows).zip(&self.near).map(distances).collect();
         let mut farthest: Vec<f32> =
             distances.iter().map(|distances| floats::largest_magnitude(distances)).collect();
         farthest.sort_by(f32::total_cmp);
@@ -146,7 +170,8 @@ impl Probes {
             let in_crowd =
                 farthest <= COPY_SHARE.powi(2) * usual || (others.len() < K && hits.len() == DEPTH);
             if !in_crowd
-                && (!self.queries.is_sparse || !(others.is_empty() || self.queries.rows[at].terms.is_empty()))
+                && (self.queries.kind == Kind::Dense
+                    || !(others.is_empty() || self.queries.rows[at].values.is_empty()))
             {
                 let mut copies: Vec<u32> =
                     copies.iter().map(|(hit, _)| hit.row()).filter(|&row| row != own_rows[at]).collect();
@@ -250,10 +275,16 @@ impl Probes {
 }
 
 /// A query made of `row`. If a `length` is given, that many entries stay: the heaviest, as a model would choose,
-/// or `random` ones, as people type common words too.
+/// or `random` ones, as people type common words too. Of tokens the first stay, or random ones.
 fn cut(row: &Row, length: usize, metric: Metric, random: Option<&mut Random>) -> Row {
     let mut query = row.clone();
-    if length > 0 {
+    if length > 0 && row.token_size > 0 {
+        let tokens: Vec<&[f32]> = row.view().tokens().collect();
+        query.values = match random {
+            Some(random) => tokens.sample(random, length).copied().collect::<Vec<_>>().concat(),
+            None => tokens[..length.min(tokens.len())].concat(),
+        };
+    } else if length > 0 {
         if let Some(random) = random {
             let kept: Vec<u32> = row.terms.sample(random, length).copied().collect();
             query.retain(|term, _| kept.contains(&term));

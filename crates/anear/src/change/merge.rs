@@ -5,15 +5,17 @@ use std::sync::Arc;
 use anear_vectors::Job;
 
 use super::policy::{self, Size};
+use crate::definition::FieldView;
 use crate::meta::table::Table;
 use crate::plan::Descent;
 use crate::segment::{Field, Ids, Live, Making, Part, Segment, Sources};
 use crate::snapshot::Snapshot;
-use crate::{Kind, Result};
+use crate::{Input, Kind, Result};
 
 /// Up to this many later rows are scanned, which takes about as long as a search of a structure.
 const DENSE_BUFFER_ROWS: usize = 8192;
 const SPARSE_BUFFER_ROWS: usize = 512;
+const MULTI_BUFFER_ROWS: usize = 256;
 /// A copy with less error than this can be encoded again at no loss that matters.
 const PRECISE: f64 = 1e-3;
 /// A search that finds less than this share of the neighbours is not meant to be exact.
@@ -21,7 +23,9 @@ const EXACT_RECALL: f64 = 0.99;
 
 /// Rows that are in no segment yet.
 pub(super) struct Fresh<'a> {
-    pub part: Part<'a>,
+    /// One for each field.
+    pub parts: Vec<Part<'a>>,
+    pub count: usize,
     pub ids: Ids,
     pub meta: Table,
 }
@@ -39,94 +43,115 @@ impl Snapshot {
             (true, _) => 0,
             _ => policy::first_to_merge(
                 &sizes,
-                fresh.as_ref().map_or(0, |fresh| fresh.part.count()),
-                self.buffer_rows(),
+                fresh.as_ref().map_or(0, |fresh| fresh.count),
+                self.each_field().map(buffer_rows).min().unwrap_or(0).min(DENSE_BUFFER_ROWS),
             ),
         };
-        self.replace_from(first, fresh, false, job)
+        self.replace_from(first, fresh, &[], job)
     }
 
-    /// Builds all rows anew under its spec.
-    pub(crate) fn rebuild(&mut self, job: &Job) -> Result<()> {
-        self.replace_from(0, None, true, job)
+    /// Builds the rows of some `fields` anew under their specs, and leaves one segment.
+    pub(crate) fn rebuild(&mut self, fields: &[usize], job: &Job) -> Result<()> {
+        self.replace_from(0, None, fields, job)
     }
 
     fn replace_from(
         &mut self,
         first: usize,
         fresh: Option<Fresh>,
-        is_rebuild: bool,
+        rebuilt: &[usize],
         job: &Job,
     ) -> Result<()> {
         let old = self.segments.split_off(first);
         let mut picks: Vec<(u32, u32)> =
             (0..).zip(&old).flat_map(|(part, live)| live.rows().map(move |row| (part, row))).collect();
-        let mut parts = old.iter().map(|live| live.segment.field.part()).collect::<Result<Vec<_>>>()?;
-        let mut labels: Vec<_> =
-            old.iter().map(|live| (live.segment.ids.clone(), live.segment.meta.clone())).collect();
-        if let Some(Fresh { part, ids, meta }) = fresh {
-            picks.extend((0..part.count() as u32).map(|row| (parts.len() as u32, row)));
-            parts.push(part);
-            labels.push((ids, meta.into()));
+        let mut labels: Vec<_> = old
+            .iter()
+            .map(|live| (live.segment.ids.clone(), live.segment.meta.clone(), live.segment.rows))
+            .collect();
+        let mut fresh_parts = Vec::new().into_iter();
+        if let Some(Fresh { parts, count, ids, meta }) = fresh {
+            picks.extend((0..count as u32).map(|row| (old.len() as u32, row)));
+            labels.push((ids, meta.into(), count));
+            fresh_parts = parts.into_iter();
         }
         if picks.is_empty() {
             return Ok(());
         }
-        let (rows, sources) = (picks.len(), Sources { parts, picks });
-        let is_whole = matches!(&sources.parts[..], [only] if only.count() == rows);
-        let (ids, meta) =
-            if is_whole { labels.swap_remove(0) } else { merged_labels(&labels, &sources, job)? };
-        let carried: Vec<u32> = old.first().filter(|_| first == 0).into_iter().flat_map(Live::rows).collect();
-        let descent = match old.first().and_then(|live| live.segment.field.tuned()) {
-            _ if first > 0 => Descent::Later,
-            main if is_rebuild => Descent::Rebuilt(main.filter(|_| is_whole)),
-            Some(main) if !carried.is_empty() => Descent::Merged(main, &carried),
-            _ => Descent::New,
+        let is_whole = matches!(&labels[..], [only] if only.2 == picks.len());
+        let (ids, meta) = if is_whole {
+            (labels[0].0.clone(), labels[0].1.clone())
+        } else {
+            merged_labels(&labels, &picks, job)?
         };
-        let field = self.field(&sources, descent, job)?;
-        self.segments.push(Live {
-            segment: Segment::new(self.next_serial, rows, ids, meta, field)?.into(),
-            deleted: None,
-        });
+        let carried: Vec<u32> = old.first().filter(|_| first == 0).into_iter().flat_map(Live::rows).collect();
+        let (mut sources, mut fields) = (Sources { parts: Vec::new(), picks }, Vec::new());
+        for field in self.each_field() {
+            let is_rebuilt = rebuilt.contains(&field.number);
+            if let Some(same) = old.first().filter(|_| is_whole && !rebuilt.is_empty() && !is_rebuilt) {
+                fields.push(same.segment.fields[field.number].clone());
+                continue;
+            }
+            sources.parts = old
+                .iter()
+                .map(|live| field.of(live).part())
+                .chain(fresh_parts.next().map(Ok))
+                .collect::<Result<_>>()?;
+            let descent = match old.first().and_then(|live| field.of(live).tuned()) {
+                _ if first > 0 => Descent::Later,
+                main if is_rebuilt => Descent::Rebuilt(main.filter(|_| is_whole)),
+                Some(main) if !carried.is_empty() => Descent::Merged(main, &carried),
+                _ => Descent::New,
+            };
+            fields.push(indexed(field, &sources, descent, job).map_err(field.blame())?.into());
+        }
+        let segment = Segment::new(self.next_serial, sources.picks.len(), ids, meta, fields)?;
+        self.segments.push(Live { segment: segment.into(), deleted: None });
         self.next_serial += 1;
         Ok(())
     }
+}
 
-    /// Later segments keep their rows precisely, so that a coarse spec encodes each row once, as it joins the main one.
-    fn field(&self, sources: &Sources, descent: Descent, job: &Job) -> Result<Field> {
-        let main = self.main().filter(|_| matches!(descent, Descent::Later));
-        if let Some(main) = main.filter(|_| sources.picks.len() < self.buffer_rows()) {
-            let screened =
-                main.cascade.dial().is_some() || main.calibration.weakest().default.recall < EXACT_RECALL;
-            return Field::build(sources, Making::Buffer { screened }, &self.space, job);
-        }
-        // Otherwise they take the spec only for what `auto` would not give: the very values, or a scan.
-        let spec = self.spec.as_ref().filter(|_| {
-            main.is_none_or(|main| {
-                main.cascade.is_lossless()
-                    || (main.cascade.dial().is_none() && main.calibration.stored_error < PRECISE)
-            })
-        });
-        let (samples, mut texts) = (self.sample_queries(job)?, Vec::new());
-        let samples = samples.as_ref().map(|samples| samples.input(&mut texts)).transpose()?;
-        Field::build(sources, Making::Structure { spec, descent, samples }, &self.space, job)
+/// Later segments keep their rows precisely, so that a coarse spec encodes each row once, as it joins the main one.
+fn indexed(field: FieldView, sources: &Sources, descent: Descent, job: &Job) -> Result<Field> {
+    let main = field.main().filter(|_| matches!(descent, Descent::Later));
+    if let Some(main) = main.filter(|_| sources.picks.len() < buffer_rows(field)) {
+        let screened =
+            main.cascade.dial().is_some() || main.calibration.weakest().default.recall < EXACT_RECALL;
+        return Field::build(sources, Making::Buffer { screened }, &field.space, job);
     }
+    // Otherwise they take the spec only for what `auto` would not give: the very values, or a scan.
+    let spec = field.spec.as_ref().filter(|_| {
+        main.is_none_or(|main| {
+            main.cascade.is_lossless()
+                || (main.cascade.dial().is_none() && main.calibration.stored_error < PRECISE)
+        })
+    });
+    let build = |samples: Option<Input>| {
+        Field::build(sources, Making::Structure { spec, descent, samples }, &field.space, job)
+    };
+    field
+        .sample_queries(job)?
+        .map_or_else(|| build(None), |samples| samples.with_input(|samples| build(Some(samples))))
+}
 
-    fn buffer_rows(&self) -> usize {
-        if self.space.kind() == Some(Kind::Dense) { DENSE_BUFFER_ROWS } else { SPARSE_BUFFER_ROWS }
+fn buffer_rows(field: FieldView) -> usize {
+    match field.space.kind() {
+        _ if !field.is_searched() => usize::MAX,
+        Some(Kind::Dense) => DENSE_BUFFER_ROWS,
+        Some(Kind::Multi) => MULTI_BUFFER_ROWS,
+        _ => SPARSE_BUFFER_ROWS,
     }
 }
 
-/// The ids and the metadata of `sources`, from those of each part.
-fn merged_labels(labels: &[(Ids, Arc<Table>)], sources: &Sources, job: &Job) -> Result<(Ids, Arc<Table>)> {
-    let ids: Vec<_> = sources.picks.iter().map(|&(part, row)| labels[part as usize].0.get(row)).collect();
-    let mut tables: Vec<_> = labels
-        .iter()
-        .zip(&sources.parts)
-        .map(|((_, table), part)| (&**table, vec![None; part.count()]))
-        .collect();
-    (0..)
-        .zip(&sources.picks)
-        .for_each(|(new, &(part, row))| tables[part as usize].1[row as usize] = Some(new));
+/// The ids and the metadata of some `picks`, from those of each part and its number of rows.
+fn merged_labels(
+    labels: &[(Ids, Arc<Table>, usize)],
+    picks: &[(u32, u32)],
+    job: &Job,
+) -> Result<(Ids, Arc<Table>)> {
+    let ids: Vec<_> = picks.iter().map(|&(part, row)| labels[part as usize].0.get(row)).collect();
+    let mut tables: Vec<_> = labels.iter().map(|(_, table, rows)| (&**table, vec![None; *rows])).collect();
+    (0..).zip(picks).for_each(|(new, &(part, row))| tables[part as usize].1[row as usize] = Some(new));
     Ok((Ids::new(&ids)?, Table::merged(&tables, ids.len(), job)?.into()))
 }

@@ -94,14 +94,13 @@ impl Index {
 
 impl Snapshot {
     /// Returns the ids that it counted, if none were given.
-    pub(crate) fn add(
+    pub(crate) fn add<'a>(
         &mut self,
-        Rows { input, ids, meta }: Rows,
+        Rows { input, ids, meta }: Rows<'a>,
         replaces: bool,
         job: &Job,
     ) -> Result<Range<u64>> {
-        let count = input.count();
-        self.admit(input, "row")?;
+        let (inputs, count) = self.admit_rows(input)?;
         ensure!(
             self.len() + count <= MAX_ROWS,
             Invalid,
@@ -120,7 +119,16 @@ impl Snapshot {
             Some(ids) => self.take_ids(ids, replaces)?,
             None => self.count_ids(counted.clone())?,
         };
-        let (part, metric) = (Part::of(input, self.space.metric(), "row", job)?, self.space.metric());
+        let part = |&(number, input): &(usize, Input<'a>)| {
+            self.checked(number, input, job).map_err(self.fields[number].blame())
+        };
+        let parts = inputs.iter().map(part).collect::<Result<_>>()?;
+        self.merge(Some(Fresh { parts, count, ids, meta }), false, job).map(|()| counted)
+    }
+
+    fn checked<'a>(&self, field: usize, input: Input<'a>, job: &Job) -> Result<Part<'a>> {
+        let metric = self.fields[field].space.metric();
+        let part = Part::of(input, metric, "row", job)?;
         if self.segments.is_empty() && metric != Metric::Cosine {
             let largest = input.largest_magnitude();
             ensure!(
@@ -129,7 +137,7 @@ impl Snapshot {
                 "the largest value is {largest:e}; under {metric} it must reach {MIN_MAGNITUDE:e}, or every score would be 0"
             );
         }
-        self.merge(Some(Fresh { part, ids, meta }), false, job).map(|()| counted)
+        Ok(part)
     }
 
     fn count_ids(&mut self, ids: Range<u64>) -> Result<Ids> {

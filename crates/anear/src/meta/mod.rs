@@ -71,6 +71,11 @@ impl Meta {
         })
     }
 
+    /// Whether any row has a field.
+    pub fn has_fields(&self) -> bool {
+        !self.columns.is_empty()
+    }
+
     /// How many rows it describes.
     pub fn rows(&self) -> usize {
         self.rows

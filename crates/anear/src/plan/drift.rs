@@ -3,7 +3,7 @@
 use anear_indexes::Cascade;
 use anear_vectors::{Job, Rows};
 
-use crate::{Metric, Result};
+use crate::Result;
 
 const SAMPLE: usize = 256;
 /// Encoders are trained again once the new rows raise a stage's mean squared error over all rows by this factor.
@@ -16,7 +16,7 @@ pub(super) fn errors(cascade: &Cascade, rows: &dyn Rows, first: usize, job: &Job
     let of_stage = |stage| {
         let stored = cascade.in_row_order(stage)?;
         let error = |at: &usize| {
-            f64::from(Metric::L2.between(rows.row(first + at).view(), stored.row(first + at).view()))
+            f64::from(rows.row(first + at).view().squared_distance(stored.row(first + at).view()))
         };
         Ok((sample.iter().map(error).sum::<f64>() / sample.len().max(1) as f64).min(f64::MAX))
     };

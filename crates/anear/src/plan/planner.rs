@@ -6,10 +6,11 @@ use anear_vectors::{Chosen, Job, Rows};
 
 use super::{Descent, Fidelity, Trained, Tuned, drift};
 use crate::calibration::{Calibration, Probes};
-use crate::{Metric, Result};
+use crate::{Kind, Metric, Result};
 
 /// Up to this many rows, any saving from rounding them is too small to matter.
 const TINY_ROWS: usize = 256;
+const TINY_DOCUMENTS: usize = 64;
 /// Up to this many rows, a scan is about as fast as a graph.
 const SMALL_ROWS: usize = 1024;
 /// A batch scans several times faster than single queries do, so a graph must win by this factor.
@@ -67,7 +68,8 @@ impl<'a> Planner<'a> {
 
     fn choose(&mut self) -> Result<Tuned> {
         let count = self.rows.count();
-        if count <= TINY_ROWS {
+        let is_multi = self.rows.kind() == Kind::Multi;
+        if count <= if is_multi { TINY_DOCUMENTS } else { TINY_ROWS } {
             return self.build(&"flat/f32".parse()?, "there are few rows".into());
         }
         if self.rows.is_sparse() {
@@ -78,6 +80,13 @@ impl<'a> Planner<'a> {
         } else {
             ("f32", "; near rows differ too finely for 8 bits")
         };
+        if is_multi {
+            let structure = if count > TINY_ROWS { "late" } else { "flat" };
+            return self.build(
+                &format!("{structure}/{stages}").parse()?,
+                format!("the rows are multi-vector{precision}"),
+            );
+        }
         let mut reason = "there are few rows";
         if count > SMALL_ROWS && self.probes()?[0].crowded {
             reason = "nearly every row has many copies, so calibrating a graph needs sample_queries";
@@ -116,7 +125,9 @@ impl<'a> Planner<'a> {
         let (rows, job) = (self.rows, self.job.step("calibrating"));
         let (cascade, kept) = self.cascade(spec)?;
         let (mut calibration, mut recall) = (Calibration::exact(), 1.0);
-        if !(cascade.dial().is_none()
+        if !spec.is_searched() {
+            calibration = Calibration::unsearched(&cascade, rows, &job)?;
+        } else if !(cascade.dial().is_none()
             && cascade.stages().all(|stage| stage.is_lossless())
             && self.fidelity.error == 0.0)
         {

@@ -1,27 +1,34 @@
 //! From what users ask of a search to a cascade's settings.
 
+use std::collections::BTreeSet;
+
 use anear_indexes::{CANDIDATES, Expected, Settings, Work};
-use anear_vectors::{Knobs, ensure};
+use anear_vectors::{Knob, Knobs, ensure};
 
 use crate::calibration::Plan;
+use crate::definition::FieldView;
 use crate::plan::Tuned;
-use crate::snapshot::Snapshot;
 use crate::{Error, Result, SearchOptions};
 
 /// The share of neighbours that a scan's shortcut may miss at the default effort: half of what a search may.
 const SCAN_MISSED: f64 = 0.025;
 
-/// Refuses settings that the main segment does not have. Later segments take those that they have too.
-pub(super) fn check(snapshot: &Snapshot, options: &SearchOptions) -> Result<()> {
-    let knobs = || snapshot.main().into_iter().flat_map(|main| main.cascade.knobs());
+/// Refuses settings that are not among the `others`, and that no main segment of the `fields` has. Every segment takes
+/// those that it has.
+pub(super) fn check(fields: &[FieldView], others: &[Knob], options: &SearchOptions) -> Result<()> {
+    let mains = || fields.iter().filter_map(|field| field.main());
+    let knobs = || mains().flat_map(|main| main.cascade.knobs()).chain(others.iter().copied());
     // With no rows there is no structure to ask.
-    let can_tell = |value: &f64| !snapshot.segments.is_empty() || value.is_nan();
+    let can_tell = |value: &f64| fields.iter().any(|field| field.parts().next().is_some()) || value.is_nan();
     for (name, value) in options.settings.iter().filter(|(_, value)| can_tell(value)) {
         let unknown = || {
-            let known: Vec<_> = knobs().map(|knob| knob.name).collect();
-            let (spec, known) =
-                (snapshot.resolved_spec(), if known.is_empty() { "none".into() } else { known.join(", ") });
-            Error::Invalid(format!("unknown search option {name:?}; the settings of {spec} are: {known}"))
+            let known: BTreeSet<_> = knobs().map(|knob| knob.name).collect();
+            let known = if known.is_empty() { "none".into() } else { Vec::from_iter(known).join(", ") };
+            let specs: Vec<_> = fields.iter().map(|field| field.resolved_spec()).collect();
+            Error::Invalid(format!(
+                "unknown search option {name:?}; the settings of {} are: {known}",
+                specs.join(" and ")
+            ))
         };
         knobs().find(|knob| knob.name == name).ok_or_else(unknown)?.check(*value)?;
     }

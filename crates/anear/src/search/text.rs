@@ -1,62 +1,108 @@
 //! Searching texts, by the counts of all rows that are not deleted.
 
+use anear_vectors::Hit;
 use anear_vectors::sparse::Term;
 use anear_vectors::text::Words;
 
-use super::{Near, Search, cutoff, join};
-use crate::Result;
+use super::Ranked;
+use super::field::{FieldSearch, cutoff, join};
 use crate::filter::selection::Selection;
 use crate::segment::{Deleted, Field, TextField};
 use crate::space::Space;
+use crate::{Result, SparseVectors};
 
-impl Search<'_> {
-    /// The best `k` of all segments for each of the `served` queries.
-    pub(super) fn nearest_texts(&self, words: &Words, served: &[u32], k: usize) -> Result<Vec<Vec<Near>>> {
-        let Space::Text(bm25, _) = &self.snapshot.space else { return Ok(Vec::new()) };
-        let fields = self.snapshot.segments.iter().filter_map(|live| match &live.segment.field {
+/// One field's texts in all segments.
+struct Texts<'a> {
+    space: &'a Space,
+    parts: Vec<(&'a TextField, Option<&'a Deleted>)>,
+    rows: usize,
+    mean_length: f32,
+}
+
+impl<'a> Texts<'a> {
+    fn of(search: &'a FieldSearch) -> Self {
+        let snapshot = search.search.snapshot;
+        let parts = snapshot.segments.iter().filter_map(|live| match search.field.of(live) {
             Field::Text(field) => Some((field, live.deleted.as_deref())),
             Field::Vectors(_) => None,
         });
-        let (fields, rows, queries): (Vec<(&TextField, Option<&Deleted>)>, _, _) =
-            (fields.collect(), self.snapshot.len(), words.vectors()?);
-        let total = fields.iter().map(|(field, deleted)| {
-            field.words - deleted.map_or(0.0, |deleted| deleted.words(field.lists.lengths()))
+        let (parts, rows): (Vec<_>, _) = (parts.collect(), snapshot.len());
+        let words = parts.iter().map(|(field, deleted)| {
+            field.words
+                - deleted.map_or(0.0, |deleted| deleted.words(search.field.number, field.lists.lengths()))
         });
-        let mean_length = (total.sum::<f64>() / rows as f64) as f32;
+        Self {
+            space: &search.field.space,
+            mean_length: (words.sum::<f64>() / rows as f64) as f32,
+            parts,
+            rows,
+        }
+    }
+
+    /// A query's terms that some row has, with their weights.
+    fn weighted<'q>(&self, field: usize, queries: &SparseVectors<'q>, query: usize) -> Vec<(Term<'q>, f64)> {
+        let Space::Text(bm25, _) = self.space else { return Vec::new() };
         let holders = |term: Term| {
-            let in_field = |(field, deleted): &(&TextField, Option<&Deleted>)| {
+            let in_part = |(part, deleted): &(&TextField, Option<&Deleted>)| {
                 let (number, rows) =
-                    field.vocabulary.number(term).map(|number| (number, field.lists.rows_with(number)))?;
-                Some(rows.len() - deleted.map_or(0, |deleted| deleted.among_holders(number, rows)))
+                    part.vocabulary.number(term).map(|number| (number, part.lists.rows_with(number)))?;
+                Some(rows.len() - deleted.map_or(0, |deleted| deleted.among_holders((field, number), rows)))
             };
-            fields.iter().filter_map(in_field).sum::<usize>()
+            self.parts.iter().filter_map(in_part).sum::<usize>()
         };
-        self.job.map(
+        let mut terms: Vec<Term> = queries.entries(query).map(|(term, _)| term).collect();
+        terms.sort_unstable();
+        let counted =
+            terms.chunk_by(Term::eq).map(|same| (same, holders(same[0]))).filter(|(_, holders)| *holders > 0);
+        counted
+            .map(|(same, holders)| (same[0], same.len() as f64 * bm25.weight(self.rows, holders)))
+            .collect()
+    }
+}
+
+fn numbered(part: &TextField, weighted: &[(Term, f64)]) -> impl Iterator<Item = (u32, f64)> {
+    weighted.iter().filter_map(|&(term, weight)| Some((part.vocabulary.number(term)?, weight)))
+}
+
+impl FieldSearch<'_> {
+    /// The best `k` of all segments for each of the `served` queries.
+    pub(super) fn nearest_texts(&self, words: &Words, served: &[u32], k: usize) -> Result<Vec<Vec<Ranked>>> {
+        let (texts, queries) = (Texts::of(self), words.vectors()?);
+        self.search.job.map(
             served.iter(),
             || (),
             |(), &query| {
-                let mut terms: Vec<Term> = queries.entries(query as usize).map(|(term, _)| term).collect();
-                terms.sort_unstable();
-                let counted = terms
-                    .chunk_by(Term::eq)
-                    .map(|same| (same, holders(same[0])))
-                    .filter(|(_, holders)| *holders > 0);
-                let weighted: Vec<_> = counted
-                    .map(|(same, holders)| (same[0], same.len() as f64 * bm25.weight(rows, holders)))
-                    .collect();
-                let mut near = Vec::new();
-                for (number, ((field, _), selection)) in fields.iter().zip(&self.selections).enumerate() {
+                let (weighted, mut ranked) =
+                    (texts.weighted(self.field.number, &queries, query as usize), Vec::new());
+                for (number, ((part, _), selection)) in
+                    texts.parts.iter().zip(&self.search.selections).enumerate()
+                {
                     if !matches!(selection, Selection::Nothing) {
-                        let terms = weighted
-                            .iter()
-                            .filter_map(|&(term, weight)| Some((field.vocabulary.number(term)?, weight)));
-                        let hits =
-                            field.lists.search(terms, mean_length, (k, cutoff(&near, k)), selection.among());
-                        join(&mut near, number, hits, k);
+                        let hits = part.lists.search(
+                            numbered(part, &weighted),
+                            texts.mean_length,
+                            (k, cutoff(&ranked, k)),
+                            selection.among(),
+                        );
+                        join(&mut ranked, number, hits, k);
                     }
                 }
-                Ok(near)
+                Ok(ranked)
             },
         )
+    }
+
+    /// One query's costs for some rising `rows` of the segment with this `number`.
+    pub(super) fn text_costs(
+        &self,
+        words: &Words,
+        query: usize,
+        number: usize,
+        rows: impl Iterator<Item = u32>,
+    ) -> Result<Vec<Hit>> {
+        let texts = Texts::of(self);
+        let (part, weighted) =
+            (texts.parts[number].0, texts.weighted(self.field.number, &words.vectors()?, query));
+        Ok(part.lists.costs(numbered(part, &weighted), texts.mean_length, rows))
     }
 }

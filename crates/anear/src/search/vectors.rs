@@ -7,13 +7,14 @@ use anear_kernels::matrix::Matrix;
 use anear_vectors::{Chosen, Hit, Row, Rows, Vector};
 use smallvec::smallvec;
 
-use super::{Each, Queries, Search};
+use super::Each;
+use super::field::{FieldSearch, Queries};
 use crate::calibration::Plan;
 use crate::filter::selection::Selection;
 use crate::plan::Tuned;
-use crate::{Metric, Result};
+use crate::{Kind, Metric, Result};
 
-impl Search<'_> {
+impl FieldSearch<'_> {
     /// The best `k` of a segment for each of the `served` queries, which may have `cutoffs`.
     pub(super) fn nearest_vectors(
         &self,
@@ -23,28 +24,28 @@ impl Search<'_> {
         (k, cutoffs): (usize, &[f32]),
     ) -> Result<Each<Vec<Hit>>> {
         let (live, scope) = (
-            &self.snapshot.segments[number],
+            &self.search.snapshot.segments[number],
             Scope { among: selection.among(), cutoffs, ..Scope::default() },
         );
-        let (tuned, k) = (live.segment.field.tuned(), k.min(live.count()));
-        let (tuned, numbered) = match (tuned, &self.queries) {
+        let (tuned, k) = (self.field.of(live).tuned(), k.min(live.count()));
+        let (tuned, queries) = match (tuned, &self.queries) {
             (Some(tuned), Queries::One(query)) => return self.one_dense(tuned, query, k, scope),
-            (Some(tuned), Queries::Dense(queries)) => {
-                return self.by_plan(
-                    tuned,
-                    tuned.calibration.plan_for(0),
-                    Chosen { source: &**queries, rows: served },
-                    k,
-                    scope,
-                );
+            (Some(tuned), Queries::Vectors(queries)) if queries.kind() == Kind::Dense => {
+                let queries = Chosen { source: &**queries, rows: served };
+                return self.by_plan(tuned, tuned.calibration.plan_for(0), queries, k, scope);
             }
-            (Some(tuned), Queries::Sparse(numbered)) => (tuned, numbered),
+            (Some(tuned), Queries::Vectors(queries)) => (tuned, &**queries),
+            (Some(tuned), Queries::Sparse(numbered)) => (tuned, &*numbered[number]),
             _ => return Ok(Each::new()),
         };
+        let numbered = if let Queries::Sparse(numbered) = &self.queries { &numbered[..] } else { &[] };
         let mut all: Each<_> = smallvec![Vec::new(); served.len()];
         let (mut planned, mut query) = (BTreeMap::<Plan, Vec<usize>>::new(), Row::default());
         for (at, &asked) in served.iter().enumerate() {
             let mut entries = |queries: &dyn Rows| {
+                if let Some(tokens) = queries.tokens(asked as usize) {
+                    return Some(tokens.run.len()).filter(|&count| count > 0);
+                }
                 queries.fetch(asked as usize, &mut query);
                 // The last dimension stands for all unknown terms.
                 query
@@ -53,10 +54,10 @@ impl Search<'_> {
                     .filter(|&&term| term as usize + 1 < queries.dimension())
                     .map(|_| query.terms.len())
             };
-            match entries(&*numbered[number]) {
+            match entries(queries) {
                 Some(count) => planned.entry(tuned.calibration.plan_for(count)).or_default().push(at),
                 None if numbered.iter().all(|queries| entries(&**queries).is_none()) => {}
-                None if self.snapshot.space.metric() == Metric::L2 => {
+                None if self.field.space.metric() == Metric::L2 => {
                     planned.entry(tuned.calibration.plan_for(1)).or_default().push(at)
                 }
                 // These rows all score 0. They are no hits, but they rank above negative scores.
@@ -71,7 +72,7 @@ impl Search<'_> {
             let found = self.by_plan(
                 tuned,
                 plan,
-                Chosen { source: &*numbered[number], rows: &rows },
+                Chosen { source: queries, rows: &rows },
                 k,
                 Scope { cutoffs: &[], ..scope },
             )?;
@@ -81,13 +82,13 @@ impl Search<'_> {
     }
 
     fn one_dense(&self, tuned: &Tuned, query: &[f32], k: usize, scope: Scope) -> Result<Each<Vec<Hit>>> {
-        Ok(match tuned.settings(tuned.calibration.plan_for(0), k, self.options)? {
+        Ok(match tuned.settings(tuned.calibration.plan_for(0), k, self.search.options)? {
             Some(settings) => {
-                smallvec![tuned.cascade.search(Vector::dense(query), &settings, scope, self.job)?.hits]
+                smallvec![tuned.cascade.search(Vector::dense(query), &settings, scope, self.search.job)?.hits]
             }
             None => tuned
                 .cascade
-                .exact(&Matrix { values: query.to_vec(), columns: query.len() }, k, scope, self.job)?
+                .exact(&Matrix { values: query.to_vec(), columns: query.len() }, k, scope, self.search.job)?
                 .into(),
         })
     }
@@ -100,8 +101,8 @@ impl Search<'_> {
         k: usize,
         scope: Scope,
     ) -> Result<Each<Vec<Hit>>> {
-        let (cascade, job) = (&tuned.cascade, self.job);
-        Ok(match tuned.settings(plan, k, self.options)? {
+        let (cascade, job) = (&tuned.cascade, self.search.job);
+        Ok(match tuned.settings(plan, k, self.search.options)? {
             None => cascade.exact(&queries, k, scope, job)?.into(),
             Some(settings) if queries.count() == 1 => {
                 smallvec![cascade.search(queries.row(0).view(), &settings, scope, job)?.hits]

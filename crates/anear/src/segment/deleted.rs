@@ -1,6 +1,7 @@
 //! A segment's deleted rows.
 
-use std::sync::{Mutex, OnceLock};
+use std::hash::Hash;
+use std::sync::Mutex;
 
 use anear_kernels::packed::count_ones;
 use anear_vectors::Among;
@@ -18,13 +19,13 @@ pub(crate) struct Deleted {
     bits: FixedBitSet,
     count: usize,
     /// What BM25 needs of the deleted texts, as searches have asked for it.
-    words: OnceLock<f64>,
-    holders: Mutex<HashMap<u32, usize>>,
+    words: Mutex<HashMap<usize, f64>>,
+    holders: Mutex<HashMap<(usize, u32), usize>>,
 }
 
 impl Deleted {
     fn of(bits: FixedBitSet) -> Self {
-        Self { count: count_ones(bits.as_slice()), bits, words: OnceLock::new(), holders: Mutex::default() }
+        Self { count: count_ones(bits.as_slice()), bits, words: Mutex::default(), holders: Mutex::default() }
     }
 
     /// Those deleted `before` and `more`, of so many `rows`.
@@ -59,28 +60,17 @@ impl Deleted {
     }
 
     /// The sum of their `lengths`.
-    pub fn words(&self, lengths: &[f32]) -> f64 {
-        let sum = || self.bits.ones().map(|row| f64::from(lengths[row])).sum();
-        // Two searches may both work it out, but neither waits.
-        self.words.get().copied().unwrap_or_else(|| {
-            let words = sum();
-            _ = self.words.set(words);
-            words
-        })
+    pub fn words(&self, field: usize, lengths: &[f32]) -> f64 {
+        remembered(&self.words, field, || self.bits.ones().map(|row| f64::from(lengths[row])).sum())
     }
 
-    /// How many are among the rising `rows`, which are those that have `term`.
-    pub fn among_holders(&self, term: u32, rows: &[u32]) -> usize {
-        let known = || self.holders.try_lock().ok().filter(|_| rows.len() >= LEAST_REMEMBERED);
-        if let Some(count) = known().and_then(|known| known.get(&term).copied()) {
-            return count;
-        }
-        let count = match self.count * LEAST_REMEMBERED < rows.len() {
+    /// How many are among the rising `rows`, which are those that have a field's `term`.
+    pub fn among_holders(&self, term: (usize, u32), rows: &[u32]) -> usize {
+        let count = || match self.count * LEAST_REMEMBERED < rows.len() {
             true => self.bits.ones().filter(|&row| rows.binary_search(&(row as u32)).is_ok()).count(),
             false => rows.iter().filter(|&&row| self.contains(row)).count(),
         };
-        known().map(|mut known| known.insert(term, count));
-        count
+        if rows.len() < LEAST_REMEMBERED { count() } else { remembered(&self.holders, term, count) }
     }
 }
 
@@ -97,4 +87,18 @@ impl Among for Deleted {
     fn list(&self) -> Vec<u32> {
         self.bits.zeroes().map(|row| row as u32).collect()
     }
+}
+
+/// Two searches may both work a value out, but neither waits.
+fn remembered<K: Hash + Eq, V: Copy>(
+    known: &Mutex<HashMap<K, V>>,
+    key: K,
+    work_out: impl FnOnce() -> V,
+) -> V {
+    let found = known.try_lock().ok().and_then(|known| known.get(&key).copied());
+    found.unwrap_or_else(|| {
+        let value = work_out();
+        _ = known.try_lock().map(|mut known| known.insert(key, value));
+        value
+    })
 }

@@ -1,5 +1,6 @@
-//! What brought each row to length 1 under cosine, so that `get` can undo it.
+//! What brought each row, or each of its tokens, to length 1 under cosine, so that `get` can undo it.
 
+use anear_vectors::Runs;
 use anear_vectors::store::{Bytes, Sections};
 
 use crate::Result;
@@ -9,10 +10,12 @@ use crate::Result;
 pub(crate) struct Factors {
     narrow: Bytes,
     wide: Bytes,
+    /// Which of them each row has, if they are those of tokens.
+    runs: Option<Runs>,
 }
 
 impl Factors {
-    pub fn new(factors: &[f64]) -> Self {
+    pub fn new(factors: &[f64], runs: Option<&Runs>) -> Self {
         let factors = if factors.iter().all(|&factor| factor == 1.0) { &[] } else { factors };
         let narrow: Vec<f32> = factors.iter().map(|&factor| factor as f32).collect();
         let (narrow, wide) = if narrow.iter().all(|factor| factor.is_normal()) {
@@ -20,20 +23,32 @@ impl Factors {
         } else {
             (&[][..], factors)
         };
-        Self { narrow: Bytes::copy_of(narrow), wide: Bytes::copy_of(wide) }
+        Self {
+            narrow: Bytes::copy_of(narrow),
+            wide: Bytes::copy_of(wide),
+            runs: runs.filter(|_| !factors.is_empty()).cloned(),
+        }
     }
 
-    pub fn load(sections: &Sections) -> Result<Self> {
-        Ok(Self { narrow: sections.records("f32", 4)?, wide: sections.records("f64", 8)? })
+    pub fn load(sections: &Sections, rows: usize) -> Result<Self> {
+        let runs = Some(sections.folder("tokens"))
+            .filter(|tokens| !tokens.is_empty())
+            .map(|tokens| Runs::load_counted(&tokens, rows))
+            .transpose()?;
+        Ok(Self { narrow: sections.records("f32", 4)?, wide: sections.records("f64", 8)?, runs })
     }
 
     pub fn save(&self) -> Sections {
-        Sections::default().with("f32", self.narrow.clone()).with("f64", self.wide.clone())
+        Sections::default().with("f32", self.narrow.clone()).with("f64", self.wide.clone()).with_folder(
+            "tokens",
+            self.runs.iter().fold(Sections::default(), |none, runs| runs.save_in(none)),
+        )
     }
 
-    pub fn get(&self, row: u32) -> f64 {
-        let narrow =
-            bytemuck::cast_slice::<u8, f32>(&self.narrow).get(row as usize).map(|&factor| factor.into());
-        narrow.or_else(|| bytemuck::cast_slice(&self.wide).get(row as usize).copied()).unwrap_or(1.0)
+    /// That of a `row`, or of one `token` of it.
+    pub fn get(&self, row: u32, token: usize) -> f64 {
+        let at = self.runs.as_ref().map_or(row as usize, |runs| runs.get(row as usize).start + token);
+        let narrow = bytemuck::cast_slice::<u8, f32>(&self.narrow).get(at).map(|&factor| factor.into());
+        narrow.or_else(|| bytemuck::cast_slice(&self.wide).get(at).copied()).unwrap_or(1.0)
     }
 }

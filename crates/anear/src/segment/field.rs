@@ -2,6 +2,7 @@
 
 use anear_indexes::{Cascade, Spec};
 use anear_vectors::encode::Shape;
+use anear_vectors::multi::{Documents, Flattened};
 use anear_vectors::sparse::Vocabulary;
 use anear_vectors::store::{Ragged, Sections};
 use anear_vectors::text::Bm25Lists;
@@ -67,7 +68,7 @@ impl Field {
             ));
         }
         sources.joined(job, |VectorPart { rows, vocabulary, factors, fidelity }| {
-            let (metric, unit) = (space.metric(), Unit(&**rows));
+            let metric = space.metric();
             let tuned = match making {
                 Making::Buffer { screened } => Tuned::buffer(&**rows, metric, *fidelity, screened, job)?,
                 Making::Structure { spec, descent, samples } => {
@@ -75,7 +76,18 @@ impl Field {
                         .map(|samples| space.numbered(samples, vocabulary.as_ref(), "sample query", job))
                         .transpose()?;
                     let is_rescaled = metric == Metric::Cosine && matches!(descent, Descent::Rebuilt(_));
-                    let rows: &dyn Rows = if is_rescaled { &unit } else { &**rows };
+                    let tokens = (is_rescaled && rows.kind() == Kind::Multi)
+                        .then(|| Flattened::new(&**rows))
+                        .transpose()?;
+                    let unit: Box<dyn Rows> = match &tokens {
+                        Some(tokens) => Box::new(Documents {
+                            tokens: Box::new(Unit(tokens)),
+                            runs: tokens.runs().clone(),
+                            ids: &[],
+                        }),
+                        None => Box::new(Unit(&**rows)),
+                    };
+                    let rows: &dyn Rows = if is_rescaled { &*unit } else { &**rows };
                     Planner::new(rows, metric, samples.as_deref(), job)
                         .after(descent, *fidelity)
                         .tuned(spec)?
@@ -99,6 +111,7 @@ impl Field {
                 return Ok(Self::text(texts, vocabulary, lists));
             }
             Space::Dense(dimension, _) => (Kind::Dense, *dimension, None),
+            Space::Multi(dimension, _) => (Kind::Multi, *dimension, None),
             _ => vocabulary().map(|vocabulary| (Kind::Sparse, vocabulary.dimension(), Some(vocabulary)))?,
         };
         let Manifest { spec, reason, calibration, trained } = from_json(sections)?;
@@ -111,7 +124,7 @@ impl Field {
         Ok(Self::Vectors(VectorField {
             tuned,
             vocabulary,
-            factors: Factors::load(&sections.folder("factors"))?,
+            factors: Factors::load(&sections.folder("factors"), count)?,
         }))
     }
 

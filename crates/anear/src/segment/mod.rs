@@ -1,4 +1,4 @@
-//! Rows that never change: their ids, their metadata, and their vectors or texts under one structure.
+//! Rows that never change: their ids, their metadata, and each field's vectors or texts under one structure.
 
 mod deleted;
 mod factors;
@@ -14,8 +14,8 @@ pub(crate) use self::deleted::Deleted;
 pub(crate) use self::field::{Field, Making, TextField};
 pub(crate) use self::ids::Ids;
 pub(crate) use self::sources::{Part, Sources};
+use crate::definition::Definition;
 use crate::meta::table::Table;
-use crate::space::Space;
 use crate::{IdKind, Result};
 
 pub(crate) struct Segment {
@@ -24,32 +24,43 @@ pub(crate) struct Segment {
     pub rows: usize,
     pub ids: Ids,
     pub meta: Arc<Table>,
-    pub field: Field,
+    pub fields: Vec<Arc<Field>>,
     pub bytes: usize,
 }
 
 impl Segment {
-    pub fn new(serial: u64, rows: usize, ids: Ids, meta: Arc<Table>, field: Field) -> Result<Self> {
-        let segment = Self { serial, rows, ids, meta, field, bytes: 0 };
+    pub fn new(
+        serial: u64,
+        rows: usize,
+        ids: Ids,
+        meta: Arc<Table>,
+        fields: Vec<Arc<Field>>,
+    ) -> Result<Self> {
+        let segment = Self { serial, rows, ids, meta, fields, bytes: 0 };
         Ok(Self { bytes: segment.save()?.size(), ..segment })
     }
 
     pub fn load(
         sections: &Sections,
         (serial, rows): (u64, usize),
-        space: &Space,
+        definitions: &[Definition],
         ids: IdKind,
     ) -> Result<Self> {
-        let field = Field::load(&sections.folder("field"), rows, space)?;
+        let field = |(number, field): (usize, &Definition)| {
+            Field::load(&sections.folder(&format!("field/{number}")), rows, &field.space).map(Arc::new)
+        };
+        let fields = definitions.iter().enumerate().map(field).collect::<Result<_>>()?;
         let (ids, meta) =
             (Ids::load(&sections.folder("ids"), ids, rows)?, Table::load(&sections.folder("meta"), rows)?);
-        Self::new(serial, rows, ids, meta.into(), field)
+        Self::new(serial, rows, ids, meta.into(), fields)
     }
 
     pub fn save(&self) -> Result<Sections> {
         let sections =
             Sections::default().with_folder("ids", self.ids.save()).with_folder("meta", self.meta.save());
-        Ok(sections.with_folder("field", self.field.save()?))
+        (0..).zip(&self.fields).try_fold(sections, |all, (number, field)| {
+            Ok(all.with_folder(&format!("field/{number}"), field.save()?))
+        })
     }
 }
 

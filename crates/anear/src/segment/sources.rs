@@ -1,12 +1,14 @@
 //! Rows from users and from segments, on their way into a new segment or back to the user.
 
+use anear_vectors::multi::Flattened;
 use anear_vectors::sparse::{SparseTable, Vocabulary};
 use anear_vectors::store::Ragged;
-use anear_vectors::{Job, Joined, Row, Rows};
+use anear_vectors::{Job, Joined, Row, Rows, Runs};
 
 use super::factors::Factors;
+use crate::input::nested_fields;
 use crate::plan::Fidelity;
-use crate::{Collection, Input, Metric, Result};
+use crate::{Collection, Input, Kind, Metric, Result};
 
 /// All rows of one source.
 pub(crate) enum Part<'a> {
@@ -29,12 +31,17 @@ impl<'a> Part<'a> {
         let (factors, vocabulary, rows): (_, _, Box<dyn Rows>) = match input {
             Input::Dense(vectors) => {
                 let rows = vectors.checked(metric, noun, job)?;
-                (Factors::new(rows.factors()), None, Box::new(rows))
+                (Factors::new(rows.factors(), None), None, Box::new(rows))
             }
             Input::Sparse(vectors) => {
                 let (vocabulary, rows, factors) = vectors.indexed(metric, noun, job)?;
-                (Factors::new(&factors), Some(vocabulary), Box::new(rows))
+                (Factors::new(&factors, None), Some(vocabulary), Box::new(rows))
             }
+            Input::Multi(rows) => {
+                let (rows, factors) = rows.checked(metric, noun, job)?;
+                (Factors::new(&factors, Some(&rows.runs)), None, Box::new(rows))
+            }
+            Input::Fields(_) => return Err(nested_fields()),
             Input::Text(texts) => return Ok(Self::Texts(texts.iter().collect())),
         };
         Ok(Self::Vectors(VectorPart { rows, vocabulary, factors, fidelity: Fidelity::WHOLE }))
@@ -42,13 +49,6 @@ impl<'a> Part<'a> {
 
     pub fn vectors(&self) -> Option<&VectorPart<'a>> {
         if let Self::Vectors(part) = self { Some(part) } else { None }
-    }
-
-    pub fn count(&self) -> usize {
-        match self {
-            Self::Vectors(part) => part.rows.count(),
-            Self::Texts(texts) => texts.count(),
-        }
     }
 }
 
@@ -81,24 +81,17 @@ impl<'a> Sources<'a> {
         {
             return work(whole);
         }
-        let factors: Vec<f64> =
-            self.picks.iter().map(|&(part, row)| parts[part as usize].factors.get(row)).collect();
+        let (factors, runs) = self.factors()?;
         let (rows, vocabulary): (Box<dyn Rows>, _) = if parts[0].vocabulary.is_some() {
             // Under cosine they have been scaled already.
             let (vocabulary, rows, _) =
                 self.sparse(false, job)?.vectors()?.indexed(Metric::Ip, "row", job)?;
             (Box::new(rows), Some(vocabulary))
         } else {
-            (
-                Box::new(Joined {
-                    sources: parts.iter().map(|part| &*part.rows).collect(),
-                    rows: &self.picks,
-                }),
-                None,
-            )
+            (Box::new(self.dense()), None)
         };
         let fidelity = Fidelity::mean(self.picks.iter().map(|&(part, _)| parts[part as usize].fidelity));
-        work(&VectorPart { rows, vocabulary, factors: Factors::new(&factors), fidelity })
+        work(&VectorPart { rows, vocabulary, factors: Factors::new(&factors, runs.as_ref()), fidelity })
     }
 
     /// A copy of the rows as users gave them, but for what storing them has lost.
@@ -106,16 +99,41 @@ impl<'a> Sources<'a> {
         if let Some(texts) = self.texts() {
             return Ok(Collection::Text(texts.into_iter().map(String::from).collect()));
         }
-        let parts = self.vectors();
-        if parts[0].vocabulary.is_some() {
+        if self.vectors()[0].vocabulary.is_some() {
             return self.sparse(true, job).map(Collection::Sparse);
         }
-        let rows = Joined { sources: parts.iter().map(|part| &*part.rows).collect(), rows: &self.picks };
-        let mut block = rows.block(0..rows.count());
-        for (values, &(part, row)) in block.rows_mut().zip(&self.picks) {
-            unscale(values, parts[part as usize].factors.get(row));
-        }
-        Ok(Collection::Dense { dimension: block.columns, values: block.values })
+        let (rows, (factors, runs)) = (self.dense(), self.factors()?);
+        let tokens = runs.as_ref().map(|_| Flattened::new(&rows)).transpose()?;
+        let mut block = tokens.as_ref().map_or(&rows as &dyn Rows, |tokens| tokens).block(0..factors.len());
+        block.rows_mut().zip(factors).for_each(|(values, factor)| unscale(values, factor));
+        let (dimension, values) = (block.columns, block.values);
+        Ok(match runs {
+            Some(runs) => Collection::Multi {
+                values,
+                dimension,
+                offsets: [0].into_iter().chain(runs.iter().map(|run| run.end)).collect(),
+            },
+            None => Collection::Dense { values, dimension },
+        })
+    }
+
+    /// The rows, if they are dense or multi-vector.
+    fn dense(&self) -> Joined<'_> {
+        Joined { sources: self.vectors().into_iter().map(|part| &*part.rows).collect(), rows: &self.picks }
+    }
+
+    /// The factor of each row, or else that of each token and which tokens each row has.
+    fn factors(&self) -> Result<(Vec<f64>, Option<Runs>)> {
+        let (parts, rows) = (self.vectors(), self.dense());
+        let length = |at: usize| rows.tokens(at).map_or(1, |tokens| tokens.run.len());
+        let runs = (rows.kind() == Kind::Multi)
+            .then(|| Runs::of_lengths((0..rows.count()).map(length), "tokens"))
+            .transpose()?;
+        let of_row = |(at, &(part, row)): (usize, &(u32, u32))| {
+            let factors = &parts[part as usize].factors;
+            (0..length(at)).map(move |token| factors.get(row, token))
+        };
+        Ok((self.picks.iter().enumerate().flat_map(of_row).collect(), runs))
     }
 
     /// Sparse rows in users' terms, and if asked at their own lengths.
@@ -125,7 +143,7 @@ impl<'a> Sources<'a> {
             job.report_now_and_then(at, self.picks.len())?;
             let VectorPart { rows, vocabulary, factors, .. } = parts[part as usize];
             rows.fetch(row as usize, &mut entries);
-            unscale(&mut entries.values, if unscaled { factors.get(row) } else { 1.0 });
+            unscale(&mut entries.values, if unscaled { factors.get(row, 0) } else { 1.0 });
             vocabulary.iter().try_for_each(|vocabulary| table.push_row(entries.view(), vocabulary))?;
         }
         Ok(table)

@@ -88,7 +88,10 @@ fn main() -> Result<()> {
         let built = anear::build(rows, &BuildOptions::new().spec(spec).metric(Metric::L2))?;
         let index = anear::Index::from_bytes(&built.to_bytes()?)?;
         let nearest = &index.search(rows.row(42), 1, &SearchOptions::new())?.ids[0];
-        println!("{spec}: recall {:.3}, and row 42 finds row {nearest}", index.info().recall);
+        println!(
+            "{spec}: recall {:.3}, and row 42 finds row {nearest}",
+            index.info().field.unwrap_or_default().recall
+        );
     }
     Ok(())
 }

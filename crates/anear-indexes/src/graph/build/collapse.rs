@@ -1,10 +1,9 @@
 //! Finding the rows that a sketch cannot tell apart. See [`Twins`](crate::graph::twins::Twins).
 
 use anear_kernels::products::{TILE_ROWS, Tile};
+use anear_vectors::cells::{CELL_ROWS, Partition, panel_of, partition};
 use anear_vectors::sketch::Sketch;
 use anear_vectors::{Job, Result, Rows};
-
-use super::cells::{CELL_ROWS, Partition, panel_of, partition};
 
 /// A crowd that filled many cells leaves a row in each, so the cells are made again if it took this share.
 const REPEAT_SHARE: f32 = 0.02;

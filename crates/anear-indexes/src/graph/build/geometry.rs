@@ -4,10 +4,11 @@ use anear_kernels::floats;
 use anear_kernels::products::{Rounded, four_dots};
 use anear_vectors::centre::Centre;
 use anear_vectors::encode::Encoded;
+use anear_vectors::multi::Pooled;
 use anear_vectors::scan::{RowScorer, Scored, Unencoded};
 use anear_vectors::sketch::Sketch;
 use anear_vectors::sparse::Hashed;
-use anear_vectors::{Job, Metric, Result, Row, Rows};
+use anear_vectors::{Job, Kind, Metric, Result, Row, Rows};
 
 use crate::graph::options::Compared;
 use crate::graph::prune::Distances;
@@ -20,6 +21,8 @@ pub(super) fn of(
     compared: Option<&Compared>,
     job: &Job,
 ) -> Result<(Sketch, Option<Encoded>)> {
+    let pooled = Pooled(rows, metric != Metric::L2);
+    let rows = if rows.kind() == Kind::Multi { &pooled } else { rows };
     let lifted = if metric == Metric::L2 || rows.is_sparse() { None } else { Lifted::of(rows, job)? };
     let rows = lifted.as_ref().map_or(rows, |lifted| lifted);
     let codes = match compared {

@@ -4,7 +4,6 @@
 //! finds the neighbours that no short path leads to yet. Neither way takes locks, so each gives the same
 //! graph at any thread count. Both set copies aside first, and make sure afterwards that every node is reached.
 
-mod cells;
 mod collapse;
 mod connect;
 mod geometry;
@@ -13,10 +12,10 @@ mod islands;
 mod link;
 mod nearest;
 
+use anear_vectors::cells::Cells;
 use anear_vectors::scan::Unencoded;
 use anear_vectors::{Job, Metric, Result};
 
-use self::cells::Cells;
 use self::geometry::ByCodes;
 use self::insertion::Growing;
 use self::link::Forward;

@@ -1,12 +1,12 @@
 //! Each row's nearest neighbours. The data decides how many dimensions and how many cells that takes.
 
 use anear_kernels::products::{PADDING, Tile};
+use anear_vectors::cells::{self, Cells, Partition};
 use anear_vectors::pca::Pca;
 use anear_vectors::sketch::Sketch;
 use anear_vectors::{Hit, Job, Result, Rows, Top};
 use rand::seq::IndexedRandom;
 
-use super::cells::{self, Cells, Partition};
 use crate::graph::prune::Distances;
 
 /// Rows of more dimensions are compared along the axes that hold this share of the spread within cells.

@@ -12,8 +12,9 @@ use std::sync::Arc;
 use anear_kernels::matrix::Matrix;
 use anear_kernels::{codebook, floats};
 
-use self::scorer::PqScorer;
-use super::{Encoder, Head, Recipe, Scorer};
+use self::scorer::{PqScorer, PqTokens};
+use super::normed::NormedRecipe;
+use super::{Encoder, Head, Recipe, Scorer, TokenScorer};
 use crate::centre::{Centre, inliers};
 use crate::kmeans::KMeans;
 use crate::store::Sections;
@@ -29,9 +30,14 @@ const DEFAULT_BITS: usize = 2;
 
 pub(super) fn read(word: &mut Word) -> Result<Arc<dyn Recipe>> {
     let runs = word.number("m", 1..=MAX_DIMENSION, 1)?;
-    Ok(match word.one_of("bits", &[4, 8])? {
+    let recipe: Arc<dyn Recipe> = match word.one_of("bits", &[4, 8])? {
         Some(4) => Arc::new(PqRecipe::<16> { runs }),
         _ => Arc::new(PqRecipe::<256> { runs }),
+    };
+    Ok(if word.one_of("norms", &[true, false])? == Some(true) {
+        Arc::new(NormedRecipe(recipe))
+    } else {
+        recipe
     })
 }
 
@@ -178,6 +184,22 @@ impl<const N: usize> Pq<N> {
         }
         Self { centre, runs, coordinates, squares, biases, by_distance }
     }
+
+    /// Writes `query` as the centroids meet it. Returns the share of their biases that counts, and the cost at the centre.
+    fn shift(&self, query: &[f32], shifted: &mut [f32]) -> (f32, f32) {
+        // The query's squared length is 1, or 0 for a zero vector, which then scores 0.
+        let pull = if self.by_distance { floats::dot(query, query) } else { self.centre.pull(query) };
+        self.centre.shift_query(query, pull, shifted);
+        match self.by_distance {
+            true => (0.5 * pull, 0.5 * floats::dot(shifted, shifted) - pull),
+            false => (pull, self.centre.cost(query)),
+        }
+    }
+
+    /// How many tables a code is looked up in. Those for its padding are zeros.
+    fn tables(&self) -> usize {
+        self.code_bytes() * 8 / Self::BITS
+    }
 }
 
 impl<const N: usize> Encoder for Pq<N> {
@@ -213,6 +235,10 @@ impl<const N: usize> Encoder for Pq<N> {
 
     fn scorer(self: Arc<Self>) -> Box<dyn Scorer> {
         Box::new(PqScorer::new(self))
+    }
+
+    fn token_scorer(self: Arc<Self>) -> Option<Box<dyn TokenScorer>> {
+        Some(Box::new(PqTokens::new(self)))
     }
 
     fn save(&self) -> Sections {

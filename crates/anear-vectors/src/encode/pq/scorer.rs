@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use anear_kernels::codebook;
 use anear_kernels::fast_scan::{Tables, Terms};
-use anear_kernels::floats;
+use anear_kernels::tokens::{self, Columns, Lanes};
+use anear_kernels::vectorized;
+use bytemuck::Zeroable;
 
 use super::Pq;
-use crate::encode::{Codes, Encoder, Offsets, Scorer};
+use crate::encode::{Codes, Offsets, Scorer, TokenScorer};
 use crate::{Knobs, Top};
 
 pub(super) struct PqScorer<const N: usize> {
@@ -24,7 +26,7 @@ pub(super) struct PqScorer<const N: usize> {
 
 impl<const N: usize> PqScorer<N> {
     pub fn new(pq: Arc<Pq<N>>) -> Self {
-        let tables = pq.code_bytes() * 8 / Pq::<N>::BITS;
+        let tables = pq.tables();
         Self {
             shifted: vec![0.0; pq.coordinates.len()],
             pq,
@@ -43,14 +45,8 @@ impl<const N: usize> Scorer for PqScorer<N> {
     }
 
     fn prepare(&mut self, query: &[f32]) {
-        let Pq { centre, runs, coordinates, biases, by_distance, .. } = &*self.pq;
-        // The query's squared length is 1, or 0 for a zero vector, which then scores 0.
-        let pull = if *by_distance { floats::dot(query, query) } else { centre.pull(query) };
-        centre.shift_query(query, pull, &mut self.shifted);
-        let (bias_share, at_centre) = match by_distance {
-            true => (0.5 * pull, 0.5 * floats::dot(&self.shifted, &self.shifted) - pull),
-            false => (pull, centre.cost(query)),
-        };
+        let Pq { centre, runs, coordinates, biases, .. } = &*self.pq;
+        let (bias_share, at_centre) = self.pq.shift(query, &mut self.shifted);
         for ((run, biases), table) in runs.iter().zip(biases).zip(&mut self.tables) {
             let part = (&self.shifted[run.clone()], -centre.weight());
             codebook::costs(part, &coordinates[run.clone()], (biases, bias_share), table);
@@ -74,5 +70,61 @@ impl<const N: usize> Scorer for PqScorer<N> {
         let terms =
             Terms { base: offsets.base + self.at_centre, offsets: offsets.per_row, ..Terms::default() };
         self.rounded.scan(blocks, rows, &terms, top.cutoff(), |row, cost| top.offered(row as u32, cost));
+    }
+}
+
+/// Tables with the query's token innermost, so that one look-up serves a whole group of them.
+pub(super) struct PqTokens<const N: usize> {
+    pq: Arc<Pq<N>>,
+    shifted: Columns,
+    /// Each token's share of the biases, and its cost at the centre.
+    terms: Columns,
+    /// All tables of one group, then of the next.
+    tables: Vec<[Lanes; N]>,
+}
+
+impl<const N: usize> PqTokens<N> {
+    pub fn new(pq: Arc<Pq<N>>) -> Self {
+        Self { pq, shifted: Columns::default(), terms: Columns::default(), tables: Vec::new() }
+    }
+}
+
+impl<const N: usize> TokenScorer for PqTokens<N> {
+    fn prepare(&mut self, query: &[f32]) {
+        let Pq { centre, runs, coordinates, biases, .. } = &*self.pq;
+        let (dimension, mut shifted) = (coordinates.len(), centre.point().to_vec());
+        self.shifted.reset(query.len() / dimension, dimension);
+        self.terms.reset(query.len() / dimension, 2);
+        for (token, values) in query.chunks_exact(dimension).enumerate() {
+            self.terms.set(token, &<[f32; 2]>::from(self.pq.shift(values, &mut shifted)));
+            shifted.iter_mut().for_each(|value| *value *= -centre.weight());
+            self.shifted.set(token, &shifted);
+        }
+        self.tables.resize(self.shifted.groups() * self.pq.tables(), [Lanes::zeroed(); N]);
+        for (group, tables) in self.tables.chunks_mut(self.pq.tables()).enumerate() {
+            let (values, terms) = (self.shifted.group(group), self.terms.group(group));
+            for ((run, biases), table) in runs.iter().zip(biases).zip(tables) {
+                let base = if run.start == 0 { terms[1] } else { Lanes::zeroed() };
+                tokens::code_table(
+                    (&values[run.clone()], &base, &terms[0]),
+                    (&coordinates[run.clone()], biases),
+                    table,
+                );
+            }
+        }
+    }
+
+    fn costs(&mut self, codes: &Codes, run: Range<usize>, costs: &mut [Lanes]) {
+        let (code, groups) = (codes.streamed(run.start), self.shifted.groups());
+        vectorized(
+            #[inline(always)]
+            || {
+                for (group, tables) in self.tables.chunks(self.pq.tables()).enumerate() {
+                    for at in 0..run.len() {
+                        tokens::code_costs(tables, code(at), &mut costs[at * groups + group]);
+                    }
+                }
+            },
+        );
     }
 }

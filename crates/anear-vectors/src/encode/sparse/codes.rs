@@ -12,7 +12,7 @@ use crate::encode::row_scorers::Sum;
 use crate::encode::{Basis, Encoded, Encoding, Stage};
 use crate::scan::{RowScorer, Scored};
 use crate::store::{Bytes, BytesMut, Sections};
-use crate::{Job, Metric, Result, Row, Rows};
+use crate::{Job, Kind, Metric, Result, Row, Rows};
 
 const ROWS_PER_TASK: usize = 1024;
 /// After `mass`, a residual stage leaves out the first one's rounding if it is below this share of the value.
@@ -326,8 +326,8 @@ impl Rows for SparseCodes {
         self.dimension
     }
 
-    fn is_sparse(&self) -> bool {
-        true
+    fn kind(&self) -> Kind {
+        Kind::Sparse
     }
 
     fn fetch(&self, row: usize, out: &mut Row) {

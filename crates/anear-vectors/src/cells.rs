@@ -2,13 +2,14 @@
 //!
 //! The cells' centroids are cut into cells in turn, so no step is quadratic.
 
+use crate::kmeans::{Clustering, KMeans, grouped};
+use crate::sketch::Sketch;
+use crate::{Chosen, Hit, Job, Result, Rows, Top};
 use anear_kernels::matrix::Matrix;
 use anear_kernels::products::{Panel, TILE_ROWS, Tile, four_dots};
-use anear_vectors::kmeans::{KMeans, grouped};
-use anear_vectors::sketch::Sketch;
-use anear_vectors::{Chosen, Hit, Job, Result, Rows, Top};
 
-pub(super) const CELL_ROWS: usize = 256;
+/// How many rows a cell usually has.
+pub const CELL_ROWS: usize = 256;
 /// Only duplicates make a cell this large. It is then cut up, which bounds the work within a cell.
 const MOST_CELL_ROWS: usize = 6 * CELL_ROWS;
 /// A row is compared with about this many centroids at most.
@@ -16,7 +17,8 @@ const ROUTING_BUDGET: usize = 2048;
 /// Cells are ordered in groups of this many near ones.
 const GROUP_CELLS: usize = 8;
 
-pub(super) struct Cells {
+/// Rows that are ready to be compared with, a cell at a time.
+pub struct Cells {
     members: Vec<Vec<u32>>,
     panels: Vec<Panel>,
     /// The cells' centroids, and a way to find the near ones. Without it every cell is searched.
@@ -25,39 +27,45 @@ pub(super) struct Cells {
 
 /// How many of `count` rows to search together: enough to share the cells that they load, few enough
 /// to keep every thread busy and to answer Ctrl-C.
-pub(super) fn block_rows(count: usize, dimension: usize) -> usize {
+pub fn block_rows(count: usize, dimension: usize) -> usize {
     (count / 64).min((1 << 20) / dimension).clamp(64, 2048)
 }
 
 /// Rows in groups, none of them empty.
-pub(super) struct Partition {
+pub struct Partition {
+    /// Each in the order in which its rows were given.
     pub groups: Vec<Vec<u32>>,
     /// The points that the rows were assigned by. A group's mean would not do: one outlier can drag that
     /// so far that the group's own rows would not search it.
     centroids: Matrix,
 }
 
-/// Clusters `members`, of which there is at least one, into groups of about `size`.
-pub(super) fn partition(sketch: &Sketch, members: &[u32], size: usize, job: &Job) -> Result<Partition> {
-    let clusters = members.len().div_ceil(size);
-    let assign = |centroids: &dyn Rows, rows: &[u32]| {
-        let cells = Cells::over(&sketched(centroids)?, job)?;
-        let start = || (Tile::default(), Vec::new());
-        let labels =
-            job.map(rows.chunks(block_rows(rows.len(), sketch.dimension())), start, |(tile, tops), rows| {
-                tops.clear();
-                tops.resize(rows.len(), Top::new(1));
-                cells.search((sketch, sketch), rows, ROUTING_BUDGET / 2, tops, tile);
-                Ok(tops
-                    .iter_mut()
-                    .map(|top| top.sorted().first().map_or(0, |hit| hit.row()))
-                    .collect::<Vec<_>>())
-            })?;
-        Ok(labels.concat())
-    };
-    let k_means = KMeans { clusters, rounds: 3, sample_per_cluster: 64, least_share: 0.3, spherical: false };
+/// The nearest of `centroids` to each of some `rows` of `sketch`, or among very many a near one.
+pub fn nearest_centroids(centroids: &dyn Rows, sketch: &Sketch, rows: &[u32], job: &Job) -> Result<Vec<u32>> {
+    let cells = Cells::over(&sketched(centroids)?, job)?;
+    let start = || (Tile::default(), Vec::new());
+    let labels =
+        job.map(rows.chunks(block_rows(rows.len(), sketch.dimension())), start, |(tile, tops), rows| {
+            tops.resize(rows.len(), Top::new(1));
+            tops.iter_mut().for_each(|top| top.reset(1));
+            cells.search((sketch, sketch), rows, ROUTING_BUDGET / 2, tops, tile);
+            Ok(tops.iter_mut().map(|top| top.sorted().first().map_or(0, |hit| hit.row())).collect::<Vec<_>>())
+        })?;
+    Ok(labels.concat())
+}
+
+/// The centroids that `k_means` finds for `members`, and the members of each, of which there may be none.
+pub fn cluster(sketch: &Sketch, members: &[u32], k_means: KMeans, job: &Job) -> Result<Clustering> {
+    let assign = |centroids: &dyn Rows, rows: &[u32]| nearest_centroids(centroids, sketch, rows, job);
     let centroids = k_means.train(sketch, members, &assign, job)?;
-    let groups = grouped(members, &assign(&*centroids, members)?, clusters);
+    Ok(Clustering { groups: grouped(members, &assign(&*centroids, members)?, k_means.clusters), centroids })
+}
+
+/// Clusters `members`, of which there is at least one, into groups of about `size`.
+pub fn partition(sketch: &Sketch, members: &[u32], size: usize, job: &Job) -> Result<Partition> {
+    let clusters = members.len().div_ceil(size);
+    let k_means = KMeans { clusters, rounds: 3, sample_per_cluster: 64, least_share: 0.3, spherical: false };
+    let Clustering { centroids, groups } = cluster(sketch, members, k_means, job)?;
     let pieces = (0..)
         .zip(&groups)
         .flat_map(|(cell, group)| group.chunks(MOST_CELL_ROWS).map(move |piece| (cell, piece.to_vec())));
@@ -76,7 +84,7 @@ fn sketched(centroids: &dyn Rows) -> Result<Sketch> {
 }
 
 /// A panel whose costs are half the squared distance to each of `members`, less a term of the query alone.
-pub(super) fn panel_of(sketch: &Sketch, members: &[u32]) -> Panel {
+pub fn panel_of(sketch: &Sketch, members: &[u32]) -> Panel {
     let mut panel = Panel::default();
     panel.fill(
         members.iter().map(|&row| (sketch.get(row as usize), sketch.squared_length(row as usize) / 2.0)),
