@@ -255,17 +255,23 @@ pub fn keep_least(costs: &[Lanes], least: &mut [Lanes]) {
 pub struct Shorts(pub [i16; LANES]);
 
 /// The sum over all lanes of the least entry that `rows` have in `table`, which has so many `groups` for each.
-/// Rows that it lacks are passed over.
+/// Rows that it lacks count as its last.
 #[inline(always)]
 pub fn sum_of_least(table: &[Shorts], groups: usize, rows: &[u32]) -> i32 {
     dispatch!(isa => {
         let mut sums = i32x8::splat(isa, 0);
         for group in 0..groups {
-            let mut least = i16x16::splat(isa, i16::MAX);
-            for &row in rows {
-                if let Some(entry) = table.get(row as usize * groups + group) {
-                    least = least.min(i16x16::load_array_ref(isa, &entry.0));
+            let (table, mut least) = (&table[group..], i16x16::splat(isa, i16::MAX));
+            // Taking eight at a time, the last of them again, leaves fewer branches to guess.
+            let ((parts, _), last) = (rows.as_chunks::<8>(), table.len() - 1);
+            let rest = rows.last_chunk::<8>().map_or(rows, |rest| rest);
+            for part in parts {
+                for &row in part {
+                    least = least.min(i16x16::load_array_ref(isa, &table[last.min(row as usize * groups)].0));
                 }
+            }
+            for &row in rest {
+                least = least.min(i16x16::load_array_ref(isa, &table[last.min(row as usize * groups)].0));
             }
             sums += isa.pairwise_widening_add_i16x16(least);
         }

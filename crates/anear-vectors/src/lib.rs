@@ -56,7 +56,7 @@ pub use job::{Job, Progress, Random, Watcher};
 pub use knobs::{Knob, Knobs, Values};
 pub use metric::Metric;
 pub use rows::{Chosen, Joined, Kind, Rows, Unit};
-pub use runs::Runs;
+pub use runs::{Runs, RunsView};
 pub use top::{Hit, Top};
 pub use vector::{Row, Vector};
 pub use vectors::{Checked, MAX_DIMENSION, MAX_MAGNITUDE, MAX_ROWS, MIN_MAGNITUDE, Vectors, prepare_query};

@@ -40,10 +40,10 @@ impl Runs {
         self.ends().last().map_or(0, |&end| end as usize)
     }
 
-    /// Hints that `run` will soon be asked for.
+    /// The runs, borrowed for many reads.
     #[inline]
-    pub fn prefetch(&self, run: usize) {
-        anear_kernels::prefetch_ends(&self.0[4 * run.saturating_sub(1)..4 * run + 4]);
+    pub fn view(&self) -> RunsView<'_> {
+        RunsView(self.ends())
     }
 
     /// Reads what [`save_in`](Self::save_in) wrote of `rows` rows in runs that are not empty.
@@ -71,8 +71,7 @@ impl Runs {
     /// The rows of one run.
     #[inline]
     pub fn get(&self, run: usize) -> Range<usize> {
-        let ends = self.ends();
-        run.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[run] as usize
+        self.view().get(run)
     }
 
     /// Every run.
@@ -89,5 +88,23 @@ impl Runs {
     #[inline]
     fn ends(&self) -> &[u32] {
         bytemuck::cast_slice(&self.0)
+    }
+}
+
+/// Borrowed [`Runs`].
+#[derive(Clone, Copy)]
+pub struct RunsView<'a>(&'a [u32]);
+
+impl RunsView<'_> {
+    /// The rows of one run.
+    #[inline(always)]
+    pub fn get(self, run: usize) -> Range<usize> {
+        run.checked_sub(1).map_or(0, |before| self.0[before] as usize)..self.0[run] as usize
+    }
+
+    /// Hints that `run` will soon be asked for.
+    #[inline(always)]
+    pub fn prefetch(self, run: usize) {
+        anear_kernels::prefetch_ends(bytemuck::cast_slice(&self.0[run.saturating_sub(1)..=run]));
     }
 }

@@ -186,7 +186,7 @@ impl Quest<'_> {
         let stored = || self.cascade.structure.stored();
         self.settings.is_wary
             && self.cascade.rescores()
-            && (!stored().encoding().recipe.is_fine() || self.cascade.structure.estimates())
+            && !stored().encoding().recipe.is_fine()
             && !stored().is_sparse()
     }
 

@@ -75,10 +75,7 @@ impl Rescorer {
         // With no later stage, a first one that is scanned in blocks scores its own hits again, precisely.
         let own =
             Some(first).filter(|first| structure.estimates() || (later.is_empty() && first.is_in_blocks()));
-        let watches_for_crowds = !later.is_empty()
-            && first.encoding().recipe.is_fine()
-            && !first.is_sparse()
-            && !structure.estimates();
+        let watches_for_crowds = !later.is_empty() && first.encoding().recipe.is_fine() && !first.is_sparse();
         Self { stages: own.into_iter().chain(later).map(Stage::new).collect(), watches_for_crowds }
     }
 

@@ -10,6 +10,7 @@ mod votes;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use anear_kernels::floats;
 use anear_vectors::encode::{Basis, Encoded, Labelled, Shape, TokenCodes};
 use anear_vectors::multi::Flattened;
 use anear_vectors::store::{Ragged, Sections};
@@ -21,10 +22,13 @@ use crate::ivf::{NPROBE, router};
 use crate::spec::Route;
 use crate::{Built, Cascade, Dial, Searcher, Source, Structure, StructureRecipe};
 
+/// How many rows the first stage scores.
+const DEPTH: Knob = Knob { name: "depth", values: Values::Count };
 /// How many rows are scored by their centroids.
 const SHORTLIST: Knob = Knob { name: "shortlist", values: Values::Count };
 /// Up to this many centroids are all compared with a query's tokens, which is then quicker than searching them.
 const MOST_COMPARED: usize = 65_536;
+const LENGTH_SAMPLE: usize = 64;
 const ALL: &str = "flat";
 
 #[derive(Clone)]
@@ -141,6 +145,26 @@ struct Late {
     centroids: OnceLock<Centroids>,
 }
 
+impl Late {
+    fn centroids(&self) -> Result<&Centroids> {
+        if let Some(centroids) = self.centroids.get() {
+            return Ok(centroids);
+        }
+        let rows = (0..self.runs.count())
+            .step_by(self.runs.count() / LENGTH_SAMPLE + 1)
+            .map(|row| self.stored.row(row));
+        let lengths: Vec<f32> = rows
+            .filter_map(|row| row.view().tokens().last().map(|token| floats::dot(token, token)))
+            .collect();
+        let are_even = 10
+            * lengths.iter().filter(|&&length| 2.0 * length > floats::largest_magnitude(&lengths)).count()
+            > 9 * lengths.len();
+        // Two searches may both make them, but neither waits for long.
+        let centroids = Centroids::new(&self.labelled, self.stored.metric(), are_even)?;
+        Ok(self.centroids.get_or_init(|| centroids))
+    }
+}
+
 impl Structure for Late {
     fn recipe(&self) -> Arc<dyn StructureRecipe> {
         let route =
@@ -153,15 +177,11 @@ impl Structure for Late {
     }
 
     fn dial(&self) -> Option<Dial> {
-        Some(Dial { knob: NPROBE, least: 1.0, least_default: 4.0, step: 1.0, ample: 32.0 })
+        Some(Dial { knob: DEPTH, least: 12.0, least_default: 24.0, step: 12.0, ample: 400.0 })
     }
 
     fn knobs(&self) -> &[Knob] {
-        &[SHORTLIST]
-    }
-
-    fn estimates(&self) -> bool {
-        true
+        &[NPROBE, SHORTLIST]
     }
 
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {

@@ -1,6 +1,7 @@
 //! What each centroid costs each token of a query, in 16 bits.
 
 use anear_kernels::floats;
+use anear_kernels::matrix::Matrix;
 use anear_kernels::products::Panel;
 use anear_kernels::tokens::{self, LANES, Shorts};
 use anear_vectors::centre::Centre;
@@ -11,6 +12,7 @@ use bytemuck::Zeroable;
 
 /// The table's range covers centroids up to this many times as long as all but the longest hundredth.
 const LONGEST: f32 = 4.0;
+const EVENING: f32 = 0.7;
 
 /// Centroids as seen from their centre.
 pub(super) struct Centroids {
@@ -21,13 +23,12 @@ pub(super) struct Centroids {
 }
 
 impl Centroids {
-    pub fn new(labelled: &Labelled, metric: Metric) -> Result<Self> {
+    /// `are_even` if the tokens are about equally long.
+    pub fn new(labelled: &Labelled, metric: Metric, are_even: bool) -> Result<Self> {
         let (mut all, job) = (labelled.matrix(), Job::default().alone());
-        let power: f32 = std::env::var("X_POW").map_or(0.0, |x| x.parse().unwrap());
-        all.rows_mut().for_each(|row| {
-            let l = floats::dot(row, row).sqrt().powf(-power);
-            row.iter_mut().for_each(|v| *v *= l)
-        });
+        if metric != Metric::L2 && are_even {
+            lengthen(&mut all);
+        }
         let centre = Centre::of(&all, metric, &job);
         let sketch = Sketch::of(&all, &centre, &job)?;
         all.rows_mut().for_each(|row| floats::add_scaled(row, -1.0, centre.point()));
@@ -43,6 +44,16 @@ impl Centroids {
     }
 }
 
+/// The mean of a wide cluster is shorter than its tokens, and would underrate their rows.
+fn lengthen(centroids: &mut Matrix) {
+    let lengths: Vec<f32> = centroids.rows().map(|row| floats::dot(row, row).sqrt()).collect();
+    let longest = floats::largest_magnitude(&lengths);
+    for (row, length) in centroids.rows_mut().zip(lengths) {
+        let factor = (longest / length).min(3.0).powf(EVENING);
+        row.iter_mut().for_each(|value| *value *= factor);
+    }
+}
+
 /// One query's table.
 #[derive(Default)]
 pub(super) struct Table {
@@ -53,8 +64,6 @@ pub(super) struct Table {
     missing: Vec<u32>,
     minima: Vec<Shorts>,
     tokens: usize,
-    /// A row's cost is the first of these plus the second times its sum of entries.
-    scale: (f32, f32),
 }
 
 impl Table {
@@ -82,7 +91,6 @@ impl Table {
             token.step /= unit;
             (token, pull / unit)
         }));
-        self.scale = (query.tokens().map(|token| centre.cost(token)).sum(), unit * centre.weight());
         self.entries.resize(sketch.count() * self.groups(), Shorts::zeroed());
         self.known.clear();
         self.known.resize(sketch.count().div_ceil(64), 0);
@@ -143,9 +151,9 @@ impl Table {
         }
     }
 
-    /// The cost of a row whose tokens are the centroids with these `labels`.
+    /// What sorts as the cost of a row whose tokens are the centroids with these `labels`.
     #[inline(always)]
-    pub fn cost(&self, labels: &[u32]) -> f32 {
-        self.scale.0 + self.scale.1 * tokens::sum_of_least(&self.entries, self.groups(), labels) as f32
+    pub fn sum(&self, labels: &[u32]) -> i32 {
+        tokens::sum_of_least(&self.entries, self.groups(), labels)
     }
 }

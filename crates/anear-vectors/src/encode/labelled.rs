@@ -128,7 +128,6 @@ impl Labelled {
 }
 
 fn wanted(rows: usize, count: Option<usize>) -> usize {
-    let per_root = std::env::var("X_ROOT").map_or(CENTROIDS_PER_ROOT, |x| x.parse().unwrap());
-    let usual = ((per_root * (rows as f64).sqrt()) as usize).min(rows / LEAST_ROWS);
+    let usual = ((CENTROIDS_PER_ROOT * (rows as f64).sqrt()) as usize).min(rows / LEAST_ROWS);
     count.unwrap_or(usual).min(rows).max(1)
 }

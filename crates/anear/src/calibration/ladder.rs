@@ -4,7 +4,7 @@ use anear_indexes::{Cascade, Dial};
 use anear_vectors::{Hit, Job, Rows};
 
 use super::{DEFAULT_RECALL, K, Point, Probes};
-use crate::Result;
+use crate::{Kind, Result};
 
 /// A spec that cannot give the default recall aims for this share of its best.
 const SHARE_OF_BEST: f64 = 0.97;
@@ -18,6 +18,8 @@ const GOOD_MISSED: f64 = 0.04;
 /// Each rung should add between these factors of work.
 const LEAST_RISE: f64 = 1.15;
 const MOST_RISE: f64 = 1.8;
+/// Multi-vector searches are dear to measure.
+const MULTI_RISE: f64 = 1.4;
 const MOST_TRIES: usize = 60;
 const WIDENING: f32 = 1.6;
 /// More candidates are rescored if that pays at least this well beside reaching farther.
@@ -89,6 +91,8 @@ impl Ladder<'_> {
     fn walks(&self, dial: Dial) -> Result<Vec<Point>> {
         let mut last = self.measure(Some(dial.least), 1.0)?;
         let (mut points, mut reach, mut step, mut halvings) = (vec![last], dial.least, dial.step, 0u32);
+        let mut idle_until = f64::INFINITY;
+        let least_rise = if self.rows.kind() == Kind::Multi { MULTI_RISE } else { LEAST_RISE };
         let scan_work =
             self.cascade.scan_work() as f64 / if self.rows.is_sparse() { SPARSE_SCAN_ADVANTAGE } else { 1.0 };
         for _ in 0..MOST_TRIES {
@@ -107,19 +111,28 @@ impl Ladder<'_> {
                 (step, halvings) = (step / 2.0, halvings + 1);
                 continue;
             }
-            step *= if point.work < LEAST_RISE * last.work { 1.5 } else { 1.0 };
-            (last, reach, halvings) =
-                (self.widened(point, payoff(&last, &point))?, next, halvings.saturating_sub(2));
+            step *= if point.work < least_rise * last.work { 1.5 } else { 1.0 };
+            (last, reach, halvings) = (
+                self.widened(point, payoff(&last, &point), &mut idle_until)?,
+                next,
+                halvings.saturating_sub(2),
+            );
             points.retain(|point| point.work < last.work);
             points.push(last);
         }
         Ok(points)
     }
 
-    /// Rescores more candidates for as long as that pays like the last step of reach did.
-    fn widened(&self, mut point: Point, payoff_of_reach: f64) -> Result<Point> {
-        while self.can_widen(&point) {
+    /// Rescores more candidates for as long as that pays like the last step of reach did. Where that finds nothing at
+    /// all, it is not tried again until fewer neighbours are missed than `idle_until`.
+    fn widened(&self, mut point: Point, payoff_of_reach: f64, idle_until: &mut f64) -> Result<Point> {
+        while self.can_widen(&point) && missed(&point) < *idle_until {
             let wider = self.measure(point.reach, (WIDENING * point.surplus + 1.0).ceil())?;
+            *idle_until = if wider.recall == point.recall && self.rows.kind() == Kind::Multi {
+                missed(&point) / 5.0
+            } else {
+                f64::INFINITY
+            };
             if wider.recall <= point.recall || payoff(&point, &wider) < WORTHWHILE * payoff_of_reach {
                 break;
             }

@@ -16,12 +16,13 @@ pub(crate) const MOST_PROBES: usize = 600;
 const DEPTH: usize = 4 * K;
 /// A row is a copy of another at this share of the squared distance that is usual among neighbours.
 const COPY_SHARE: f32 = 0.01;
-/// Sparse and multi-vector rows are cut to these many entries or tokens, as far as most rows have over a third as many.
+/// Sparse rows are cut to these many entries, as far as most rows have over a third as many.
 const LENGTHS: [usize; 4] = [4, 16, 64, 256];
 const QUERIES_PER_LENGTH: usize = 400;
+/// Likewise for tokens, as far as most rows have nearly as many.
+const MULTI_LENGTHS: [usize; 3] = [4, 16, 32];
 /// Each token of a query costs as much as a dense query does.
-const MULTI_QUERIES: usize = 200;
-const MULTI_LENGTHS: usize = 3;
+const MULTI_QUERIES: usize = 250;
 const QUERIES_FOR_PRECISION: usize = 200;
 
 /// Copies of some rows.
@@ -92,19 +93,11 @@ impl Probes {
         );
         let whole: Vec<Row> = drawn.iter().map(|&row| source.row(row as usize)).collect();
         let longer_than = |length: usize| whole.iter().filter(|row| row.view().parts() > length).count();
+        let (usual, ninths) = if rows.is_sparse() { (&LENGTHS[..], 3) } else { (&MULTI_LENGTHS[..], 8) };
         let is_common =
-            |&(at, &length): &(usize, &usize)| at == 0 || 2 * longer_than(length / 3) > longer_than(0);
-        let lengths: Vec<usize> = if are_cut {
-            LENGTHS
-                .iter()
-                .take(if rows.is_sparse() { LENGTHS.len() } else { MULTI_LENGTHS })
-                .enumerate()
-                .filter(is_common)
-                .map(|(_, &length)| length)
-                .collect()
-        } else {
-            vec![0]
-        };
+            |&length: &usize| length == usual[0] || 2 * longer_than(length * ninths / 9) > longer_than(0);
+        let lengths: Vec<usize> =
+            if are_cut { usual.iter().copied().filter(is_common).collect() } else { vec![0] };
         let (mut all, mut random) = (Vec::new(), job.random("cuts"));
         for &length in &lengths {
             all.extend(

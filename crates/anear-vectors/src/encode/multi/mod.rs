@@ -117,7 +117,7 @@ impl Stage for TokenCodes {
     }
 
     fn locate(&self, rows: &mut dyn Iterator<Item = u32>) {
-        rows.for_each(|row| self.runs.prefetch(row as usize));
+        rows.for_each(|row| self.runs.view().prefetch(row as usize));
     }
 
     fn prefetch_own(&self, row: usize) {
