@@ -3,15 +3,8 @@
 By default the sentences are the docstrings of Python's standard library.
 """
 
-import argparse
-import ast
 import random
-import re
-import sys
-import sysconfig
 import time
-from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -21,6 +14,7 @@ from tokenizers import Tokenizer, Truncation
 from tqdm import tqdm
 
 import anear
+from passages import from_arguments
 
 MODEL = "Xenova/all-MiniLM-L6-v2"  # an 8-bit ONNX export, which needs no PyTorch
 BATCH = 64
@@ -48,18 +42,6 @@ class Embedder:
         return vectors
 
 
-def library_sentences() -> Iterator[str]:
-    root = Path(sysconfig.get_path("stdlib"))
-    for path in sorted(root.rglob("*.py")):
-        if {"site-packages", "test", "tests", "idlelib", "lib2to3"} & set(path.relative_to(root).parts):
-            continue
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-                for sentence in re.split(r"(?<=\.) ", " ".join((ast.get_docstring(node) or "").split())):
-                    if 20 < len(sentence) < 200:
-                        yield f"{getattr(node, 'name', path.stem)}: {sentence}"
-
-
 def report_speed(index: anear.Index, queries: NDArray[np.float32]) -> None:
     found = {}
     for name, exact in (("exact", True), ("default", False)):
@@ -70,30 +52,8 @@ def report_speed(index: anear.Index, queries: NDArray[np.float32]) -> None:
         print(f"{name:>8} search: {speed:9,.0f} queries/s on one thread, recall@10 {recall:.3f}")
 
 
-def questions(given: list[str]) -> Iterator[str]:
-    if given or not sys.stdin.isatty():
-        yield from given or ["How do I delete a folder and everything in it?"]
-        return
-    try:
-        while question := input("\nAsk a question, or press Enter to stop: ").strip():
-            yield question
-    except EOFError:
-        return
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("question", nargs="*", help="asked at a prompt if there is none")
-    parser.add_argument("--text", type=Path, help="a UTF-8 file of your own, one passage per line")
-    arguments = parser.parse_args()
-
-    try:
-        lines = arguments.text.read_text("utf-8-sig").splitlines() if arguments.text else library_sentences()
-    except (OSError, UnicodeError) as cause:
-        parser.error(f"cannot read {arguments.text}: {cause}")
-    passages = sorted({line.strip() for line in lines} - {""})
-    if not passages:
-        parser.error(f"{arguments.text} has no text")
+    passages, questions = from_arguments(__doc__)
     embed = Embedder()
     print(f"Embedding {len(passages):,} passages...", flush=True)
     vectors = embed(passages)
@@ -105,7 +65,7 @@ def main() -> None:
     halves = [text[len(text) // 2 :] for text in random.Random(0).sample(passages, min(500, len(passages)))]
     report_speed(index, embed(halves))
 
-    for question in questions([" ".join(arguments.question)] if arguments.question else []):
+    for question in questions:
         hits = index.search(embed([question])[0], k=5)
         print(f"\n{question}")
         for row, score in zip(hits.ids, hits.scores, strict=True):

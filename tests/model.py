@@ -7,6 +7,8 @@ from collections import Counter
 
 import numpy as np
 
+from oracle import max_sim
+
 ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 DAY = datetime.date(2024, 1, 1)
 VALUES = {
@@ -17,6 +19,40 @@ VALUES = {
     "tags": ["a", "ab", "b", "c"],
     "rare": [1, 2, 3],
 }
+
+
+WORDS = [f"w{number}" for number in range(120)]
+
+
+def dense(random):
+    return np.array([random.gauss(0.3, 1) for _ in range(24)], np.float32) * np.float32(
+        random.uniform(0.5, 2)
+    )
+
+
+def sparse(random):
+    return {
+        int(random.random() ** 2 * 90) * 40_000_003: random.randrange(1, 400) / 64
+        for _ in range(random.randrange(1, 9))
+    }
+
+
+def named(random):
+    return {f"t{term}": weight for term, weight in sparse(random).items()}
+
+
+def text(random):
+    return " ".join(
+        WORDS[int(random.random() ** 3 * 120)] for _ in range(random.randrange(random.choice([5, 30])))
+    )
+
+
+def tokens(random):
+    count = random.choice([0, 1, 2, 3, 3, 5, 5, 8])
+    return np.array([random.gauss(0.3, 1) for _ in range(8 * count)], np.float32).reshape(count, 8)
+
+
+MAKERS = {"dense": dense, "sparse": sparse, "text": text, "tokens": tokens}
 
 
 def passes(record, where):
@@ -86,7 +122,7 @@ def _random_tests(random, values):
 
 
 def scores(rows, query, metric):
-    """Each row's true score by its id. Sparse rows and texts that score 0 are no hits."""
+    """Each row's true score by its id. Sparse rows and texts that score 0, and rows with no tokens, are no hits."""
     if isinstance(query, str):
         return bm25(rows, query)
     if isinstance(query, dict):
@@ -94,6 +130,9 @@ def scores(rows, query, metric):
         spread = {id: np.array([row.get(term, 0) for term in terms]) for id, row in rows.items()}
         found = scores(spread, np.array([query.get(term, 0) for term in terms]), metric)
         return {id: score for id, score in found.items() if score or metric == "l2"}
+    if query.ndim == 2:
+        found = max_sim([*rows.values(), np.ones((1, 8))], [query], metric)[0] if len(query) else []
+        return {id: score for id, score in zip(rows, found, strict=False) if score > -np.inf}
     matrix = np.array(list(rows.values()), np.float64).reshape(len(rows), len(query))
     found = -((matrix - query) ** 2).sum(axis=1) if metric == "l2" else matrix @ query
     if metric == "cosine":

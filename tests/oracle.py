@@ -82,3 +82,22 @@ def sparse_recall(hits, scores, k=10, skip=None):
             )
             wanted += np.count_nonzero(best)
     return found / wanted
+
+
+def passages(rows, tokens=12, seed=0, dimension=24):
+    """Rows of 1 to twice so many tokens, each near a word of the row's topic. All seeds share the words."""
+    shared, random = np.random.default_rng(99), np.random.default_rng(seed)
+    words, topics = shared.normal(size=(600, dimension)), shared.integers(600, size=(80, 30))
+    chosen = (random.choice(topics[random.integers(80)], random.integers(1, 2 * tokens)) for _ in range(rows))
+    return [
+        (words[each] + 0.4 * random.normal(size=(len(each), dimension))).astype(np.float32) for each in chosen
+    ]
+
+
+def max_sim(rows, queries, metric):
+    """Each query's score of each row. One with no tokens has -inf."""
+    lengths, tokens = np.array([len(row) for row in rows]), np.concatenate(rows)
+    starts, scores = (np.cumsum(lengths) - lengths)[lengths > 0], np.full((len(queries), len(rows)), -np.inf)
+    for own, query in zip(scores, queries, strict=True):
+        own[lengths > 0] = np.maximum.reduceat(true_scores(tokens, query, metric), starts, axis=1).sum(axis=0)
+    return scores

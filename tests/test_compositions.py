@@ -9,7 +9,7 @@ from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall
 
 ROWS, QUERIES = embeddings(3000, 50), embeddings(200, 50, seed=1)
 SCORES = {metric: true_scores(ROWS, QUERIES, metric) for metric in METRICS}
-STRUCTURES = ["flat", "fused", "hnsw(ef_construction=60)", "ivf", "ivf/residual"]
+STRUCTURES = ["flat", "fused", "hnsw(ef_construction=60)", "ivf", "ivf/residual", "flat/centroid/residual"]
 # Each encoder, and the recall that it must give with no rescoring.
 ENCODERS = {
     "f32": 0.94,
@@ -24,6 +24,7 @@ ENCODERS = {
     "rabitq(2)": 0.55,
     "rabitq(1)": 0.5,
     "pq(13)": 0.6,
+    "pq(13,norms=true)": 0.55,
     "pq(23,bits=4)": 0.5,
 }
 

@@ -3,36 +3,30 @@
 import pickle
 from random import Random
 
-import numpy as np
 import pytest
 
 import anear
-from model import VALUES, passes, random_filter, random_record, scores
-
-WORDS = [f"w{number}" for number in range(120)]
-
-
-def dense(random):
-    return np.array([random.gauss(0.3, 1) for _ in range(24)], np.float32) * np.float32(
-        random.uniform(0.5, 2)
-    )
-
-
-def sparse(random):
-    return {
-        int(random.random() ** 2 * 90) * 40_000_003: random.randrange(1, 400) / 64
-        for _ in range(random.randrange(1, 9))
-    }
+from model import (
+    MAKERS,
+    VALUES,
+    dense,
+    named,
+    passes,
+    random_filter,
+    random_record,
+    scores,
+    sparse,
+    text,
+    tokens,
+)
 
 
-def named(random):
-    return {f"t{term}": weight for term, weight in sparse(random).items()}
+def fields(random):
+    return {name: make(random) for name, make in MAKERS.items()}
 
 
-def text(random):
-    return " ".join(
-        WORDS[int(random.random() ** 3 * 120)] for _ in range(random.randrange(random.choice([5, 30])))
-    )
+def assert_kept(got, row):
+    assert got == (row if isinstance(row, str) else pytest.approx(row, rel=1e-3, abs=1e-3))
 
 
 class Both:
@@ -44,7 +38,12 @@ class Both:
             path,
             Random(str(spec)),
         )
-        self.index = anear.build([], metric=metric, spec=spec, meta={name: [] for name in VALUES})
+        # Only its kind tells an index that a 2-D array is one query.
+        no_tokens = anear.MultiVectors(np.zeros((0, 8)), [])
+        start = {tokens: no_tokens, fields: {name: [] for name in MAKERS} | {"tokens": no_tokens}}.get(
+            make, []
+        )
+        self.index = anear.build(start, metric=metric, spec=spec, meta={name: [] for name in VALUES})
         self.rows, self.records, self.next_id = {}, {}, 0
         self.index.save(path)
         self.saved = {}, {}, 0
@@ -59,15 +58,16 @@ class Both:
             [self.make(random) for _ in range(count)],
             [random_record(random) for _ in range(count)],
         )
+        given = {name: [row[name] for row in rows] for name in MAKERS} if self.make is fields else rows
         if self.id_of is int and random.random() < 0.4:
-            ids = self.index.add(rows, meta=records).tolist()
+            ids = self.index.add(given, meta=records).tolist()
             assert ids == list(range(self.next_id, self.next_id + count))
         elif set(ids := self.some_ids(count)) & set(self.rows):
             with pytest.raises(ValueError, match="in the index already"):
-                self.index.add(rows, ids=ids, meta=records)
-            self.index.upsert(rows, ids=ids, meta=records)
+                self.index.add(given, ids=ids, meta=records)
+            self.index.upsert(given, ids=ids, meta=records)
         else:
-            assert self.index.add(rows, ids=ids, meta=records).tolist() == ids
+            assert self.index.add(given, ids=ids, meta=records).tolist() == ids
         self.rows = {id: row for id, row in self.rows.items() if id not in set(ids)} | dict(
             zip(ids, rows, strict=True)
         )
@@ -102,26 +102,29 @@ class Both:
         ids = self.random.choices(list(self.rows), k=min(len(self.rows), 20))
         got = self.index.get(ids)
         assert repr(got.meta) == repr([dict(sorted(self.records[id].items())) for id in ids])
-        for id, row in zip(ids, got.vectors, strict=True):
-            assert row == (
-                self.rows[id] if self.make is text else pytest.approx(self.rows[id], rel=1e-3, abs=1e-3)
-            )
+        for name, rows in got.vectors.items() if self.make is fields else [(None, got.vectors)]:
+            for id, row in zip(ids, rows, strict=True):
+                assert_kept(row, self.rows[id][name] if name else self.rows[id])
 
     def check_search(self):
-        random, query = self.random, self.make(self.random)
+        random, query, rows, metric = self.random, self.make(self.random), self.rows, self.metric
+        if name := self.make is fields and random.choice(list(MAKERS)):
+            query, rows, metric = query[name], {id: row[name] for id, row in rows.items()}, metric.get(name)
         where, k = (
             random.choice([None, random_filter(random), random_filter(random)]),
             random.choice([1, 10, 10, 50]),
         )
         allow = self.some_ids(random.choice([30, 2000])) if random.random() < 0.3 else None
-        true, matches = scores(self.rows, query, self.metric), self.matches(where, allow)
+        true, matches = scores(rows, query, metric), self.matches(where, allow)
         best = sorted((score for id, score in true.items() if id in matches), reverse=True)[:k]
-        if isinstance(query, dict) and not any(term in row for row in self.rows.values() for term in query):
+        if isinstance(query, dict) and not any(term in row for row in rows.values() for term in query):
             return
         # 16 bits err by a share of the largest scores.
         close = {"rel": 1e-3, "abs": 1e-3 * max(map(abs, true.values()), default=0)}
         for exact in (True, False):
-            hits = self.index.search(query, k, where=where, allow=allow, exact=exact)
+            hits = self.index.search(
+                anear.Near(name, query) if name else query, k, where=where, allow=allow, exact=exact
+            )
             assert len(set(hits.ids)) == len(hits) == len(best) and set(hits.ids) <= matches, where
             assert hits.scores.tolist() == pytest.approx([true[id] for id in hits.ids], **close)
             assert hits.meta == [self.records[id] for id in hits.ids]
@@ -140,6 +143,13 @@ class Both:
         (sparse, "ip", "auto", int),
         (named, "cosine", "hnsw(8,ef_construction=30)/mass/f16 > residual/f16", str),
         (sparse, "l2", "flat/f32", str),
+        (tokens, "cosine", "auto", int),
+        (
+            fields,
+            {"dense": "l2", "sparse": "cosine", "tokens": "ip"},
+            {"tokens": "late/residual/pq(4) > f32"},
+            str,
+        ),
         (text, None, "auto", str),
         (text, None, "postings/bm25", int),
     ],

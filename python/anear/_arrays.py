@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-
 from anear import _dense, _multi, _sparse
 from anear._errors import ArgumentError
 

@@ -35,7 +35,9 @@ class MultiVectors:
         self.token_ids = None if ids is None else _counts("token_ids", ids)
         self._offsets = np.concatenate([np.zeros(1, np.uintp), np.cumsum(self.lengths, dtype=np.uintp)])
         if self._offsets[-1] != len(self.tokens):
-            raise ArgumentError(f"the lengths come to {self._offsets[-1]} tokens, but there are {len(self.tokens)}")
+            raise ArgumentError(
+                f"the lengths come to {self._offsets[-1]} tokens, but there are {len(self.tokens)}"
+            )
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -70,7 +70,13 @@ class Rows:
 @disjoint_base
 class Stage:
     def top(self, count: int) -> Stage: ...
-    def rerank(self, by: Near | _Scoring | Sequence[_Scoring], *, prune: float | None = None, patience: int | None = None) -> Stage: ...
+    def rerank(
+        self,
+        by: Near | _Scoring | Sequence[_Scoring],
+        *,
+        prune: float | None = None,
+        patience: int | None = None,
+    ) -> Stage: ...
 
 @final
 class Near(Stage):
@@ -78,7 +84,13 @@ class Near(Stage):
 
 @final
 class Fuse(Stage):
-    def __new__(cls, *stages: Stage, method: Literal["rrf", "minmax", "sum"] = "rrf", weights: Sequence[float] | None = None, constant: float | None = None) -> Self: ...
+    def __new__(
+        cls,
+        *stages: Stage,
+        method: Literal["rrf", "minmax", "sum"] = "rrf",
+        weights: Sequence[float] | None = None,
+        constant: float | None = None,
+    ) -> Self: ...
 
 @final
 class Index:

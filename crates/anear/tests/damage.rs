@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use anear::{
-    BuildOptions, Error, Filter, Id, Index, Input, Meta, Metric, SearchOptions, SparseVectors, Vectors,
-    WriteOptions,
+    BuildOptions, Error, Filter, Id, Index, Input, Meta, Metric, MultiVectors, SearchOptions, SparseVectors,
+    Vectors, WriteOptions,
 };
 use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::{RngExt, SeedableRng};
@@ -135,6 +135,28 @@ fn nonsense_in_sparse_and_text_files_never_panics() {
         let whole =
             anear::build(rows, &BuildOptions::new().spec(spec).metric(metric)).unwrap().to_bytes().unwrap();
         forge_and_search(&whole, spec, queries, &mut random);
+    }
+}
+
+#[test]
+fn nonsense_among_tokens_never_panics() {
+    let mut random = Random::seed_from_u64(4);
+    let offsets: Vec<usize> = (0..=600).map(|row| row * 2 - row % 3).collect();
+    let values: Vec<f32> = (0..1200 * 6).map(|_| random.random()).collect();
+    let tokens = |rows: usize| {
+        Input::from(
+            MultiVectors::new(Vectors::new(&values[..6 * offsets[rows]], 6).unwrap(), &offsets[..=rows])
+                .unwrap(),
+        )
+    };
+    for (spec, metric) in [
+        ("late/i8 > residual/i8", Metric::Cosine),
+        ("late(route=hnsw)/residual/pq(3,bits=4,norms=true)", Metric::Ip),
+        ("hnsw(4,ef_construction=9)/centroid/residual/f16", Metric::L2),
+    ] {
+        let options = BuildOptions::new().spec(spec).metric(metric).sample_queries(tokens(60));
+        let whole = anear::build(&[("only", tokens(600))], &options).unwrap().to_bytes().unwrap();
+        forge_and_search(&whole, spec, tokens(13), &mut random);
     }
 }
 
