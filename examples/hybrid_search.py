@@ -14,11 +14,13 @@ import anear
 from anear import Fuse, Near
 from passages import from_arguments
 
+WEIGHTS_ONLY = {"use_kernels": False}  # no compiled code is fetched with the models
+
 
 def main() -> None:
     passages, questions = from_arguments(__doc__)
-    embedder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
-    judge = CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2")
+    embedder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", model_kwargs={**WEIGHTS_ONLY})
+    judge = CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2", model_kwargs={**WEIGHTS_ONLY})
     fields = {"words": passages, "meaning": embedder.encode(passages, show_progress_bar=True)}
     index = anear.build(fields, spec={"words": "postings/bm25(stemmer=english,stopwords=english)"})
 

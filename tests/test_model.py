@@ -3,6 +3,7 @@
 import pickle
 from random import Random
 
+import numpy as np
 import pytest
 
 import anear

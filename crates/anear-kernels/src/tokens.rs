@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f32x8, i16x16, i32x8, prelude::*};
 
 use crate::isa::Isa;
+use crate::prefetch;
 
 /// How many tokens of a query make a group.
 pub const LANES: usize = 16;
@@ -101,23 +102,27 @@ fn float_costs_with<'a, S: Isa, const DISTANCES: bool>(
     let (groups, depth) = (query.groups, query.depth);
     let count = out.len() / groups.max(1);
     for first in (0..count).step_by(TILE_ROWS) {
-        let mut rows: [&[f32]; TILE_ROWS] = [&[]; TILE_ROWS];
-        for (at, values) in rows.iter_mut().enumerate() {
-            *values = &row((first + at).min(count - 1))[..depth];
-        }
+        let last = count - 1;
+        let rows = [row(first), row(last.min(first + 1)), row(last.min(first + 2)), row(last.min(first + 3))];
+        // Otherwise the compiler works each row's address out again for every column.
+        let [a, b, c, d] = std::hint::black_box(rows);
         for group in 0..groups {
-            let (lines, mut sums) = (&query.group(group)[..depth], [[f32x8::splat(isa, 0.0); 2]; TILE_ROWS]);
+            let mut sums = [[f32x8::splat(isa, 0.0); 2]; TILE_ROWS];
+            let (lines, [a, b, c, d]) =
+                (&query.group(group)[..depth], [&a[..depth], &b[..depth], &c[..depth], &d[..depth]]);
             for (column, line) in lines.iter().enumerate() {
-                let line = line.load(isa);
+                // The next tile most likely follows. Asking for it all at once would stall.
+                prefetch::past(&a[0], size_of::<f32>() * TILE_ROWS * (depth + column));
+                let (line, values) = (line.load(isa), [a[column], b[column], c[column], d[column]]);
                 for at in 0..TILE_ROWS {
-                    let value = f32x8::splat(isa, rows[at][column]);
+                    let value = f32x8::splat(isa, values[at]);
                     for half in 0..2 {
-                        let (a, b) = if DISTANCES {
+                        let (x, y) = if DISTANCES {
                             (line[half] - value, line[half] - value)
                         } else {
                             (-line[half], value)
                         };
-                        sums[at][half] = a.mul_add(b, sums[at][half]);
+                        sums[at][half] = x.mul_add(y, sums[at][half]);
                     }
                 }
             }

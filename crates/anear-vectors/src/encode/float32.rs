@@ -97,12 +97,12 @@ impl TokenScorer for FloatTokens {
     }
 
     fn costs(&mut self, codes: &Codes, run: Range<usize>, costs: &mut [Lanes]) {
-        let code = codes.streamed(run.start);
+        let values: &[f32] = bytemuck::cast_slice(&codes.records()[run.start * codes.stride()..]);
         tokens::float_costs(
             &self.1,
             self.0.metric == Metric::L2,
             #[inline(always)]
-            |at| bytemuck::cast_slice(code(at)),
+            |at| &values[at * codes.stride() / size_of::<f32>()..],
             costs,
         );
     }

@@ -16,7 +16,7 @@ use crate::{Job, Kind, Metric, Result, Rows, Runs};
 const CODE_WORK: usize = 4;
 const DECODING_WORK: usize = 12;
 /// So much of a row is asked for ahead. Scorers ask for the rest as they go.
-const BYTES_PREFETCHED: usize = 1024;
+const BYTES_PREFETCHED: usize = 1536;
 
 /// The stage of multi-vector rows. Clones share the bytes.
 #[derive(Clone)]
