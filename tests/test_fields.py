@@ -187,6 +187,8 @@ def test_the_callers_function(index):
     }
     each = index.search(tree.rerank([lambda ids, at=at: np.full(len(ids), at) for at in range(6)]))
     assert each.scores[:, 0].tolist() == list(range(6)) and (each.ids == index.search(tree).ids).all()
+    newest = index.search(tree.rerank(lambda ids: 1.7e12 + ids), 20).ids
+    assert (newest == -np.sort(-index.search(tree, 20).ids)).all()
 
 
 def test_a_field_kept_only_to_rerank():
@@ -254,7 +256,7 @@ WORDS = Near("text", "w0")
         ),
         (
             lambda index: index.search(Fuse(WORDS, Near("dense", QUERIES["dense"]))),
-            '"text" is one, but another',
+            '"text" is a single one, but another',
         ),
         (
             lambda index: index.search(
@@ -263,6 +265,8 @@ WORDS = Near("text", "w0")
             '"dense" has 3 queries, but the field "text" has 2',
         ),
         (lambda index: index.search(Fuse()), "at least one"),
+        (lambda index: index.search([WORDS, WORDS]), "list of stages"),
+        (lambda index: index.search(Fuse(WORDS, WORDS.top(5)), None, min_score=0), "needs a top"),
         (lambda index: index.search(Fuse(WORDS, weights=[1, 2])), "1 queries has 2 weights"),
         (lambda index: index.search(Fuse(WORDS, weights=[np.nan])), "weights must be"),
         (lambda index: index.search(WORDS.top(0)), "at least 1"),

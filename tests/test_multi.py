@@ -5,6 +5,8 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import anear
@@ -112,6 +114,9 @@ def test_every_form_gives_the_same_index():
     forms = [
         anear.MultiVectors(np.asfortranarray(np.concatenate(rows)), lengths), padded, anear.MultiVectors(dirty, lengths), tuple(rows),
         [row.tolist() for row in rows], pd.Series(rows), list(anear.MultiVectors(dirty, lengths)),
+        np.stack([np.roll(target, 30 - length, axis=0) for target, length in zip(padded, lengths, strict=True)]),
+        pa.array([row.tolist() for row in rows]), pl.Series([row.tolist() for row in rows]), anear.MultiVectors(dirty, lengths)[:],
+        pa.chunked_array([pa.FixedShapeTensorArray.from_numpy_ndarray(padded)]),
     ]  # fmt: skip
     index = anear.build(rows, metric="l2")
     for form in forms:

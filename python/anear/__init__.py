@@ -15,7 +15,7 @@ from anear._errors import (
     OutOfMemoryError,
 )
 from anear._multi import MultiVectors
-from anear._native import VERSION, Fuse, Hits, Index, Near, Rows, Stage, build, kmeans, load
+from anear._native import VERSION, Fuse, Hits, Index, Near, Report, Rows, Stage, build, kmeans, load
 
 __all__ = [
     "ArgumentError",
@@ -30,6 +30,7 @@ __all__ = [
     "MultiVectors",
     "Near",
     "OutOfMemoryError",
+    "Report",
     "Rows",
     "Stage",
     "build",

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from anear import _dense, _multi, _sparse
 from anear._errors import ArgumentError
+from anear._native import Stage
 
 
 def convert(name: str, value: Any, allow_single: bool, allow_pair: bool, is_multi: bool) -> Any:
@@ -25,7 +28,11 @@ def convert(name: str, value: Any, allow_single: bool, allow_pair: bool, is_mult
         raise ArgumentError(f"a batch of sparse {name} is a matrix or a list of dicts, not a list of pairs")
     if allow_pair and isinstance(value, tuple) and len(value) == 2:
         return _sparse.pair(name, *value)
-    is_column = getattr(value, "ndim", 0) == 1 and getattr(value, "dtype", None) == "object"
+    if isinstance(value, list | tuple) and value and isinstance(value[0], Stage):
+        raise ArgumentError(f"{name} is a list of stages; for a batch, give each Near all its queries")
+    if not isinstance(value, list | tuple):
+        value = _dense.unwrapped(name, value)
+    is_column = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == object
     if (is_column or isinstance(value, list | tuple)) and _multi.are_rows(value, is_multi):
         return _multi.parts(_multi.of_rows(name, value))
     array = _dense.as_array(name, value)

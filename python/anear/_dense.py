@@ -10,14 +10,13 @@ from anear._errors import ArgumentError
 from anear._native import check_shape
 
 
-def scores(value: Any) -> NDArray[np.float32]:
+def scores(value: Any) -> NDArray[np.float64]:
     """What a function that reranks has returned: a number for each id, perhaps as a column."""
     name = "what the function that reranks gives"
     array = as_array(name, value)
     if not (array.ndim == 1 or array.shape[1:] == (1,)) or array.dtype.kind not in "biuf":
         raise ArgumentError(f"{name} must be a number for each id, not {array.dtype} of shape {array.shape}")
-    with np.errstate(over="ignore", under="ignore"):
-        return np.ascontiguousarray(array.ravel(), np.float32)
+    return np.ascontiguousarray(array.ravel(), np.float64)
 
 
 def floats(name: str, array: NDArray[Any], allow_single: bool) -> NDArray[np.float32]:
@@ -42,19 +41,24 @@ def floats(name: str, array: NDArray[Any], allow_single: bool) -> NDArray[np.flo
 
 
 def as_array(name: str, value: Any) -> NDArray[Any]:
+    array = unwrapped(name, value)
+    # A column of lists, from Arrow or pandas, arrives as an array of objects.
+    is_nested = (
+        array.dtype == object and array.ndim and not (array.size and isinstance(array.flat[0], str | Mapping))
+    )
+    return unwrapped(name, array.tolist()) if is_nested else array
+
+
+def unwrapped(name: str, value: Any) -> NDArray[Any]:
+    """Another library's array or column as NumPy's."""
     if np.ma.is_masked(value):
         raise ArgumentError(f"{name} has masked values; fill them or drop their rows")
     try:
         if hasattr(value, "detach"):  # a torch tensor, which NumPy cannot read with gradients or as bfloat16
             value = value.detach().cpu().float()
-        array = np.asarray(value)
-        # A column of lists, from Arrow or pandas, arrives as an array of objects.
-        is_nested = (
-            array.dtype == object
-            and array.ndim
-            and not (array.size and isinstance(array.flat[0], str | Mapping))
-        )
-        return np.array(array.tolist()) if is_nested else array
+        if hasattr(getattr(value, "type", None), "permutation"):  # Arrow's tensors, which NumPy would flatten
+            value = (value.combine_chunks() if hasattr(value, "chunks") else value).to_numpy_ndarray()
+        return np.asarray(value)
     except (TypeError, ValueError) as cause:
         raise ArgumentError(f"{name} cannot be read as an array: {_uneven_row(value) or cause}") from cause
 

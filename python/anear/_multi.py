@@ -1,7 +1,7 @@
 """Rows of tokens."""
 
 from collections.abc import Iterator
-from typing import Any, final
+from typing import Any, final, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,12 +42,18 @@ class MultiVectors:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def __getitem__(self, row: int) -> NDArray[np.float32]:
-        row = range(len(self))[row]
-        return self.tokens[self._offsets[row] : self._offsets[row + 1]]
+    @overload
+    def __getitem__(self, rows: int) -> NDArray[np.float32]: ...
+    @overload
+    def __getitem__(self, rows: slice) -> list[NDArray[np.float32]]: ...
+    def __getitem__(self, rows: int | slice) -> NDArray[np.float32] | list[NDArray[np.float32]]:
+        chosen = range(len(self))[rows]
+        if isinstance(chosen, range):
+            return [self[row] for row in chosen]
+        return self.tokens[self._offsets[chosen] : self._offsets[chosen + 1]]
 
     def __iter__(self) -> Iterator[NDArray[np.float32]]:
-        return map(self.__getitem__, range(len(self)))
+        return iter(self[:])
 
     def __repr__(self) -> str:
         return f"MultiVectors(rows={len(self)}, tokens={len(self.tokens)}, dimension={self.tokens.shape[1]})"
@@ -88,6 +94,6 @@ def of_rows(name: str, rows: Any) -> MultiVectors:
 
 
 def of_padded(array: NDArray[Any]) -> MultiVectors:
-    """Tokens of all zeros at the end of a row are padding."""
+    """Tokens of all zeros are padding, on whichever side they are."""
     is_token = (array != 0).any(axis=2)
-    return MultiVectors(array, (is_token * np.arange(1, array.shape[1] + 1)).max(axis=1, initial=0))
+    return MultiVectors(array[is_token], is_token.sum(axis=1))

@@ -14,6 +14,7 @@ __all__ = [
     "Hits",
     "Index",
     "Near",
+    "Report",
     "Rows",
     "Stage",
     "build",
@@ -66,6 +67,16 @@ class Rows:
     def vectors(self) -> Any: ...
     @property
     def meta(self) -> Any: ...
+
+@final
+class Report:
+    @property
+    def measurements(self) -> list[dict[str, Any]]: ...
+    @property
+    def recall(self) -> float: ...
+    @property
+    def queries_per_second(self) -> float: ...
+    def svg(self) -> str: ...
 
 @disjoint_base
 class Stage:
@@ -142,11 +153,14 @@ class Index:
         self,
         spec: str | dict[str, str],
         *,
+        memory: int | float | str | None = None,
         sample_queries: _Rows | Mapping[str, _Rows] | None = None,
         seed: int = 0,
         threads: int | None = None,
         progress: _Progress = None,
     ) -> Index: ...
+    def tune(self, queries: _Rows | Mapping[str, _Rows], *, k: int = 10, threads: int | None = None, progress: _Progress = None) -> Report: ...
+    def evaluate(self, queries: _Rows | Mapping[str, _Rows], k: int = 10, *, efforts: Sequence[float] | None = None, beside: Index | str | Sequence[Index | str] | dict[str, Index] | None = None, truth: _Path | Iterable[_Ids] | None = None, qrels: _Path | Sequence[Mapping[Any, float]] | None = None, where: _Record | None = None, progress: _Progress = None, **settings: float) -> Report: ...
     def save(self, path: _Path | None = None) -> None: ...
     def info(self) -> dict[str, Any]: ...
     def __len__(self) -> int: ...
@@ -158,6 +172,7 @@ def build(
     ids: _Ids | None = None,
     meta: _Meta | None = None,
     spec: str | dict[str, str] = "auto",
+    memory: int | float | str | None = None,
     sample_queries: _Rows | Mapping[str, _Rows] | None = None,
     seed: int = 0,
     threads: int | None = None,

@@ -38,6 +38,10 @@ pub(crate) enum Command {
     Info(Info),
     /// Measure recall and speed on your queries
     Eval(Eval),
+    /// Calibrate an index on your queries
+    Tune(Tune),
+    /// Write each query's exact neighbours
+    Truth(Truth),
 }
 
 #[derive(Args)]
@@ -57,7 +61,7 @@ pub(crate) struct Build {
 /// A value for the field with that name, or for all.
 pub(crate) type PerField<T> = (Option<String>, T);
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct Files {
     /// The rows or queries
     #[arg(required_unless_present = "fields", conflicts_with = "fields")]
@@ -147,7 +151,10 @@ pub(crate) struct Building {
     /// The index file to write
     #[arg(short, long)]
     pub output: PathBuf,
-    /// Queries like the real ones, to calibrate on
+    /// The most that the index may ever take, such as 2GB or 512MiB
+    #[arg(long, value_parser = anear::parse_bytes)]
+    pub memory: Option<usize>,
+    /// Queries like the real ones, to build for and to calibrate on
     #[arg(long, value_name = "[FIELD=]FILE", value_parser = per_field::<PathBuf>)]
     pub sample_queries: Vec<PerField<PathBuf>>,
     /// The same rows and seed give the same file
@@ -158,7 +165,7 @@ pub(crate) struct Building {
     pub threads: Option<usize>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct Queries {
     /// The index file
     pub index: PathBuf,
@@ -178,7 +185,7 @@ pub(crate) struct Search {
     pub queries: Queries,
     #[command(flatten)]
     pub stages: Stages,
-    /// The recall@10 to aim for [default: 0.95]
+    /// The recall at k to aim for [default: 0.95]
     #[arg(long)]
     pub recall: Option<f64>,
     /// Do this many times the default search's work
@@ -239,12 +246,64 @@ pub(crate) struct Eval {
     /// Each query's true neighbours, best first [default: found by exact search]
     #[arg(long)]
     pub truth: Option<PathBuf>,
-    /// The efforts to measure
-    #[arg(long, value_delimiter = ',', default_value = "0.5,1,2,4,8")]
-    pub effort: Vec<f64>,
+    /// The efforts to measure [default: 0.25,0.5,1,2,4,8]
+    #[arg(long, value_delimiter = ',')]
+    pub effort: Option<Vec<f64>>,
+    /// Another index of the same rows to measure
+    #[arg(long, value_name = "INDEX")]
+    pub beside: Vec<PathBuf>,
+    /// Another spec to build from the index's rows and measure
+    #[arg(long)]
+    pub spec: Vec<String>,
+    /// TREC judgements of relevance, for MRR and nDCG
+    #[arg(long, value_name = "FILE")]
+    pub qrels: Option<PathBuf>,
+    /// An .svg to plot speed against recall in
+    #[arg(long, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
+    /// Only rows whose metadata pass this filter
+    #[arg(long = "where", value_name = "JSON")]
+    pub filter: Option<String>,
+    /// One of the index's own settings, such as candidates=100
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = named::<f64>)]
+    pub settings: Vec<(String, f64)>,
     /// [default: table on a terminal, jsonl in a pipe]
     #[arg(long)]
     pub format: Option<Format>,
+}
+
+#[derive(Args)]
+pub(crate) struct Tune {
+    #[command(flatten)]
+    pub changing: Changing,
+    #[command(flatten)]
+    pub files: Files,
+    /// How many neighbours the report is for
+    #[arg(short, default_value_t = 10)]
+    pub k: usize,
+}
+
+#[derive(Args)]
+pub(crate) struct Truth {
+    /// A file of rows, or an .anear index
+    pub rows: PathBuf,
+    #[command(flatten)]
+    pub files: Files,
+    /// The .ivecs, .npy or .jsonl to write
+    #[arg(short, long)]
+    pub output: PathBuf,
+    /// How many neighbours to find
+    #[arg(short, default_value_t = 100)]
+    pub k: usize,
+    /// For a file of rows: cosine, ip or l2 [default: cosine for dense rows, ip for others]
+    #[arg(long)]
+    pub metric: Option<Metric>,
+    /// For a file of rows, their ids [default: those of a .jsonl, or counting up]
+    #[arg(long, value_name = "FILE")]
+    pub ids: Option<PathBuf>,
+    /// At most this many threads [default: one per core]
+    #[arg(long)]
+    pub threads: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -5,11 +5,11 @@ use std::path::Path;
 use std::time::Instant;
 
 use anear::{BuildOptions, Error, Index, Input, LoadOptions, Result};
-use anear_io::{Records, read_truth};
+use anear_io::Records;
 
-use crate::arguments::{Build, Building, Command, Eval, Info, PerField, Rebuild};
+use crate::arguments::{Build, Building, Command, Info, PerField, Rebuild};
 use crate::output::{self, print};
-use crate::{ProgressBar, changes, reading, search};
+use crate::{ProgressBar, changes, measure, reading, search};
 
 pub(crate) fn run(command: Command) -> Result<()> {
     match command {
@@ -23,7 +23,9 @@ pub(crate) fn run(command: Command) -> Result<()> {
         Command::Compact(arguments) => changes::compact(&arguments),
         Command::Verify(arguments) => verify(&arguments),
         Command::Info(arguments) => info(&arguments),
-        Command::Eval(arguments) => eval(&arguments),
+        Command::Eval(arguments) => measure::eval(&arguments),
+        Command::Tune(arguments) => measure::tune(&arguments),
+        Command::Truth(arguments) => measure::truth(&arguments),
     }
 }
 
@@ -66,7 +68,7 @@ fn write_index<T>(
         Some(field) => options.field_spec(field, spec),
         None => options.spec(spec.as_str()),
     });
-    let options = options.seed(arguments.seed).threads(arguments.threads);
+    let options = options.memory(arguments.memory).seed(arguments.seed).threads(arguments.threads);
     options.check()?;
     Index::check_destination(&arguments.output)?;
     let sample_files = &arguments.sample_queries[..];
@@ -94,11 +96,11 @@ fn write_index<T>(
     for (name, field) in output::fields(&info) {
         let _ = writeln!(
             std::io::stderr(),
-            "{}{} rows as {} in {seconds:.1} s, with recall@10 of {:.3}",
+            "{}{} rows as {} in {seconds:.1} s{}",
             name.map(|name| format!("{name:?}: ")).unwrap_or_default(),
             info.rows,
             field.spec,
-            field.recall
+            field.recall.map(|recall| format!(", with recall@10 of {recall:.3}")).unwrap_or_default()
         );
     }
     Ok(())
@@ -112,12 +114,4 @@ fn info(arguments: &Info) -> Result<()> {
 fn verify(arguments: &Info) -> Result<()> {
     let index = anear::load(&arguments.index, &LoadOptions::new().mmap(true))?;
     output::report(&[("whole", true.into()), ("rows", index.len().into())], arguments.format)
-}
-
-fn eval(arguments: &Eval) -> Result<()> {
-    let truth = arguments.truth.as_deref().map(read_truth).transpose()?;
-    let ((index, _, queries), k) = (search::open(&arguments.queries)?, arguments.queries.k);
-    let measurements =
-        queries.rows.with_input(|queries| index.evaluate(queries, k, &arguments.effort, truth.as_deref()))?;
-    print(|out| output::measurements(out, &measurements, k, arguments.format))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{BufWriter, IsTerminal, Result, Write, stdout};
 
-use anear::{Collection, Error, Fetched, FieldInfo, Hits, Id, Info, Measurement, Term};
+use anear::{Collection, Error, Fetched, FieldInfo, Hits, Id, Info, Report, Term};
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, to_string, to_writer};
 
@@ -168,7 +168,8 @@ pub(crate) fn info(out: &mut dyn Write, info: &Info, format: Option<Format>) -> 
     if !info.meta.is_empty() {
         line("metadata", to_string(&info.meta)?)?;
     }
-    line("size", HumanBytes(info.bytes as u64).to_string())?;
+    let memory = info.memory.map(|memory| format!(" of at most {}", HumanBytes(memory as u64)));
+    line("size", format!("{}{}", HumanBytes(info.bytes as u64), memory.unwrap_or_default()))?;
     for (name, field) in fields(info) {
         if let Some(name) = name {
             line(
@@ -179,10 +180,20 @@ pub(crate) fn info(out: &mut dyn Write, info: &Info, format: Option<Format>) -> 
         line("metric", field.metric.to_string())?;
         line("spec", field.spec.clone())?;
         line("reason", field.reason.clone())?;
-        line(
-            "recall@10",
-            format!("{:.3} by default, measured on {} queries", field.recall, field.calibration_queries),
-        )?;
+        if let Some((recall, best)) = field.recall.zip(field.best_recall) {
+            line(
+                "recall@10",
+                format!(
+                    "{recall:.3} by default and at most {best:.3}, measured on {} queries",
+                    field.calibration_queries
+                ),
+            )?;
+        }
+        let health = field
+            .health
+            .iter()
+            .map(|(name, figure)| format!("{} {}", name.replace('_', " "), (figure * 1e3).round() / 1e3));
+        line("health", health.collect::<Vec<_>>().join(", "))?;
         line("stored error", format!("{:.1e}", field.stored_error))?;
         for (part, bytes) in &field.bytes_per_row {
             line("", format!("{bytes:.1} bytes a row in {part}"))?;
@@ -191,17 +202,12 @@ pub(crate) fn info(out: &mut dyn Write, info: &Info, format: Option<Format>) -> 
     line("simd", info.simd.into())
 }
 
-pub(crate) fn measurements(
-    out: &mut dyn Write,
-    all: &[Measurement],
-    k: usize,
-    format: Option<Format>,
-) -> Result<()> {
-    if !is_table(format) {
-        return all.iter().try_for_each(|measurement| writeln!(out, "{}", to_string(measurement)?));
+pub(crate) fn measurements(report: &Report, format: Option<Format>) -> anear::Result<()> {
+    if is_table(format) {
+        return print(|out| write!(out, "{report}"));
     }
-    writeln!(out, "{:>7} {:>11} {:>10}", "effort", format!("recall@{k}"), "queries/s")?;
-    all.iter().try_for_each(|each| {
-        writeln!(out, "{:>7} {:>11.4} {:>10.0}", each.effort, each.recall, each.queries_per_second)
+    report.caveat().inspect(|caveat| _ = writeln!(std::io::stderr(), "{caveat}"));
+    print(|out| {
+        report.measurements.iter().try_for_each(|measurement| writeln!(out, "{}", to_string(measurement)?))
     })
 }

@@ -33,7 +33,10 @@ pub(crate) fn read_each(
     }
     let (mut fields, mut all) =
         (Vec::new(), Records { rows: Collection::Fields(Vec::new()), ids: None, meta: Default::default() });
-    for (name, path) in files {
+    for (at, (name, path)) in files.iter().enumerate() {
+        if let Some(name) = name.as_ref().filter(|_| files[..at].iter().any(|(earlier, _)| earlier == name)) {
+            return Err(Error::Invalid(format!("the field {name:?} is given twice")));
+        }
         let lengths = doclens.iter().rfind(|(field, _)| field == name);
         let mut own = lengths
             .map_or_else(|| anear_io::read(path), |(_, lengths)| anear_io::read_tokens(path, lengths))?;

@@ -1,11 +1,13 @@
 //! `anear search`.
 
+use std::path::PathBuf;
+
 use anear::{
     Allow, Error, Filter, Fuse, Index, Info, Input, LoadOptions, Near, QueryTree, Result, SearchOptions,
 };
 use anear_io::{Records, read_ids};
 
-use crate::arguments::{Queries, Search, Stages};
+use crate::arguments::{PerField, Queries, Search, Stages};
 use crate::{ProgressBar, output, reading};
 
 pub(crate) fn open(arguments: &Queries) -> Result<(Index, Info, Records)> {
@@ -14,18 +16,26 @@ pub(crate) fn open(arguments: &Queries) -> Result<(Index, Info, Records)> {
     reading::read(&arguments.files, &info).map(|queries| (index, info, queries))
 }
 
+/// The queries' own ids, or else their numbers.
+pub(crate) fn names(queries: &Records) -> Result<Vec<anear::Id>> {
+    queries.ids.clone().map_or_else(|| Ok((0..queries.rows.count()? as u64).map(Into::into).collect()), Ok)
+}
+
 pub(crate) fn search(arguments: &Search) -> Result<()> {
     let (k, stages) = (arguments.queries.k, &arguments.stages);
     if k == anear::ALL && arguments.min_score.is_none() {
         return Err(Error::Invalid("-k all needs --min-score".into()));
     }
     let filter = arguments.filter.as_deref().map(str::parse::<Filter>).transpose()?;
-    let (index, info, queries) = open(&arguments.queries)?;
-    let rerank = stages
-        .rerank
-        .as_ref()
-        .map(|(field, path)| reading::read_each(&[(Some(field.clone()), path.clone())], &[], &info))
-        .transpose()?;
+    let (rerank, mut files) =
+        (stages.rerank.clone().map(|(field, path)| (Some(field), path)), arguments.queries.files.clone());
+    let is_reranks = |(field, _): &mut PerField<PathBuf>| {
+        rerank.as_ref().is_some_and(|rerank| rerank.0 == *field)
+            && files.fields.iter().all(|(searched, _)| Some(searched) != field.as_ref())
+    };
+    let doclens: Vec<_> = files.doclens.extract_if(.., is_reranks).collect();
+    let (index, info, queries) = open(&Queries { files, ..arguments.queries.clone() })?;
+    let rerank = rerank.map(|file| reading::read_each(&[file], &doclens, &info)).transpose()?;
     let allow =
         arguments.allow.as_deref().map(|path| read_ids(path, index.id_kind()).map(Allow::ids)).transpose()?;
     let bar = ProgressBar::default();
@@ -46,8 +56,7 @@ pub(crate) fn search(arguments: &Search) -> Result<()> {
         })
     })?;
     drop(bar);
-    let names = queries.ids.unwrap_or_else(|| (0..hits.len() as u64).map(Into::into).collect());
-    output::hits(&names, &hits, !info.meta.is_empty(), arguments.format)
+    output::hits(&names(&queries)?, &hits, !info.meta.is_empty(), arguments.format)
 }
 
 fn nears(queries: Input) -> Vec<Near> {

@@ -9,6 +9,7 @@ use anear_vectors::store::{Bytes, Sections};
 use anear_vectors::words::{self, Word, option};
 use anear_vectors::{Error, Hit, Job, Kind, Knob, Metric, Result, Row, Rows, Top, Vector};
 
+use crate::Health;
 use crate::graph::Graph;
 use crate::graph::beam::{DIAL, EF, Stop};
 use crate::graph::build::{self, Wiring};
@@ -177,6 +178,10 @@ impl Structure for Hnsw {
         &[EF]
     }
 
+    fn health(&self) -> Result<Health> {
+        Ok(self.graph(&Vec::from_iter(0..self.stored.count() as u32))?.health())
+    }
+
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {
         let (scorer, walk) = (self.stored.scorer(), Walk::new(self.stored.count()));
         let leads = self.leads.as_ref().map(|leads| leads.finder(self.stored.count()));
@@ -242,6 +247,6 @@ impl Searcher for HnswSearcher {
         let twins = hnsw.twins.offer(with_twins, length, (stored, &mut **scorer), request.hidden, top);
         let work =
             (walk.seen().len() + twins) as Work * node_work + walk.expanded().len() as Work * HOP_OVERHEAD;
-        Ok(Outcome::new(lead_work + work, answered))
+        Ok(Outcome::new(lead_work + work, answered).scoring(walk.seen().len() + twins))
     }
 }

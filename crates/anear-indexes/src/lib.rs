@@ -1,5 +1,6 @@
 //! Which vectors to score: the structures, and the cascade of stages that a [`Spec`] describes.
 
+mod balance;
 mod cascade;
 mod flat;
 mod fused;
@@ -13,10 +14,10 @@ mod structure;
 
 pub use cascade::{
     CANDIDATES, Cascade, Earlier, Expected, Found, InRowOrder, PATIENCE, PRUNE, Patience, Scope, Settings,
-    unpruned,
+    remoteness, unpruned,
 };
 pub use spec::{Spec, register};
 pub use structure::{
-    Built, CALIBRATED_K, Dial, Merged, Outcome, Previous, Request, Searcher, Source, Structure,
+    Built, CALIBRATED_K, Dial, Health, Merged, Outcome, Previous, Request, Searcher, Source, Structure,
     StructureRecipe, Work,
 };

@@ -80,6 +80,14 @@ impl Spec {
         checks().map_err(|cause| Error::Invalid(format!("spec \"{self}\": {cause}")))
     }
 
+    /// Refuses a `dimension` of dense rows or of tokens that it cannot index.
+    pub fn check_dimension(&self, dimension: usize) -> Result<()> {
+        let mut stages = std::iter::once(&self.first).chain(&self.rescoring);
+        stages
+            .try_for_each(|stage| stage.recipe.check(dimension))
+            .map_err(|cause| Error::Invalid(format!("spec \"{self}\": {cause}")))
+    }
+
     /// Whether it is meant to find rows, and not only to rescore them.
     pub fn is_searched(&self) -> bool {
         self.structure.is_searched()

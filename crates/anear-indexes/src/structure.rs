@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anear_vectors::encode::{Basis, Carried, Encoded, Encoding};
 use anear_vectors::store::Sections;
-use anear_vectors::{Chosen, Job, Kind, Knob, Knobs, Metric, Result, Rows, Top, Vector};
+use anear_vectors::{Chosen, Job, Kind, Knob, Knobs, Metric, Result, Rows, Top, Vector, Whitening};
 
 use crate::Cascade;
 
@@ -67,6 +67,8 @@ pub struct Source<'a> {
     pub metric: Metric,
     /// How the first stage stores them.
     pub encoding: &'a Encoding,
+    /// What is known of queries that are unlike the rows.
+    pub whitening: Option<&'a Whitening>,
     /// A structure over the same rows, whose edges or clusters may be kept.
     pub previous: Option<Previous<'a>>,
     /// The cascade that the first of the rows were decoded from, if they were.
@@ -123,7 +125,13 @@ impl Source<'_> {
             places = order.iter().map(|&row| places[row as usize]).collect();
         }
         let carried = old.map(|stage| Carried { stage, places: &places });
-        Encoded::build_on(Basis { carried, ..basis }, encoding, rows, self.metric, job)
+        Encoded::build_on(
+            Basis { carried, whitening: self.whitening, ..basis },
+            encoding,
+            rows,
+            self.metric,
+            job,
+        )
     }
 }
 
@@ -135,6 +143,9 @@ pub struct Built {
     /// every later stage follows the same order.
     pub order: Option<Vec<u32>>,
 }
+
+/// Figures by name.
+pub type Health = std::collections::BTreeMap<String, f64>;
 
 /// An immutable index over the first stage of a cascade.
 pub trait Structure: Any + Send + Sync {
@@ -155,6 +166,11 @@ pub trait Structure: Any + Send + Sync {
     /// Whether its searcher gives only a rough order, so that the first stage must score what it finds.
     fn estimates(&self) -> bool {
         false
+    }
+
+    /// Figures that show whether it is well built. They may take a pass over all of it.
+    fn health(&self) -> Result<Health> {
+        Ok(Health::new())
     }
 
     /// Scratch for one thread, which serves any number of queries.
@@ -224,6 +240,8 @@ impl Request<'_> {
 pub struct Outcome {
     /// What it cost.
     pub work: Work,
+    /// How many codes of rows it scored, however roughly.
+    pub scored: usize,
     /// If false, the hits are to be ignored and every row scanned.
     pub answered: bool,
     /// Whether every sparse row that shares a term with the query was offered.
@@ -236,7 +254,13 @@ impl Outcome {
 
     /// A search that may have missed some rows.
     pub const fn new(work: Work, answered: bool) -> Self {
-        Self { work, answered, found_all: false }
+        Self { work, scored: 0, answered, found_all: false }
+    }
+
+    /// The same, having `scored` so many codes.
+    #[must_use]
+    pub const fn scoring(self, scored: usize) -> Self {
+        Self { scored, ..self }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anear::{Error, Id, IdKind, MAX_ID, Result};
 use anear_vectors::ensure;
 
-use crate::{Source, Table, dense, npy};
+use crate::{Source, Table, npy};
 
 /// Reads ids: one on each line of a text file, or the integers of an array. See [`parse_ids`] for `kind`.
 pub fn read_ids(path: &Path, kind: Option<IdKind>) -> Result<Vec<Id>> {
@@ -49,22 +49,7 @@ pub fn parse_ids(words: &[impl AsRef<str>], kind: Option<IdKind>) -> Vec<Id> {
     words().map(|word| number(word).filter(|_| are_numbers).map_or_else(|| word.into(), Id::Number)).collect()
 }
 
-/// Reads each query's true neighbours from a file of dense rows.
-pub fn read_truth(path: &Path) -> Result<Vec<Vec<Id>>> {
-    let lists = |Table { values, columns }: Table<i128>| {
-        // Negative ids pad a list that is short.
-        let ids = |(row, values): (usize, &[i128])| {
-            values.iter().take_while(|value| **value >= 0).map(|&value| as_id(row, value)).collect()
-        };
-        values.chunks(columns.max(1)).enumerate().map(ids).collect()
-    };
-    Source::open(path)
-        .and_then(|source| dense(source, ""))
-        .and_then(lists)
-        .map_err(|error| error.in_file(path))
-}
-
-fn as_id(row: usize, value: i128) -> Result<Id> {
+pub(crate) fn as_id(row: usize, value: i128) -> Result<Id> {
     let number = u64::try_from(value).ok().filter(|&number| number <= MAX_ID);
     number
         .map(Id::Number)

@@ -1,6 +1,7 @@
 //! Users' files: one module for each format.
 
 mod delimited;
+mod evaluation;
 mod ids;
 mod json_lines;
 mod multi;
@@ -16,7 +17,8 @@ use std::path::Path;
 use anear::{Collection, Error, FieldType, Id, Meta, Result};
 use anear_vectors::ensure;
 
-pub use self::ids::{parse_ids, read_ids, read_truth};
+pub use self::evaluation::{check_truth_path, read_qrels, read_truth, write_truth};
+pub use self::ids::{parse_ids, read_ids};
 
 /// What a file of rows holds.
 #[derive(Clone, Debug)]
@@ -120,6 +122,22 @@ pub fn read_meta(path: &Path, types: &BTreeMap<String, Option<FieldType>>) -> Re
     Source::open(path).and_then(read).map_err(|error| error.in_file(path))
 }
 
+/// Has `write` fill a new file, which then takes the place of any at `path`.
+pub fn write_atomically(
+    path: &Path,
+    write: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()>,
+) -> Result<()> {
+    let replace = || {
+        let mut file = std::io::BufWriter::new(atomic_write_file::AtomicWriteFile::open(path)?);
+        write(&mut file).and_then(|()| file.into_inner()?.commit())
+    };
+    replace().map_err(Error::io(path))
+}
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
 /// An open file, its length and its path.
 struct Source<'a> {
     reader: BufReader<File>,
@@ -136,7 +154,7 @@ impl<'a> Source<'a> {
     }
 
     fn extension(&self) -> String {
-        self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+        extension(self.path)
     }
 
     /// UTF-8, or what a byte order mark says, with one kind of line end.

@@ -46,7 +46,7 @@ pub(crate) fn read(source: Source, offsets: Option<Vec<usize>>) -> Result<Collec
     rows.count().map(|_| rows)
 }
 
-/// Keeps each row's first tokens: as many as `offsets` say, or else all up to the last that is not zero.
+/// Keeps as many of each row's first tokens as `offsets` say, or else all that are not zero.
 fn unpad(
     values: &mut Vec<f32>,
     (rows, longest): (usize, usize),
@@ -61,17 +61,17 @@ fn unpad(
         Invalid,
         "its lengths must be {rows} numbers of at most {longest}"
     );
-    let (mut kept, size) = (vec![0], longest * dimension);
+    let mut kept = vec![0];
     for row in 0..rows {
-        let used = || {
-            values[row * size..][..size]
-                .iter()
-                .rposition(|&value| value != 0.0)
-                .map_or(0, |last| last / dimension + 1)
-        };
-        let length = offsets.as_ref().map_or_else(used, |offsets| offsets[row + 1] - offsets[row]);
-        values.copy_within(row * size..row * size + length * dimension, kept[row] * dimension);
-        kept.push(kept[row] + length);
+        let mut end = kept[row];
+        for at in 0..offsets.as_ref().map_or(longest, |offsets| offsets[row + 1] - offsets[row]) {
+            let token = (row * longest + at) * dimension..(row * longest + at + 1) * dimension;
+            if offsets.is_some() || values[token.clone()].iter().any(|&value| value != 0.0) {
+                values.copy_within(token, end * dimension);
+                end += 1;
+            }
+        }
+        kept.push(end);
     }
     values.truncate(kept[rows] * dimension);
     Ok(kept)

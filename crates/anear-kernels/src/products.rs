@@ -186,9 +186,7 @@ impl Panel {
         (rows, biases): &([Rounded; TILE_ROWS], [f32; TILE_ROWS]),
     ) -> [[f32x8<S>; 2]; TILE_ROWS] {
         let mut costs = self.dots(isa, group, rows);
-        for half in 0..2 {
-            let steps = f32x8::from_slice(isa, &self.steps[group][half * 8..][..8]);
-            let shares = f32x8::from_slice(isa, &self.biases[group][half * 8..][..8]);
+        for half in [0, 1] { let steps = f32x8::from_slice(isa, &self.steps[group][half * 8..][..8]); let shares = f32x8::from_slice(isa, &self.biases[group][half * 8..][..8]);
             for row in 0..TILE_ROWS {
                 costs[row][half] = costs[row][half].mul_add(steps * -rows[row].step, shares * biases[row]);
             }

@@ -19,13 +19,13 @@ use crate::watch::{Display, detached};
 /// a list of strings. A dict of these makes named fields; `metric`, `spec` and `sample_queries` may then be dicts too.
 /// `metric` is "cosine" (the default for dense rows), "ip" (for others) or "l2".
 /// `ids` are integers or strings, and count up from 0 by default. `meta` is a dict of columns, a list of dicts or a table.
-/// `spec` names a composition, or is "auto".
-/// `sample_queries` are queries like the real ones, to calibrate on. `progress` is False for no bar,
+/// `spec` names a composition, or is "auto". `memory`, such as "2GB" or a number of bytes, is the most that the index may ever take.
+/// `sample_queries` are queries like the real ones, to build for and to calibrate on. `progress` is False for no bar,
 /// or a function that takes the current step's name and its share done.
 #[pyfunction]
 #[pyo3(
-    signature = (vectors, *, metric=None, ids=None, meta=None, spec=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
-    text_signature = "(vectors, *, metric=None, ids=None, meta=None, spec='auto', sample_queries=None, seed=0, threads=None, progress=None)"
+    signature = (vectors, *, metric=None, ids=None, meta=None, spec=None, memory=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
+    text_signature = "(vectors, *, metric=None, ids=None, meta=None, spec='auto', memory=None, sample_queries=None, seed=0, threads=None, progress=None)"
 )]
 #[allow(clippy::too_many_arguments)]
 pub(crate) fn build(
@@ -34,20 +34,21 @@ pub(crate) fn build(
     ids: Option<&Object>,
     meta: Option<&Object>,
     spec: Option<&Object>,
+    memory: Option<&Object>,
     sample_queries: Option<&Object>,
     seed: Option<&Object>,
     threads: Option<&Object>,
     progress: Option<&Object>,
     unknown: Option<&Bound<PyDict>>,
 ) -> PyResult<Index> {
-    refuse("build", unknown, "metric, ids, meta, spec, sample_queries, seed, threads, progress")?;
+    refuse("build", unknown, "metric, ids, meta, spec, memory, sample_queries, seed, threads, progress")?;
     let (metric, field_metrics) = per_field("metric", metric)?;
     let metric = metric.map(|name| name.parse::<Metric>()).transpose().map_err(raise)?;
     let parsed = |(field, name): &'_ (String, String)| {
         name.parse::<Metric>().map_err(|error| raise(error.within(format_args!("field {field:?}"))))
     };
     let metrics = field_metrics.iter().map(parsed).collect::<PyResult<Vec<_>>>()?;
-    let building = Building::new(spec, sample_queries, seed, threads, progress)?;
+    let building = Building::new(spec, memory, sample_queries, seed, threads, progress)?;
     Fields::rows("vectors", vectors)?.with(|rows| {
         let Labels { ids, meta } = Labels::new(ids, meta, rows.count(), false)?;
         building.run(vectors.py(), |options| {
@@ -64,6 +65,7 @@ pub(crate) fn build(
 pub(crate) struct Building<'py> {
     spec: (Option<String>, Vec<(String, String)>),
     samples: Option<Fields<'py>>,
+    memory: Option<usize>,
     seed: u64,
     threads: Option<usize>,
     display: Display,
@@ -72,6 +74,7 @@ pub(crate) struct Building<'py> {
 impl<'py> Building<'py> {
     pub fn new(
         spec: Option<&Object>,
+        memory: Option<&Object>,
         sample_queries: Option<&Object<'py>>,
         seed: Option<&Object>,
         threads: Option<&Object>,
@@ -79,6 +82,7 @@ impl<'py> Building<'py> {
     ) -> PyResult<Self> {
         let building = Self {
             spec: per_field("spec", spec)?,
+            memory: memory.map(bytes).transpose()?,
             seed: optional("seed", seed)?.unwrap_or(0),
             threads: optional("threads", threads)?,
             display: Display::new(progress)?,
@@ -89,7 +93,11 @@ impl<'py> Building<'py> {
     }
 
     fn options(&self) -> BuildOptions<'_> {
-        let options = BuildOptions::new().spec(self.spec.0.as_deref()).seed(self.seed).threads(self.threads);
+        let options = BuildOptions::new()
+            .spec(self.spec.0.as_deref())
+            .memory(self.memory)
+            .seed(self.seed)
+            .threads(self.threads);
         self.spec.1.iter().fold(options, |options, (field, spec)| options.field_spec(field, spec))
     }
 
@@ -107,6 +115,13 @@ impl<'py> Building<'py> {
             None => run(None),
         }
     }
+}
+
+/// A number's text reads as so many bytes.
+fn bytes(memory: &Object) -> PyResult<usize> {
+    let text =
+        memory.extract::<f64>().map_or_else(|_| memory.to_string(), |number| number.floor().to_string());
+    anear::parse_bytes(&text).map_err(raise)
 }
 
 /// Open an index that `Index.save` wrote.

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use anear::{Filter, Input, Metric, SearchOptions, WriteOptions};
+use crate::report::{self, Beside, Report};
+use anear::{EvalOptions, Filter, Input, Metric, SearchOptions, WriteOptions};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::arguments::{Object, optional, refuse, required};
 use crate::build::Building;
-use crate::errors::{ArgumentError, FormatError, raise};
+use crate::errors::{ArgumentError, raise};
 use crate::fields::Fields;
 use crate::hits::{Form, Found, Hits};
 use crate::labels::{self, Labels};
@@ -52,7 +53,7 @@ impl Index {
         }
         let (filter, allow) =
             (r#where.map(labels::filter).transpose()?, allow.map(labels::allow).transpose()?);
-        let mut options = SearchOptions::new()
+        let options = SearchOptions::new()
             .filter(filter.as_ref())
             .allow(allow.as_ref())
             .min_score(min_score)
@@ -60,10 +61,7 @@ impl Index {
             .effort(optional::<f64>("effort", effort)?)
             .exact(optional("exact", exact)?.unwrap_or(false))
             .threads(optional::<usize>("threads", threads)?);
-        for (name, value) in settings.into_iter().flatten() {
-            // The index judges the name first, and refuses NaN for any setting that it has.
-            options = options.setting(&name.to_string(), value.extract().unwrap_or(f64::NAN));
-        }
+        let options = with_settings(options, settings);
         let most = k.unwrap_or(anear::ALL);
         let (mut found, is_single, metric) = match queries.cast::<Stage>() {
             Ok(stage) => stage.get().with_tree(py, &self.0, |tree| {
@@ -159,21 +157,87 @@ impl Index {
     /// A compact index keeps its edges or clusters if `spec` names the same structure, with no option that would change them.
     /// A dict of specs rebuilds only those fields.
     #[pyo3(
-        signature = (spec, *, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
-        text_signature = "($self, spec, *, sample_queries=None, seed=0, threads=None, progress=None)"
+        signature = (spec, *, memory=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
+        text_signature = "($self, spec, *, memory=None, sample_queries=None, seed=0, threads=None, progress=None)"
     )]
+    #[allow(clippy::too_many_arguments)]
     fn rebuild(
         &self,
         spec: &Object,
+        memory: Option<&Object>,
         sample_queries: Option<&Object>,
         seed: Option<&Object>,
         threads: Option<&Object>,
         progress: Option<&Object>,
         unknown: Option<&Bound<PyDict>>,
     ) -> PyResult<Self> {
-        refuse("rebuild", unknown, "sample_queries, seed, threads, progress")?;
-        let building = Building::new(Some(spec), sample_queries, seed, threads, progress)?;
+        refuse("rebuild", unknown, "memory, sample_queries, seed, threads, progress")?;
+        let building = Building::new(Some(spec), memory, sample_queries, seed, threads, progress)?;
         building.run(spec.py(), |options| self.0.rebuild(&options))
+    }
+
+    /// Calibrate the index on `queries` like the real ones, which it keeps as its sample queries, and measure it on them.
+    #[pyo3(signature = (queries, *, k=None, threads=None, progress=None, **unknown), text_signature = "($self, queries, *, k=10, threads=None, progress=None)")]
+    fn tune(
+        &self,
+        queries: &Object,
+        k: Option<&Object>,
+        threads: Option<&Object>,
+        progress: Option<&Object>,
+        unknown: Option<&Bound<PyDict>>,
+    ) -> PyResult<Report> {
+        refuse("tune", unknown, "k, threads, progress")?;
+        let (py, k) = (queries.py(), optional("k", k)?.unwrap_or(10));
+        Fields::one_or_more("queries", queries, &self.0)?.with(|queries| {
+            change(py, threads, progress, |options| self.0.tune(queries, k, &options)).map(Report)
+        })
+    }
+
+    /// Measure recall, speed and work on `queries` at each of `efforts`, and change nothing.
+    ///
+    /// `beside` lists other indexes of the same rows, and specs to rebuild this one with; or it is a dict that names indexes.
+    /// `truth` has each query's true neighbours, and by default comes from an exact search. `qrels` are a path to TREC
+    /// judgements, or a dict from ids to relevance for each query. `where` and `settings` are as for `search`.
+    #[pyo3(
+signature = (queries, k=Some(10), *, efforts=None, beside=None, truth=None, qrels=None, r#where=None, progress=None, **settings),
+text_signature = "($self, queries, k=10, *, efforts=None, beside=None, truth=None, qrels=None, where=None, progress=None, **settings)"
+)]
+    #[allow(clippy::too_many_arguments)]
+    fn evaluate(
+        &self,
+        queries: &Object,
+        #[pyo3(from_py_with = neighbours)] k: Option<usize>,
+        efforts: Option<&Object>,
+        beside: Option<&Object>,
+        truth: Option<&Object>,
+        qrels: Option<&Object>,
+        r#where: Option<&Object>,
+        progress: Option<&Object>,
+        settings: Option<&Bound<PyDict>>,
+    ) -> PyResult<Report> {
+        let (py, k) =
+            (queries.py(), k.ok_or_else(|| ArgumentError::new_err("k must be a positive integer"))?);
+        let (efforts, filter) =
+            (optional::<Vec<f64>>("efforts", efforts)?, r#where.map(labels::filter).transpose()?);
+        let (beside, truth) =
+            (beside.map_or(Ok(Vec::new()), report::rivals)?, truth.map(report::truth).transpose()?);
+        let (rivals, search) = (
+            beside.iter().map(Beside::rival).collect::<Vec<_>>(),
+            with_settings(SearchOptions::new().filter(filter.as_ref()), settings),
+        );
+        Fields::one_or_more("queries", queries, &self.0)?.with(|queries| {
+            let qrels =
+                qrels.map(|qrels| report::qrels(qrels, queries.count(), self.0.id_kind())).transpose()?;
+            let options = EvalOptions::new()
+                .efforts(efforts.as_deref())
+                .beside(&rivals)
+                .truth(truth.as_deref())
+                .qrels(qrels.as_deref());
+            detached(py, &Display::new(progress)?, |watcher| {
+                self.0.evaluate(queries, k, &options.search(search.watcher(watcher)))
+            })
+            .map(Report)
+        })
     }
 
     /// Write the index to one file, atomically. With no `path`, write what changed to the file last loaded or saved.
@@ -185,9 +249,7 @@ impl Index {
 
     /// Describe the index: its spec and why it was chosen, its measured recall, and its size.
     fn info<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let json =
-            serde_json::to_string(&self.0.info()).map_err(|cause| FormatError::new_err(cause.to_string()))?;
-        py.import("json")?.call_method1("loads", (json,))
+        output::from_json(py, serde_json::to_string(&self.0.info()))
     }
 
     fn __len__(&self) -> usize {
@@ -263,6 +325,13 @@ fn change<T: Send>(
     let threads = optional::<usize>("threads", threads)?;
     detached(py, &Display::new(progress)?, |watcher| {
         work(WriteOptions::new().threads(threads).watcher(watcher))
+    })
+}
+
+/// The index judges a name first, and refuses NaN for any setting that it has.
+fn with_settings<'a>(options: SearchOptions<'a>, settings: Option<&Bound<PyDict>>) -> SearchOptions<'a> {
+    settings.into_iter().flatten().fold(options, |options, (name, value)| {
+        options.setting(&name.to_string(), value.extract().unwrap_or(f64::NAN))
     })
 }
 

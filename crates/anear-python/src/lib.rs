@@ -10,6 +10,7 @@ mod input;
 mod kmeans;
 mod labels;
 mod output;
+mod report;
 mod tree;
 mod watch;
 
@@ -31,6 +32,8 @@ mod native {
     use crate::kmeans::kmeans;
     #[pymodule_export]
     use crate::output::Rows;
+    #[pymodule_export]
+    use crate::report::Report;
     #[pymodule_export]
     use crate::tree::{Fuse, Near, Stage};
 

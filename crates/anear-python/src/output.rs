@@ -141,3 +141,11 @@ fn value<'py>(py: Python<'py>, given: &Value) -> PyResult<Object<'py>> {
         _ => Ok(py.None().into_bound(py)),
     }
 }
+
+/// Python's own values for what was serialised.
+pub(crate) fn from_json(py: Python, json: serde_json::Result<String>) -> PyResult<Object> {
+    py.import("json")?.call_method1(
+        "loads",
+        (json.map_err(|cause| crate::errors::FormatError::new_err(cause.to_string()))?,),
+    )
+}

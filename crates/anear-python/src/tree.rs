@@ -213,7 +213,7 @@ impl Node {
 }
 
 impl By {
-    fn scores(&self, query: usize, hits: &anear::Hits) -> PyResult<Vec<f32>> {
+    fn scores(&self, query: usize, hits: &anear::Hits) -> PyResult<Vec<f64>> {
         Python::attach(|py| {
             let function = match self {
                 Self::Functions(each) => &each[query],
@@ -225,7 +225,7 @@ impl By {
             Ok(py
                 .import("anear._dense")?
                 .call_method1("scores", (scores,))?
-                .extract::<PyReadonlyArray1<f32>>()?
+                .extract::<PyReadonlyArray1<f64>>()?
                 .to_vec()?)
         })
     }
@@ -259,7 +259,7 @@ impl Stage {
         let is_single = given.iter().all(|given| given.is_single);
         if let Some(at) = given.iter().position(|given| given.is_single).filter(|_| !is_single) {
             return Err(ArgumentError::new_err(format!(
-                "{} is one, but another stage has a batch",
+                "{} is a single one, but another stage has a batch of queries",
                 name(asked[at])
             )));
         }

@@ -54,7 +54,7 @@ pub struct Job<'a> {
     pub step: &'static str,
     /// The part of that step that this job makes up, if not all of it.
     pub part: Option<(f32, f32)>,
-    /// Whether it is [within a task](Self::alone), so that its reports only ask whether to go on.
+    /// Whether it is [within a task](Self::alone) or [muted](Self::muted), so that its reports only ask whether to go on.
     pub is_inner: bool,
 }
 
@@ -64,9 +64,14 @@ struct Queue<I> {
 }
 
 impl Job<'_> {
-    /// The same job, reporting under another name.
+    /// The same job, reporting under another name unless it is [muted](Self::muted).
     pub fn step(&self, step: &'static str) -> Self {
-        Self { step, part: None, ..*self }
+        if self.is_inner { *self } else { Self { step, part: None, ..*self } }
+    }
+
+    /// The same job for work that belongs to the current step, whatever steps it has itself.
+    pub fn muted(&self) -> Self {
+        Self { is_inner: true, ..*self }
     }
 
     /// The same job, as the units `done` of `total` that make up its step.

@@ -36,6 +36,7 @@ mod sketched;
 mod top;
 mod vector;
 mod vectors;
+mod whitening;
 
 pub mod cells;
 pub mod centre;
@@ -60,3 +61,4 @@ pub use runs::{Runs, RunsView};
 pub use top::{Hit, Top};
 pub use vector::{Row, Vector};
 pub use vectors::{Checked, MAX_DIMENSION, MAX_MAGNITUDE, MAX_ROWS, MIN_MAGNITUDE, Vectors, prepare_query};
+pub use whitening::Whitening;

@@ -7,7 +7,7 @@ use rand::RngExt;
 use crate::{Error, Job, Random, Result, Rows};
 
 /// More dimensions than this are first reduced to a subspace of this size, which bounds the cubic step.
-const MAX_COMPONENTS: usize = 1024;
+pub(crate) const MAX_COMPONENTS: usize = 1024;
 const SAMPLE_PAIRS: usize = 12_288;
 const SAMPLE_VALUES: usize = 1 << 24;
 /// How many columns of a product one task computes.
@@ -46,6 +46,11 @@ impl Pca {
     /// Each axis's share of the energy, largest first.
     pub fn shares(&self) -> &[f32] {
         &self.shares
+    }
+
+    /// One axis per column, in the order of their shares.
+    pub fn axes(&self) -> &Matrix {
+        &self.axes
     }
 
     /// How many axes it takes to hold `share` of the energy.

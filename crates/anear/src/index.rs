@@ -2,14 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use anear_vectors::{Job, Rows, ensure};
+use anear_vectors::{Job, ensure};
 use arc_swap::ArcSwap;
 
-use crate::calibration::MOST_PROBES;
 use crate::change::{Rows as NewRows, Turn};
 use crate::definition::Definition;
 use crate::file::Origins;
-use crate::segment::{Field, Making, Part, Sources};
+use crate::segment::{Field, Sources};
 use crate::snapshot::{History, Snapshot};
 use crate::space::Space;
 use crate::{BuildOptions, Collection, Error, Id, IdKind, Input, Kind, Metric, Record, Result};
@@ -52,10 +51,16 @@ fn build_from(input: Input, options: &BuildOptions) -> Result<Index> {
     };
     let open = |name| Ok(Definition::open(name, options.metric, options.spec_of(name)?.flatten()));
     let job = options.job()?;
+    ensure!(
+        matches!(input, Input::Fields(_))
+            || (options.field_specs.is_empty() && options.field_metrics.is_empty()),
+        Invalid,
+        "a spec or a metric is given by field, but the rows have no named fields; with no rows yet, give each field an empty list"
+    );
     let mut snapshot = Snapshot {
         fields: names.into_iter().map(open).collect::<Result<_>>()?,
         seed: job.seed,
-
+        memory: options.memory,
         id_kind: None,
         schema: Default::default(),
         segments: Vec::new(),
@@ -77,8 +82,9 @@ fn build_from(input: Input, options: &BuildOptions) -> Result<Index> {
             "field {name:?}: text is ranked by BM25, so it takes no metric such as {metric}"
         );
     }
-    keep_samples(&mut snapshot, options.sample_queries, &job)?;
+    snapshot.keep_samples(options.sample_queries, "sample query", &job)?;
     snapshot.add(NewRows { input, ids: options.ids, meta: options.meta }, false, &job)?;
+    snapshot.check_memory()?;
     snapshot.history.lineage = lineage(&snapshot)?;
     Ok(Index::of(snapshot, Origins::default()))
 }
@@ -95,28 +101,6 @@ fn lineage(snapshot: &Snapshot) -> Result<u64> {
     Ok((snapshot.len() as u64) << 32 | u64::from(checksum.finalize()))
 }
 
-/// Keeps as many of `samples` as calibration uses.
-fn keep_samples(snapshot: &mut Snapshot, samples: Option<Input>, job: &Job) -> Result<()> {
-    let Some(samples) = samples.filter(|samples| matches!(samples, Input::Fields(_)) || samples.count() > 0)
-    else {
-        return Ok(());
-    };
-    for (number, samples) in
-        snapshot.admit(samples, "sample query")?.into_iter().filter(|(_, samples)| samples.count() > 0)
-    {
-        let field = &mut snapshot.fields[number];
-        let part = Part::of(samples, field.space.metric(), "sample query", job).map_err(field.blame())?;
-        if let Some(drawn) =
-            part.vectors().map(|part| Rows::sample(&*part.rows, MOST_PROBES, &mut job.random("samples")))
-        {
-            let (count, making) = (drawn.len(), Making::Buffer { screened: false });
-            field.samples =
-                Some((count, Field::build(&Sources::of(part, drawn), making, &field.space, job)?.into()));
-        }
-    }
-    Ok(())
-}
-
 impl Index {
     pub(crate) fn of(snapshot: Snapshot, origins: Origins) -> Self {
         Self {
@@ -128,7 +112,7 @@ impl Index {
     }
 
     /// A new index of the same rows, ids and metadata, made from the most precise stored copy. Of `options` it takes
-    /// the spec, the seed, any new sample queries, the threads and the watcher. If only some fields are given a spec, the
+    /// the spec, the seed, any new memory and sample queries, the threads and the watcher. If only some fields are given a spec, the
     /// others stay as they are.
     ///
     /// If this index is compact, it keeps the edges or clusters where the spec names the same structure with no option
@@ -149,8 +133,8 @@ impl Index {
                 rebuilt.push(number);
             }
         }
-        snapshot.seed = job.seed;
-        keep_samples(&mut snapshot, options.sample_queries, &job)?;
+        (snapshot.seed, snapshot.memory) = (job.seed, options.memory.or(snapshot.memory));
+        snapshot.keep_samples(options.sample_queries, "sample query", &job)?;
         snapshot.rebuild(&rebuilt, &job)?;
         snapshot.history.lineage = lineage(&snapshot)?;
         snapshot.history.compactions += 1;

@@ -6,7 +6,6 @@ use anear_vectors::encode::DenseCodes;
 use serde::Serialize;
 
 use crate::definition::FieldView;
-use crate::plan::Tuned;
 use crate::segment::{Field, Live, Segment};
 use crate::{FieldType, IdKind, Index, Kind, Metric};
 
@@ -24,6 +23,8 @@ pub struct Info {
     pub fields: BTreeMap<String, FieldInfo>,
     /// Its size in memory, which is also about that of its file.
     pub bytes: usize,
+    /// The most bytes that it may take, if that was given.
+    pub memory: Option<usize>,
     /// What its ids are, unless no row has told that yet.
     pub ids: Option<IdKind>,
     /// Each metadata field, with its type once a value has told that.
@@ -50,8 +51,10 @@ pub struct FieldInfo {
     pub spec: String,
     /// Why it has this spec.
     pub reason: String,
-    /// The recall of a search with no settings.
-    pub recall: f64,
+    /// The recall of a search with no settings, unless it is kept only to rerank by.
+    pub recall: Option<f64>,
+    /// That of an exact search, which is the most that the stored precision allows.
+    pub best_recall: Option<f64>,
     /// How many queries measured that. A scan of the original values needs none.
     pub calibration_queries: usize,
     /// Recall at each effort that was measured, as `(effort, recall)`.
@@ -60,6 +63,8 @@ pub struct FieldInfo {
     pub stored_error: f64,
     /// The main segment's bytes per row, by what they hold.
     pub bytes_per_row: BTreeMap<String, f64>,
+    /// Figures of the main segment's structure as it was built, and the share of all rows that are `deleted`.
+    pub health: BTreeMap<String, f64>,
     /// What the terms of sparse rows are, unless no row has told that yet.
     pub terms: Option<IdKind>,
 }
@@ -93,7 +98,10 @@ impl Index {
             spec: snapshot.each_field().map(|field| spec(live, field)).collect::<Vec<_>>().join("; "),
         };
         let segments: Vec<_> = snapshot.segments.iter().map(describe).collect();
-        let field_info = |field| FieldInfo::of(field, snapshot.segments.first().map(|main| &*main.segment));
+        let deleted: usize = segments.iter().map(|segment| segment.deleted).sum();
+        let share = deleted as f64 / (snapshot.len() + deleted).max(1) as f64;
+        let field_info =
+            |field| FieldInfo::of(field, snapshot.segments.first().map(|main| &*main.segment), share);
         Info {
             rows: snapshot.len(),
             field: snapshot.each_field().find(|field| field.name.is_none()).map(field_info),
@@ -102,9 +110,10 @@ impl Index {
                 .filter_map(|field| Some((field.name.clone()?, field_info(field))))
                 .collect(),
             bytes: snapshot.segments.iter().map(|live| live.segment.bytes).sum(),
+            memory: snapshot.memory,
             ids: snapshot.id_kind,
             meta: snapshot.schema.clone(),
-            deleted: segments.iter().map(|segment| segment.deleted).sum(),
+            deleted,
             segments,
             simd: anear_kernels::Level::requested().map_or("", |level| level.name()),
         }
@@ -122,14 +131,16 @@ impl Info {
 }
 
 impl FieldInfo {
-    fn of(field: FieldView, main: Option<&Segment>) -> Self {
+    fn of(field: FieldView, main: Option<&Segment>, deleted: f64) -> Self {
         let info = Self {
             kind: field.space.kind(),
             dimension: field.dimension(),
             metric: field.space.metric(),
             spec: field.resolved_spec(),
             reason: if main.is_none() { "there are no rows" } else { "the rows are text" }.into(),
-            recall: 1.0,
+            recall: Some(1.0),
+            best_recall: Some(1.0),
+            health: BTreeMap::from([("deleted".into(), deleted)]),
             calibration_queries: 0,
             curve: vec![(1.0, 1.0)],
             stored_error: field
@@ -143,13 +154,16 @@ impl FieldInfo {
                 .find(|terms| terms.dimension() > 1)
                 .map(|terms| if terms.has_names() { IdKind::String } else { IdKind::Integer }),
         };
-        let Some(Tuned { calibration, reason, .. }) = field.main() else { return info };
-        let (curve, calibration_queries) = (calibration.weakest(), calibration.queries);
+        let Some(tuned) = field.main() else { return info };
+        let (curve, measured) =
+            (tuned.calibration.weakest(), |recall| Some(recall).filter(|_| field.is_searched()));
         Self {
-            reason: reason.clone(),
-            recall: curve.default.recall,
-            calibration_queries,
-            curve: curve.efforts().collect(),
+            reason: tuned.reason.clone(),
+            recall: measured(curve.default.recall.mean),
+            best_recall: measured(tuned.fidelity().recall),
+            calibration_queries: tuned.calibration.queries,
+            curve: curve.efforts().filter(|_| field.is_searched()).collect(),
+            health: tuned.health.clone().into_iter().chain(info.health).collect(),
             ..info
         }
     }

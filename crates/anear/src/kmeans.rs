@@ -41,7 +41,7 @@ fn cluster(input: Input, k: usize, options: &KMeansOptions) -> Result<Clusters> 
         let tuned = Planner::new(centroids, Metric::L2, Some(&members), &job).tuned(spec.as_ref())?;
         let found = tuned.cascade.search_batch(
             &members,
-            &tuned.calibration.curves[0].default.settings(1),
+            &tuned.calibration.weakest().default.settings(1),
             Default::default(),
             &job,
         )?;

@@ -21,6 +21,8 @@ macro_rules! setters {
     };
 }
 
+pub(crate) use setters;
+
 /// How to build an index.
 #[derive(Clone, Default)]
 pub struct BuildOptions<'a> {
@@ -29,6 +31,7 @@ pub struct BuildOptions<'a> {
     pub(crate) field_metrics: Vec<(&'a str, Metric)>,
     pub(crate) field_specs: Vec<(&'a str, &'a str)>,
     pub(crate) sample_queries: Option<Input<'a>>,
+    pub(crate) memory: Option<usize>,
     pub(crate) ids: Option<&'a [Id]>,
     pub(crate) meta: Option<&'a Meta>,
     seed: u64,
@@ -38,23 +41,25 @@ pub struct BuildOptions<'a> {
 
 impl<'a> BuildOptions<'a> {
     setters! {
-        /// How vectors are compared. The default is cosine for dense rows, and the inner product for others.
-        metric: impl Into<Option<Metric>>,
-        /// One for each row: all integers or all strings, and no two the same. By default they count up.
-        ids: impl Into<Option<&'a [Id]>>,
-        /// The rows' metadata.
-        meta: impl Into<Option<&'a Meta>>,
-        /// The composition, such as `"fused/i8 > residual/i8"`. The default, `"auto"`, chooses one.
-        spec: impl Into<Option<&'a str>>,
-        /// Queries like the real ones, to calibrate on. By default stored rows stand in for them.
-        sample_queries: impl Into<Option<Input<'a>>>,
-        /// The same rows, options and seed give the same index at any thread count.
-        seed: u64,
-        /// At most this many threads. The default is one per core.
-        threads: impl Into<Option<usize>>,
-        /// Hears of progress, and may stop the build.
-        watcher: Watcher<'a>,
-    }
+            /// How vectors are compared. The default is cosine for dense rows, and the inner product for others.
+            metric: impl Into<Option<Metric>>,
+            /// One for each row: all integers or all strings, and no two the same. By default they count up.
+            ids: impl Into<Option<&'a [Id]>>,
+            /// The rows' metadata.
+            meta: impl Into<Option<&'a Meta>>,
+            /// The composition, such as `"fused/i8 > residual/i8"`. The default, `"auto"`, chooses one.
+            spec: impl Into<Option<&'a str>>,
+            /// The most bytes that the index may ever take, in memory or in a new file. See [`parse_bytes`].
+    memory: impl Into<Option<usize>>,
+    /// Queries like the real ones, to build for and to calibrate on. By default stored rows stand in for them.
+            sample_queries: impl Into<Option<Input<'a>>>,
+            /// The same rows, options and seed give the same index at any thread count.
+            seed: u64,
+            /// At most this many threads. The default is one per core.
+            threads: impl Into<Option<usize>>,
+            /// Hears of progress, and may stop the build.
+            watcher: Watcher<'a>,
+        }
 
     /// The `metric` of one named `field`, in place of that for all.
     #[must_use]
@@ -90,6 +95,15 @@ impl<'a> BuildOptions<'a> {
     }
 }
 
+/// Reads a size such as `2GB` (10⁹ bytes each), `512 MiB` or `1000000`.
+pub fn parse_bytes(text: &str) -> Result<usize> {
+    let unfit = |_| Error::Invalid(format!("memory must be a size such as 2GB or 512MiB, not {text:?}"));
+    text.trim()
+        .parse::<bytesize::ByteSize>()
+        .map(|size| usize::try_from(size.0).unwrap_or(usize::MAX))
+        .map_err(unfit)
+}
+
 /// How to change an index.
 #[derive(Clone, Default)]
 pub struct WriteOptions<'a> {
@@ -113,6 +127,10 @@ impl<'a> WriteOptions<'a> {
 
     pub(crate) fn job(&self) -> Result<Job<'a>> {
         job(self.threads, self.watcher, "checking rows")
+    }
+
+    pub(crate) fn for_search(&self) -> SearchOptions<'a> {
+        SearchOptions { threads: self.threads, watcher: self.watcher, ..SearchOptions::new() }
     }
 }
 
@@ -195,6 +213,7 @@ pub struct SearchOptions<'a> {
     pub(crate) allow: Option<&'a Allow>,
     pub(crate) min_score: Option<f32>,
     pub(crate) settings: Vec<(String, f64)>,
+    pub(crate) trace: Option<&'a std::sync::Mutex<crate::search::Trace>>,
     threads: Option<usize>,
     watcher: Option<Watcher<'a>>,
 }
@@ -203,7 +222,7 @@ impl<'a> SearchOptions<'a> {
     setters! {
         /// Does about this many times the work of the default search.
         effort: impl Into<Option<f64>>,
-        /// Works as hard as calibration found necessary for this recall@10.
+        /// Works as hard as calibration found necessary for this recall at `k`. One that the stored precision does not allow is an error.
         recall: impl Into<Option<f64>>,
         /// Scores every row of the most precise stored copy.
         exact: bool,
@@ -224,6 +243,19 @@ impl<'a> SearchOptions<'a> {
     pub fn setting(mut self, name: &str, value: f64) -> Self {
         self.settings.push((name.to_owned(), value));
         self
+    }
+
+    /// The same rows, searched exactly.
+    pub(crate) fn exactly(&self) -> Self {
+        Self { effort: None, recall: None, exact: true, settings: Vec::new(), trace: None, ..*self }
+    }
+
+    pub(crate) fn traced(&self, trace: &'a std::sync::Mutex<crate::search::Trace>) -> Self {
+        Self { trace: Some(trace), ..self.clone() }
+    }
+
+    pub(crate) fn for_build(&self) -> BuildOptions<'a> {
+        BuildOptions { threads: self.threads, watcher: self.watcher, ..BuildOptions::new() }
     }
 
     pub(crate) fn job(&self, k: usize) -> Result<Job<'a>> {

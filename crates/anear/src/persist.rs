@@ -24,6 +24,7 @@ const SAMPLES: &str = "samples";
 struct Manifest {
     fields: Vec<FieldEntry>,
     seed: u64,
+    memory: Option<usize>,
     ids: Option<IdKind>,
     next_id: u64,
     meta: Schema,
@@ -138,6 +139,7 @@ impl Snapshot {
         let manifest = Manifest {
             fields: self.fields.iter().map(entry).collect(),
             seed: self.seed,
+            memory: self.memory,
             ids: self.id_kind,
             next_id: self.next_id,
             meta: self.schema.clone(),
@@ -153,7 +155,7 @@ impl Snapshot {
     }
 
     fn from_manifest(manifest: Manifest, sections: &Sections, history: History) -> Result<Self> {
-        let Manifest { seed, ids: id_kind, next_id, meta: schema, next_serial, .. } = manifest;
+        let Manifest { seed, memory, ids: id_kind, next_id, meta: schema, next_serial, .. } = manifest;
         if !matches!(&manifest.fields[..], [FieldEntry { name: None, .. }]) {
             check_names(manifest.fields.iter().map(|field| field.name.as_deref().unwrap_or_default()))?;
         }
@@ -180,7 +182,7 @@ impl Snapshot {
             Ok(live)
         };
         let segments = manifest.segments.iter().map(live).collect::<Result<_>>()?;
-        Ok(Self { fields, seed, id_kind, schema, segments, next_id, next_serial, history })
+        Ok(Self { fields, seed, memory, id_kind, schema, segments, next_id, next_serial, history })
     }
 }
 

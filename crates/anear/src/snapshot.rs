@@ -10,6 +10,8 @@ use crate::{Id, IdKind, Result};
 pub(crate) struct Snapshot {
     pub fields: Vec<Definition>,
     pub seed: u64,
+    /// The most bytes that it may take.
+    pub memory: Option<usize>,
     /// `None` until a row has told it.
     pub id_kind: Option<IdKind>,
     pub schema: Schema,

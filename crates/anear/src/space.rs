@@ -36,6 +36,7 @@ impl Space {
             *spec = Some(TEXT_SPEC.parse()?);
         }
         spec.as_ref().map_or(Ok(()), |spec| spec.check(kind))?;
+        spec.iter().filter(|_| dimension > 0).try_for_each(|spec| spec.check_dimension(dimension))?;
         Ok(match (kind, spec.as_ref().and_then(Spec::bm25)) {
             (Kind::Dense, _) => Vectors::check_shape(1, dimension)
                 .map(|()| Self::Dense(dimension, metric.unwrap_or(Metric::Cosine)))?,

@@ -14,14 +14,14 @@ use std::sync::{Arc, Mutex};
 
 use anear_vectors::encode::{Basis, Encoded, Shape};
 use anear_vectors::store::Sections;
-use anear_vectors::{Job, Knob, Knobs, Metric, Result, Rows};
+use anear_vectors::{Job, Knob, Knobs, Metric, Result, Rows, Whitening};
 
 pub use self::order::InRowOrder;
 use self::order::Order;
 pub use self::rescore::{PATIENCE, PRUNE, Patience, unpruned};
 pub use self::scope::Scope;
 use self::screen::Screen;
-pub use self::search::{CANDIDATES, Expected, Found, Settings};
+pub use self::search::{CANDIDATES, Expected, Found, Settings, remoteness};
 use crate::{Built, Dial, Merged, Previous, Source, Spec, Structure, Work};
 
 /// A built [`Spec`].
@@ -59,6 +59,18 @@ impl Cascade {
         earlier: Option<Earlier>,
         job: &Job,
     ) -> Result<Self> {
+        Self::build_for(None, spec, rows, metric, earlier, job)
+    }
+
+    /// Like [`build`](Self::build), for queries of which a `whitening` may be known.
+    pub fn build_for(
+        whitening: Option<&Whitening>,
+        spec: &Spec,
+        rows: &dyn Rows,
+        metric: Metric,
+        earlier: Option<Earlier>,
+        job: &Job,
+    ) -> Result<Self> {
         spec.check(rows.kind())?;
         let (same, merged) = match earlier {
             Some(Earlier::SameRows(old)) => (Some((old, old.order.rows(rows.count())?)), None),
@@ -66,7 +78,7 @@ impl Cascade {
             None => (None, None),
         };
         let previous = same.as_ref().map(|(old, order)| Previous { structure: &*old.structure, order });
-        let source = Source { rows, metric, encoding: &spec.first, previous, merged };
+        let source = Source { rows, metric, encoding: &spec.first, whitening, previous, merged };
         let Built { structure, order } = spec.structure.build(&source, job)?;
         let mut cascade = Self::over(structure, Order::new(order.as_deref()));
         for (number, encoding) in (1..).zip(&spec.rescoring) {
@@ -76,13 +88,9 @@ impl Cascade {
         Ok(cascade)
     }
 
-    /// Adds signs of the rows that spare a scan most of them, unless they would take over a `share` of its size.
-    pub fn with_screen(self, share: f64, job: &Job) -> Result<Self> {
-        let room = share * self.save().size() as f64;
-        Ok(Self {
-            screen: Screen::build(self.structure.stored(), self.dial().is_none(), room as usize, job)?,
-            ..self
-        })
+    /// Adds signs of the rows that spare a scan most of them, unless they would take over `room` bytes.
+    pub fn with_screen(self, room: usize, job: &Job) -> Result<Self> {
+        Ok(Self { screen: Screen::build(self.structure.stored(), self.dial().is_none(), room, job)?, ..self })
     }
 
     /// Reads what [`save`](Self::save) wrote.
@@ -113,6 +121,13 @@ impl Cascade {
             .fold(sections, |all, (at, stage)| all.with_folder(&format!("stage/{at}"), stage.save()))
     }
 
+    /// The most bytes that it takes, with what searches make when they first need it and then keep.
+    pub fn footprint(&self) -> usize {
+        let screen =
+            self.screen.as_ref().filter(|_| self.dial().is_some()).map_or(0, |screen| screen.save().size());
+        self.save().size() + self.order.save().size() + screen * (views::MOST_COPIES + 1)
+    }
+
     /// Its spec, with every option resolved.
     pub fn spec(&self) -> Spec {
         Spec {
@@ -130,6 +145,11 @@ impl Cascade {
     /// The structure's dial.
     pub fn dial(&self) -> Option<Dial> {
         self.structure.dial()
+    }
+
+    /// See [`Structure::health`].
+    pub fn health(&self) -> Result<crate::Health> {
+        self.structure.health()
     }
 
     /// Whether `knobs` hold a setting of the structure's own, so that the user wants to see what it does.

@@ -6,7 +6,7 @@ use anear_vectors::{Hit, Job, Metric, Result, Rows, Vector};
 use super::scope::Allowed;
 use super::scratch::Scratch;
 use super::screen::Screen;
-use super::{Cascade, Found, Settings};
+use super::{Cascade, Found, Settings, remoteness};
 use crate::{CALIBRATED_K, Request, Work};
 
 /// A structure may always do this much: below it, a scan saves nothing worth having.
@@ -20,6 +20,9 @@ const DILUTED_WORK: f32 = 0.85;
 const FILTERED: f32 = 1.5;
 /// A search is repeated if the allowed rows near its query were this many times rarer than it expected.
 const MOST_SURPRISE: f32 = 1.6;
+
+/// Each search for a remote query goes as deep as one for this many times the neighbours of the last.
+const REMOTE_DEEPENING: usize = 6;
 
 /// A query on its way.
 pub(super) struct Quest<'a> {
@@ -50,25 +53,29 @@ impl Quest<'_> {
     pub fn answer(mut self, scratch: &mut Scratch, found: &mut Found) -> Result<()> {
         let (cascade, usual) = (self.cascade, self.cascade.candidates(&self.settings));
         let (k, mut reach, mut candidates) = (self.settings.k.min(usual), self.settings.reach, usual);
+        let (mut depth, mut shallower) = (k, Vec::new());
         loop {
             let mut found_all = false;
             if let Some(far) = reach {
-                let width = if candidates == usual { k } else { k.max(candidates / 8) };
+                let width = if candidates == usual { k } else { depth.max(candidates / 8) };
                 match self.walk(scratch, Request::new(width, far), candidates, found)? {
                     Some(all) => found_all = all,
-                    None => (reach, candidates) = (None, usual),
+                    None => {
+                        (reach, candidates) =
+                            (None, if depth > k && self.is_coarse() { candidates } else { usual })
+                    }
                 }
             }
             if reach.is_none() && !self.scan(scratch, candidates, found)? {
                 return Ok(());
             }
             let can_widen = found.hits.len() >= candidates && candidates < cascade.count();
-            let late = if can_widen && self.doubts_first_stage() {
+            let late = if can_widen && self.settings.is_wary && self.is_coarse() {
                 late_rows(&mut found.hits, k)
             } else {
                 Vec::new()
             };
-            let is_in_crowd = !scratch.rescorer.rescore(self.query, k, self.settings.knobs, found);
+            let is_in_crowd = !scratch.rescorer.rescore(self.query, k, &self.settings, found);
             let missed_unrelated = self.missed_unrelated(&found.hits, found_all);
             if missed_unrelated && reach.take().is_some() {
                 continue;
@@ -80,15 +87,40 @@ impl Quest<'_> {
                 WARY_WIDENING
             } else if is_in_crowd {
                 CROWD_WIDENING
+            } else if (reach.is_some() || self.is_coarse())
+                && self.is_remote(&found.hits)
+                && !self.agree(&shallower, &found.hits)
+            {
+                shallower.clone_from(&found.hits);
+                depth = depth.saturating_mul(REMOTE_DEEPENING);
+                REMOTE_DEEPENING
             } else {
                 1
             };
             if widening == 1 || !can_widen {
                 found.is_answered = true;
+                found.passed.iter_mut().try_for_each(|hits| cascade.order.to_rows(hits))?;
                 return cascade.order.to_rows(&mut found.hits);
             }
             candidates = candidates.saturating_mul(widening).min(cascade.count());
         }
+    }
+
+    /// See [`Settings::familiar`]. A filter makes every query's hits remote, and has its own remedies.
+    fn is_remote(&self, hits: &[Hit]) -> bool {
+        let metric = self.cascade.structure.stored().metric();
+        let is_beyond = |(familiar, best): (f32, &Hit)| {
+            remoteness(metric, self.query, best.cost().min(self.cutoff)) > familiar
+        };
+        self.settings.familiar.zip(hits.first()).is_some_and(is_beyond) && self.allowed.dilution() <= FILTERED
+    }
+
+    /// Whether a `shallower` search missed no more of the `hits` than a search may.
+    fn agree(&self, shallower: &[Hit], hits: &[Hit]) -> bool {
+        let may_miss =
+            2.0 * self.settings.expected.map_or(0.0, |expected| expected.missed) * hits.len() as f32;
+        let missed = hits.iter().filter(|hit| shallower.binary_search(hit).is_err());
+        !shallower.is_empty() && missed.count() as f32 <= may_miss
     }
 
     /// Has the structure find the candidates, unless a scan is the better way. Says whether they are all that matter.
@@ -129,7 +161,7 @@ impl Quest<'_> {
             top.reset(candidates);
             allowed.among.iter().for_each(|among| top.restrict(among));
             let outcome = searcher.search(self.query, &request, top)?;
-            found.work += outcome.work;
+            (found.work, found.scored) = (found.work + outcome.work, found.scored + outcome.scored);
             let found_all = outcome.found_all && self.ranks_by_overlap();
             let (kept, refused) = (top.unsorted().len(), allowed.among.as_ref().map_or(0, |_| top.refused()));
             let (is_short, met) = (kept < needed && !found_all, (kept + refused) as f32 / kept.max(1) as f32);
@@ -167,6 +199,7 @@ impl Quest<'_> {
                 top,
             )?;
             (found.hits, found.work) = (top.unsorted().to_vec(), found.work + work);
+            found.scored += allowed.count();
             return Ok(true);
         }
         let Some(job) = self.job else { return Ok(false) };
@@ -178,16 +211,14 @@ impl Quest<'_> {
         found.hits.retain(|hit| !hidden.contains(&hit.row()));
         found.hits.truncate(candidates);
         found.work += allowed.scan_work(stored, true).0;
+        found.scored += allowed.count();
         Ok(true)
     }
 
-    /// See [`Settings::is_wary`].
-    fn doubts_first_stage(&self) -> bool {
+    /// Whether more candidates can make up for errors of the first stage.
+    fn is_coarse(&self) -> bool {
         let stored = || self.cascade.structure.stored();
-        self.settings.is_wary
-            && self.cascade.rescores()
-            && !stored().encoding().recipe.is_fine()
-            && !stored().is_sparse()
+        self.cascade.rescores() && !stored().encoding().recipe.is_fine() && !stored().is_sparse()
     }
 
     /// Whether a later stage has entries that the first lacks.

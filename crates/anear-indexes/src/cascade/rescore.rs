@@ -4,9 +4,10 @@ use std::collections::BinaryHeap;
 
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Hit, Kind, Knob, Knobs, Rows, Values, Vector};
+use anear_vectors::{Hit, Kind, Knob, Rows, Values, Vector};
 
 use super::Found;
+use super::Settings;
 use crate::structure::FETCH_OVERHEAD;
 use crate::{Structure, Work};
 
@@ -91,7 +92,14 @@ impl Rescorer {
 
     /// Leaves the best `k` by the last stage, in order. Returns false if more candidates are needed, because these
     /// lie in a crowd of near-duplicates that the first stage's rounding put in no real order.
-    pub fn rescore(&mut self, query: Vector, k: usize, knobs: Knobs, found: &mut Found) -> bool {
+    pub fn rescore(
+        &mut self,
+        query: Vector,
+        k: usize,
+        &Settings { knobs, is_traced, .. }: &Settings,
+        found: &mut Found,
+    ) -> bool {
+        found.passed.clear();
         let (hits, mut were_enough, stages) = (&mut found.hits, true, self.stages.len());
         let (prune, patience) = (knobs.get(PRUNE), knobs.get(PATIENCE));
         let is_ordered = self.watches_for_crowds || prune.is_some() || patience.is_some();
@@ -100,8 +108,12 @@ impl Rescorer {
         }
         for (at, stage) in self.stages.iter_mut().enumerate() {
             hits.truncate(prune.map_or(hits.len(), |share| unpruned(hits, |hit| hit.cost(), k, share)));
+            if is_traced {
+                found.passed.push(hits.clone());
+            }
             let margin_before = margin(hits, k);
             let largest_change = stage.rescore(query, hits, patience.map(|most| Patience::new(most, k)));
+            found.scored += hits.len();
             found.work += hits.len() as Work * (stage.stored.bytes_read() as Work + FETCH_OVERHEAD);
             if is_ordered {
                 hits.sort_unstable();

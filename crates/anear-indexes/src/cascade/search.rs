@@ -1,7 +1,7 @@
 //! Searching a cascade for one query or for a batch.
 
 use anear_vectors::scan::{self, Wanted};
-use anear_vectors::{Chosen, Hit, Job, Kind, Knob, Knobs, Result, Row, Rows, Values, Vector};
+use anear_vectors::{Chosen, Hit, Job, Kind, Knob, Knobs, Metric, Result, Row, Rows, Values, Vector};
 
 use super::quest::Quest;
 use super::rescore::Rescorer;
@@ -30,6 +30,16 @@ pub struct Settings<'a> {
     /// Whether the neighbours may be unlike those that were measured, as when a filter leaves only far rows. A coarse
     /// first stage then gets more candidates for as long as its last ones turn out best.
     pub is_wary: bool,
+    /// A dense query whose best hit has a greater [`remoteness`] is unlike those that were measured. It is searched ever
+    /// more deeply until that changes nothing.
+    pub familiar: Option<f32>,
+    /// Whether to note [what each stage passed on](Found::passed).
+    pub is_traced: bool,
+}
+
+/// A `cost`, as it can be compared between dense queries.
+pub fn remoteness(metric: Metric, query: Vector, cost: f32) -> f32 {
+    if metric == Metric::Ip { cost / query.squared_length().sqrt().max(1e-30) } else { cost }
 }
 
 /// What a search was measured to do.
@@ -48,6 +58,10 @@ pub struct Found {
     pub hits: Vec<Hit>,
     /// What finding them cost.
     pub work: Work,
+    /// How many codes of rows that scored, however roughly.
+    pub scored: usize,
+    /// If the search was traced, the candidates that each stage but the last passed on.
+    pub passed: Vec<Vec<Hit>>,
     pub(super) is_answered: bool,
 }
 
@@ -152,7 +166,7 @@ impl Cascade {
         let rescorer = lease.scratch().rerankers[usize::from(narrows)]
             .get_or_insert_with(|| Rescorer::of_unscored(self.stages().skip(skipped)));
         let k = if narrows { k } else { found.hits.len().max(1) };
-        rescorer.rescore(query, k, Knobs::default(), &mut found);
+        rescorer.rescore(query, k, &Settings::default(), &mut found);
         self.order.to_rows(&mut found.hits).map(|()| found.hits)
     }
 

@@ -9,7 +9,7 @@ use anear_vectors::Result;
 use anear_vectors::encode::Codes;
 
 /// All views together hold at most this many times the rows, and each counts for at least so many.
-const MOST_COPIES: usize = 2;
+pub(super) const MOST_COPIES: usize = 2;
 const LEAST_ROWS: usize = 128;
 /// A view is looked up by this many of its places.
 const PLACES_HASHED: usize = 16;

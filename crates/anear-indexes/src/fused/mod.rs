@@ -24,6 +24,7 @@ use anear_vectors::{Chosen, Error, Job, Kind, Knob, Result, Rows, ensure};
 
 use self::projection::{MAX_WIDTH, Projection, WIDTH_STEP};
 use self::record::Shape;
+use crate::Health;
 use crate::graph::beam::{DIAL, EF};
 use crate::graph::build::{self, Wiring};
 use crate::graph::levels::Levels;
@@ -219,6 +220,10 @@ impl Structure for Fused {
 
     fn knobs(&self) -> &[Knob] {
         &[EF]
+    }
+
+    fn health(&self) -> Result<Health> {
+        Ok(self.graph(&Vec::from_iter(0..self.stored.count() as u32))?.health())
     }
 
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {

@@ -126,8 +126,10 @@ impl Searcher for FusedSearcher {
         let setup = (2 * fused.entries.len() + shape.width * query.len() / 4) as Work;
         let twin_work = (2 * shape.code_bytes) as Work + HOP_OVERHEAD / 4;
         let answered = self.walk.beam.allows(hops, most_hops);
+        let estimates = fused.entries.len() / shape.of_entries().stride() * SLOTS + hops * shape.degree;
         let twins = if answered { self.offer_twins(query, length, request.hidden, top) } else { 0 };
-        Ok(Outcome::new(setup + hops as Work * hop_work + twins as Work * twin_work, answered))
+        Ok(Outcome::new(setup + hops as Work * hop_work + twins as Work * twin_work, answered)
+            .scoring(estimates + hops + twins))
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod beam;
 mod bisect;
 pub(crate) mod build;
+mod health;
 pub(crate) mod levels;
 pub(crate) mod links;
 pub(crate) mod options;

@@ -9,9 +9,11 @@ use anear_vectors::store::Sections;
 use anear_vectors::{Chosen, Job, Metric, Result, Rows, Runs};
 
 use super::search::routing;
-use super::{Ivf, IvfRecipe};
+use super::{Ivf, IvfRecipe, spread};
 use crate::spec::Route;
 use crate::{Built, Cascade, Merged, Previous, Scope, Source, Spec};
+use anear_kernels::matrix::Matrix;
+use anear_vectors::{cells, centre::Centre, sketch::Sketch};
 
 /// By default there are this many lists for each square root of the rows.
 const LISTS_PER_ROOT: f64 = 4.0;
@@ -67,12 +69,13 @@ fn keep(recipe: &IvfRecipe, previous: Previous, source: &Source, job: &Job) -> O
             match recipe.route.as_ref().filter(|route| route.to_string() != ivf.router.spec().to_string()) {
                 None => ivf.router.clone(),
                 // The old router's copy of the centroids may be coarse.
-                Some(route) => Arc::new(router(
+                Some(route) => router_of_lists(
                     route,
                     &*k_means(groups.len(), source).centroids(source.rows, &groups, job)?,
+                    &groups,
                     source,
                     job,
-                )?),
+                )?,
             };
         Ok((groups, router))
     })
@@ -89,10 +92,10 @@ fn extend(recipe: &IvfRecipe, merged: Merged, source: &Source, job: &Job) -> Res
     let mut labels: Vec<u32> =
         places.iter().flatten().map(|&place| ivf.lists.find(place as usize) as u32).collect();
     let centroids = ivf.router.most_precise()?;
-    labels.extend(kmeans::by_scan(rows, Metric::L2, &job.step("clustering"))(
-        &centroids,
-        &all[labels.len()..],
-    )?);
+    let means =
+        (0..centroids.count()).flat_map(|list| centroids.row(list).values.into_iter().take(rows.dimension()));
+    let means = Matrix { values: means.collect(), columns: rows.dimension() };
+    labels.extend(kmeans::by_scan(rows, Metric::L2, &job.step("clustering"))(&means, &all[labels.len()..])?);
     let groups = kmeans::grouped(&all, &labels, ivf.lists.count());
     if groups.iter().any(Vec::is_empty) {
         return Ok(None);
@@ -145,8 +148,43 @@ fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> 
         )?;
         Ok(found.iter().map(|found| found.hits.first().map_or(0, |hit| hit.row())).collect())
     };
-    let Clustering { centroids, groups } = k_means.cluster(rows, &assign, job)?;
-    Ok((groups, Arc::new(router(&route, &*centroids, source, job)?)))
+    let Clustering { centroids, groups } = match source.whitening {
+        Some(whitening) => {
+            let whitened =
+                Sketch::of(rows, &Centre::of(rows, Metric::L2, job), job)?.mapped(&whitening.of_rows, job)?;
+            let assign = |centroids: &dyn Rows, members: &[u32]| {
+                cells::nearest_centroids(centroids, &whitened, members, job)
+            };
+            let groups = KMeans { spherical: false, ..k_means }.cluster(&whitened, &assign, job)?.groups;
+            Clustering { centroids: k_means.centroids(rows, &groups, job)?, groups }
+        }
+        None => k_means.cluster(rows, &assign, job)?,
+    };
+    router_of_lists(&route, &*centroids, &groups, source, job).map(|router| (groups, router))
+}
+
+fn router_of_lists(
+    route: &Route,
+    centroids: &dyn Rows,
+    groups: &[Vec<u32>],
+    source: &Source,
+    job: &Job,
+) -> Result<Arc<Cascade>> {
+    let queries = source.whitening.map_or(source.rows, |whitening| &whitening.queries);
+    if !spread::counts(queries.kind(), source.metric) {
+        return router(route, centroids, &Source { rows: queries, ..*source }, job).map(Arc::new);
+    }
+    let mut lifted = Matrix::zeros(0, queries.dimension() + 1);
+    for query in queries.sample(TRIAL_ROWS, &mut job.random("router")) {
+        spread::push_query(&queries.row(query as usize).values, &mut lifted.values);
+    }
+    router(
+        route,
+        &spread::of_centroids(centroids, groups, source, job)?,
+        &Source { rows: &lifted, ..*source },
+        job,
+    )
+    .map(Arc::new)
 }
 
 /// By inner product the longest centroid would take every row, so dense rows go by distance. Sparse rows are all

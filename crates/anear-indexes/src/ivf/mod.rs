@@ -4,6 +4,7 @@
 
 mod build;
 mod search;
+mod spread;
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub(crate) use self::build::router;
 pub(crate) use self::search::routing;
 use crate::spec::Route;
 use crate::{Built, Cascade, Dial, Searcher, Source, Structure, StructureRecipe};
+use crate::{Health, balance};
 
 pub(crate) const NPROBE: Knob = Knob { name: "nprobe", values: Values::Count };
 
@@ -57,10 +59,11 @@ impl StructureRecipe for IvfRecipe {
             return Err(Error::Format("the saved spec lacks ivf's route".into()));
         };
         let lists = Runs::load(sections, stored.count())?;
+        let dimension = stored.dimension() + usize::from(spread::counts(stored.kind(), stored.metric()));
         let router = Cascade::load(
             route,
             &sections.folder("router"),
-            Shape { count: lists.count(), ..stored.shape() },
+            Shape { count: lists.count(), dimension, ..stored.shape() },
         )?;
         Ok(Arc::new(Ivf { stored, lists, router: Arc::new(router) }))
     }
@@ -89,6 +92,10 @@ impl Structure for Ivf {
         let ample = 2.0 * (self.lists.count() as f32).sqrt();
         // A row near a border may have been put in the list that its router ranks second.
         Some(Dial { knob: NPROBE, least: 1.0, least_default: 2.0, step: 1.0, ample })
+    }
+
+    fn health(&self) -> Result<Health> {
+        Ok(balance::of_lists(self.lists.iter().map(|run| run.len())))
     }
 
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Job, Result, Top, Vector};
+use anear_vectors::{Job, Result, Rows, Top, Vector};
 
-use super::{Ivf, NPROBE};
+use super::{Ivf, NPROBE, spread};
 use crate::{Cascade, Outcome, Request, Scope, Searcher, Settings, Work};
 
 /// What turning to another list costs.
@@ -21,11 +21,12 @@ pub(super) struct IvfSearcher {
     ivf: Arc<Ivf>,
     scorer: Box<dyn RowScorer>,
     with_hidden: Top,
+    lifted: Vec<f32>,
 }
 
 impl IvfSearcher {
     pub fn new(ivf: Arc<Ivf>) -> Self {
-        Self { scorer: ivf.stored.scorer(), ivf, with_hidden: Top::new(1) }
+        Self { scorer: ivf.stored.scorer(), ivf, with_hidden: Top::new(1), lifted: Vec::new() }
     }
 }
 
@@ -34,11 +35,19 @@ impl Searcher for IvfSearcher {
         let (Ivf { stored, lists, router }, hidden) = (&*self.ivf, request.hidden);
         let (mut probes, mut work) =
             ((request.reach_for_depth(NPROBE).round() as usize).clamp(1, lists.count()), 0);
+        let routed = if spread::counts(stored.kind(), stored.metric()) {
+            self.lifted.clear();
+            spread::push_query(query.values, &mut self.lifted);
+            Vector::dense(&self.lifted)
+        } else {
+            query
+        };
+        let mut scored = 0;
         let (nearest, rows) = loop {
             let found =
-                router.search(query, &routing(router, probes), Scope::default(), &Job::default().alone())?;
+                router.search(routed, &routing(router, probes), Scope::default(), &Job::default().alone())?;
             let rows: usize = found.hits.iter().map(|hit| lists.get(hit.row() as usize).len()).sum();
-            work += found.work;
+            (work, scored) = (work + found.work, scored + found.scored);
             if rows >= request.k + hidden.len() || probes == lists.count() {
                 break (found.hits, rows);
             }
@@ -59,6 +68,6 @@ impl Searcher for IvfSearcher {
             top.offer(hit.row(), hit.cost());
         }
         work += (rows * stored.scan_work(true)) as Work + nearest.len() as Work * LIST_OVERHEAD;
-        Ok(Outcome::new(work, true))
+        Ok(Outcome::new(work, true).scoring(scored + rows))
     }
 }

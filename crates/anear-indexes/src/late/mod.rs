@@ -21,6 +21,7 @@ use self::table::Centroids;
 use crate::ivf::{NPROBE, router};
 use crate::spec::Route;
 use crate::{Built, Cascade, Dial, Searcher, Source, Structure, StructureRecipe};
+use crate::{Health, balance};
 
 /// How many rows the first stage scores.
 const DEPTH: Knob = Knob { name: "depth", values: Values::Count };
@@ -182,6 +183,10 @@ impl Structure for Late {
 
     fn knobs(&self) -> &[Knob] {
         &[NPROBE, SHORTLIST]
+    }
+
+    fn health(&self) -> Result<Health> {
+        Ok(balance::of_lists((0..self.labelled.centroids()).map(|label| self.lists.get(label).len())))
     }
 
     fn searcher(self: Arc<Self>) -> Box<dyn Searcher> {

@@ -56,8 +56,9 @@ impl Searcher for LateSearcher {
         self.shortlist.retain(|row| !request.hidden.contains(row));
         work += self.estimate(centroids);
         self.scorer.prepare(query);
-        work += self.score(depth, request, top) as Work * late.stored.bytes_read() as Work;
-        Ok(Outcome::new(work, true))
+        let scored = self.score(depth, request, top);
+        work += scored as Work * late.stored.bytes_read() as Work;
+        Ok(Outcome::new(work, true).scoring(self.estimates.len() + scored))
     }
 }
 

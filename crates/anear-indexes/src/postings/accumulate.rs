@@ -141,7 +141,7 @@ impl Accumulator {
             offered += 1;
         }
         let work = postings as Work * POSTING_WORK + query.terms.len() as Work * TERM_WORK;
-        Outcome { work, answered: true, found_all: is_whole && least == 1 && offered <= wanted }
+        Outcome { found_all: is_whole && least == 1 && offered <= wanted, ..Outcome::new(work, true) }
     }
 }
 

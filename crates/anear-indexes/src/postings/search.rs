@@ -84,6 +84,7 @@ impl Searcher for PostingsSearcher {
                 scoring.best().iter().flat_map(|hit| postings.neighbours_of(hit.row())).chain(shortest),
             );
             scoring.score(rows, top)?;
+            outcome.scored = scoring.count();
             outcome.work += scoring.count() as Work * (postings.stored.bytes_read() as Work + FETCH_OVERHEAD);
         }
         Ok(outcome)

@@ -10,7 +10,7 @@ use super::row_scorers::{ByCode, Sum};
 use super::{Basis, Codes, Encoded, Encoder, Encoding, Labelled, Stage};
 use crate::scan::{ByReading, RowScorer, Scored};
 use crate::store::{BytesMut, Sections};
-use crate::{Job, Knob, Metric, Result, Rows};
+use crate::{Job, Knob, Metric, Result, Rows, Whitening};
 
 /// What scanning a row of a block costs beyond its bytes.
 const SLOT_OVERHEAD: usize = 8;
@@ -26,6 +26,9 @@ pub struct DenseCodes {
     dimension: usize,
     metric: Metric,
 }
+
+/// An earlier stage whose encoder serves again, and where it has each row's code.
+type Kept<'a> = (&'a DenseCodes, &'a [Option<u32>]);
 
 /// What the codes add to.
 #[derive(Clone)]
@@ -101,22 +104,28 @@ impl DenseCodes {
                 encoding,
                 rows,
                 metric,
-                kept.and(carried),
+                (kept.and(carried), basis.whitening),
                 job,
             );
         }
         let carried = carried.filter(|(old, _)| old.labelled().is_none());
         let Some(ends) = basis.clusters else {
             let beneath = previous.map_or(Beneath::Nothing, |stage| Beneath::Stage(Arc::new(stage.clone())));
-            return Self::over(beneath, encoding, rows, metric, carried, job);
+            return Self::over(beneath, encoding, rows, metric, (carried, basis.whitening), job);
         };
         let old = carried.and_then(|(old, places)| Some((old.beneath.clusters()?, places)));
         let clusters = match old {
             Some((old, _)) => old.with_runs(ends),
             None => Clusters::of(rows, ends, Form::of(metric, &encoding), metric, job)?,
         };
-        let encoded =
-            Self::over(Beneath::Centroids(Arc::new(clusters.clone())), encoding, rows, metric, carried, job)?;
+        let encoded = Self::over(
+            Beneath::Centroids(Arc::new(clusters.clone())),
+            encoding,
+            rows,
+            metric,
+            (carried, basis.whitening),
+            job,
+        )?;
         let clusters = clusters.with_offsets(rows, (&encoded.encoder, &encoded.codes), old, job)?;
         Ok(Self { beneath: Beneath::Centroids(Arc::new(clusters)), ..encoded })
     }
@@ -126,14 +135,14 @@ impl DenseCodes {
         encoding: Encoding,
         rows: &dyn Rows,
         metric: Metric,
-        carried: Option<(&Self, &[Option<u32>])>,
+        (carried, whitening): (Option<Kept>, Option<&Whitening>),
         job: &Job,
     ) -> Result<Self> {
         let remainder = Remainder { rows, beneath: &beneath };
         let rows = if encoding.residual { &remainder } else { rows };
         let encoder = match carried {
             Some((old, _)) => old.encoder.clone(),
-            None => encoding.recipe.train(rows, beneath.encoder_metric(metric), job)?,
+            None => encoding.recipe.train_for(whitening, rows, beneath.encoder_metric(metric), job)?,
         };
         let (count, dimension, code_bytes) = (rows.count(), rows.dimension(), encoder.code_bytes());
         let mut bytes = BytesMut::zeros(count * code_bytes)?;

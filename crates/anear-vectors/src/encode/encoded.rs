@@ -79,6 +79,8 @@ pub struct Basis<'a> {
     pub centroids: Option<Option<usize>>,
     /// If there are any, an id for each row. Rows of one id are clustered together.
     pub token_ids: &'a [u32],
+    /// What is known of queries that are unlike the rows.
+    pub whitening: Option<&'a crate::Whitening>,
     /// Rows that were encoded before.
     pub carried: Option<Carried<'a>>,
 }

@@ -10,6 +10,7 @@ mod encoded;
 mod float32;
 mod grid;
 mod labelled;
+mod mapped;
 mod multi;
 mod normed;
 mod pq;
@@ -18,12 +19,16 @@ mod scaled;
 mod sparse;
 
 use std::fmt;
+use std::mem::discriminant;
 use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use anear_kernels::tokens::Lanes;
 
+use self::mapped::{MappedRecipe, Mapping};
+use crate::pca::MAX_COMPONENTS;
+use crate::{MAX_DIMENSION, Whitening};
 pub use codes::{Codes, Head};
 pub use dense::DenseCodes;
 pub use encoded::{Basis, Carried, Encoded, Shape, Stage};
@@ -59,6 +64,7 @@ enum Transform {
     Residual,
     Mass(f32),
     Centroid(Option<usize>),
+    Map(Mapping),
 }
 
 static TRANSFORMS: Vocabulary<Transform> = Vocabulary::new(
@@ -67,8 +73,16 @@ static TRANSFORMS: Vocabulary<Transform> = Vocabulary::new(
         ("residual", |_| Ok(Transform::Residual)),
         ("mass", |word| Ok(Transform::Mass(word.real("share", 0.01..=1.0)?.unwrap_or(0.7)))),
         ("centroid", |word| Ok(Transform::Centroid(word.number("count", 1..=MAX_ROWS, 1)?))),
+        ("prefix", |word| Ok(Transform::Map(Mapping::Prefix(width(word, MAX_DIMENSION)?)))),
+        ("pca", |word| Ok(Transform::Map(Mapping::Pca(width(word, MAX_COMPONENTS)?)))),
+        ("opq", |_| Ok(Transform::Map(Mapping::Opq))),
     ],
 );
+
+fn width(word: &mut Word, most: usize) -> Result<usize> {
+    word.number("d", 1..=most, 1)?
+        .ok_or_else(|| word.error(format_args!("{0} needs a width, as in {0}(64)", word.name)))
+}
 
 /// Makes `name` a word of every spec that this process reads, those in files included.
 pub fn register(name: &'static str, read: Reader<Arc<dyn Recipe>>) -> Result<()> {
@@ -80,6 +94,16 @@ pub trait Recipe: fmt::Display + Send + Sync {
     /// This recipe with the options filled in that depend on the `dimension`, if it has such.
     fn resolved(&self, _dimension: usize) -> Option<Arc<dyn Recipe>> {
         None
+    }
+
+    /// Refuses options that cannot work on dense rows of this `dimension`.
+    fn check(&self, _dimension: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// The runs of dimensions that it encodes each on its own, if it does.
+    fn runs(&self, _dimension: usize) -> Vec<Range<usize>> {
+        Vec::new()
     }
 
     /// Whether its scorers are quick to prepare, and their costs those of the decoded vectors to about 14 bits.
@@ -96,6 +120,17 @@ pub trait Recipe: fmt::Display + Send + Sync {
     /// Learns what the encoder needs from dense `rows`, of which there may be none.
     fn train(&self, _rows: &dyn Rows, _metric: Metric, _job: &Job) -> Result<Arc<dyn Encoder>> {
         Err(Error::Invalid(format!("{self} cannot store dense rows")))
+    }
+
+    /// Like [`train`](Self::train), for queries of which a `whitening` may be known.
+    fn train_for(
+        &self,
+        _whitening: Option<&Whitening>,
+        rows: &dyn Rows,
+        metric: Metric,
+        job: &Job,
+    ) -> Result<Arc<dyn Encoder>> {
+        self.train(rows, metric, job)
     }
 
     /// Reads what [`Encoder::save`] wrote.
@@ -240,9 +275,19 @@ impl Encoding {
         if TRANSFORMS.resolve(encoder).is_ok() {
             return Err(encoder.error(format_args!("an encoder must follow, as in {}/f16", encoder.name)));
         }
-        let (mut residual, mut mass, mut centroids) = (false, None, None);
+        let (mut residual, mut mass, mut centroids, mut mappings) = (false, None, None, Vec::new());
         for transform in transforms {
             let is_repeated = match TRANSFORMS.resolve(transform)? {
+                Transform::Map(mapping) => {
+                    let is_repeated =
+                        mappings.iter().any(|earlier| discriminant(earlier) == discriminant(&mapping));
+                    mappings.push(mapping);
+                    is_repeated
+                }
+                _ if !mappings.is_empty() => {
+                    return Err(transform
+                        .error(format_args!("{} must come before prefix, pca and opq", transform.name)));
+                }
                 Transform::Residual if mass.is_some() => {
                     return Err(transform.error("residual must come before mass"));
                 }
@@ -260,7 +305,13 @@ impl Encoding {
         if centroids.is_some() && !residual {
             return Err(encoder.error("residual must follow centroid, as in centroid/residual/pq"));
         }
-        Ok(Self { residual, centroids, mass, recipe: ENCODERS.resolve(encoder)? })
+        let around = |inner, mapping| Arc::new(MappedRecipe(mapping, inner)) as Arc<dyn Recipe>;
+        Ok(Self {
+            residual,
+            centroids,
+            mass,
+            recipe: mappings.into_iter().rfold(ENCODERS.resolve(encoder)?, around),
+        })
     }
 
     /// Whether it needs an earlier stage, or a structure's centroids.

@@ -28,6 +28,10 @@ impl Recipe for NormedRecipe {
         Some(Arc::new(Self(self.0.resolved(dimension)?)))
     }
 
+    fn runs(&self, dimension: usize) -> Vec<Range<usize>> {
+        self.0.runs(dimension)
+    }
+
     fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
         let centre = Centre::of(rows, metric, job);
         let directions = self.0.train(&Directions(rows, &centre), Metric::Ip, job)?;

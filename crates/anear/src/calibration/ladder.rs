@@ -1,9 +1,11 @@
 //! Climbing from the cheapest search to one that misses almost nothing, whatever the structure.
 
 use anear_indexes::{Cascade, Dial};
-use anear_vectors::{Hit, Job, Rows};
+use anear_vectors::{Job, Rows};
 
-use super::{DEFAULT_RECALL, K, Point, Probes};
+use super::curve::{Curve, DEFAULT_RECALL, Point};
+use super::exam::Exam;
+use super::{K, Probes};
 use crate::{Kind, Result};
 
 /// A spec that cannot give the default recall aims for this share of its best.
@@ -18,8 +20,8 @@ const GOOD_MISSED: f64 = 0.04;
 /// Each rung should add between these factors of work.
 const LEAST_RISE: f64 = 1.15;
 const MOST_RISE: f64 = 1.8;
-/// Multi-vector searches are dear to measure.
-const MULTI_RISE: f64 = 1.4;
+/// Deep searches and multi-vector ones are dear to measure.
+const DEAR_RISE: f64 = 1.4;
 const MOST_TRIES: usize = 60;
 const WIDENING: f32 = 1.6;
 /// More candidates are rescored if that pays at least this well beside reaching farther.
@@ -28,14 +30,15 @@ const WORTHWHILE: f64 = 0.8;
 const SPARSE_SCAN_ADVANTAGE: f64 = 8.0;
 const MOST_SCAN_SURPLUS: f32 = 8192.0;
 
-/// Measures points of rising work, and returns them with the one for a default search.
+/// Measures points of rising work, and picks the one for a default search.
 pub(super) fn climb(
     cascade: &Cascade,
     rows: &dyn Rows,
     probes: &Probes,
+    fidelity: f64,
     job: &Job,
-) -> Result<(Vec<Point>, Point)> {
-    let ladder = Ladder { cascade, rows, probes, stored_near: probes.near_as_stored(cascade, job)?, job };
+) -> Result<Curve> {
+    let mut ladder = Exam::new(cascade, rows, probes, fidelity, job)?;
     let dial = cascade.dial().filter(|_| !probes.crowded);
     let mut points = dial.map_or(Ok(Vec::new()), |dial| ladder.walks(dial))?;
     if !points.last().is_some_and(is_good) {
@@ -44,14 +47,14 @@ pub(super) fn climb(
         points.extend(scans);
     }
     let last = points.len() - 1;
-    let target = DEFAULT_RECALL.min(SHARE_OF_BEST * points[last].recall);
+    let target = DEFAULT_RECALL.min(SHARE_OF_BEST * points[last].recall.mean);
     let suffices = |point: &Point| {
-        point.assured >= target
+        point.recall.assured >= target
             && (point.reach.is_none() || point.reach >= dial.map(|dial| dial.least_default))
     };
     let mut above = points.iter().position(suffices).unwrap_or(last);
-    for _ in 0..DEFAULT_HALVINGS {
-        if above > 0 && points[above - 1].assured < target && points[above].reach.is_some() {
+    for _ in 0..if probes.k > K { 1 } else { DEFAULT_HALVINGS } {
+        if above > 0 && points[above - 1].recall.assured < target && points[above].reach.is_some() {
             let between = points[above - 1].towards(&points[above], 0.5);
             let between = ladder.measure(between.reach, between.surplus.ceil())?;
             if between.work <= points[above - 1].work || between.work >= points[above].work {
@@ -61,17 +64,16 @@ pub(super) fn climb(
             above += usize::from(!suffices(&between));
         }
     }
-    let default = points[above];
-    Ok((points, default))
+    Ok(Curve { default: points[above], points })
 }
 
 /// The share of neighbours that more work could still find.
 fn missed(point: &Point) -> f64 {
-    (point.ceiling - point.recall).max(0.0)
+    (point.recall.ceiling - point.recall.mean).max(0.0)
 }
 
 fn is_good(point: &Point) -> bool {
-    point.ceiling - point.assured <= GOOD_MISSED
+    point.recall.ceiling - point.recall.assured <= GOOD_MISSED
 }
 
 /// By what factor the misses fall for each unit of work, from one point to another.
@@ -79,20 +81,12 @@ fn payoff(from: &Point, to: &Point) -> f64 {
     ((missed(from) + LEAST_MISSED) / (missed(to) + LEAST_MISSED)).ln() / (to.work - from.work).max(1.0)
 }
 
-struct Ladder<'a> {
-    cascade: &'a Cascade,
-    rows: &'a dyn Rows,
-    probes: &'a Probes,
-    stored_near: Vec<Vec<Hit>>,
-    job: &'a Job<'a>,
-}
-
-impl Ladder<'_> {
-    fn walks(&self, dial: Dial) -> Result<Vec<Point>> {
+impl Exam<'_> {
+    fn walks(&mut self, dial: Dial) -> Result<Vec<Point>> {
         let mut last = self.measure(Some(dial.least), 1.0)?;
         let (mut points, mut reach, mut step, mut halvings) = (vec![last], dial.least, dial.step, 0u32);
         let mut idle_until = f64::INFINITY;
-        let least_rise = if self.rows.kind() == Kind::Multi { MULTI_RISE } else { LEAST_RISE };
+        let least_rise = if self.is_dear() { DEAR_RISE } else { LEAST_RISE };
         let scan_work =
             self.cascade.scan_work() as f64 / if self.rows.is_sparse() { SPARSE_SCAN_ADVANTAGE } else { 1.0 };
         for _ in 0..MOST_TRIES {
@@ -125,15 +119,16 @@ impl Ladder<'_> {
 
     /// Rescores more candidates for as long as that pays like the last step of reach did. Where that finds nothing at
     /// all, it is not tried again until fewer neighbours are missed than `idle_until`.
-    fn widened(&self, mut point: Point, payoff_of_reach: f64, idle_until: &mut f64) -> Result<Point> {
+    fn widened(&mut self, mut point: Point, payoff_of_reach: f64, idle_until: &mut f64) -> Result<Point> {
         while self.can_widen(&point) && missed(&point) < *idle_until {
             let wider = self.measure(point.reach, (WIDENING * point.surplus + 1.0).ceil())?;
-            *idle_until = if wider.recall == point.recall && self.rows.kind() == Kind::Multi {
+            *idle_until = if wider.recall.mean == point.recall.mean && self.is_dear() {
                 missed(&point) / 5.0
             } else {
                 f64::INFINITY
             };
-            if wider.recall <= point.recall || payoff(&point, &wider) < WORTHWHILE * payoff_of_reach {
+            if wider.recall.mean <= point.recall.mean || payoff(&point, &wider) < WORTHWHILE * payoff_of_reach
+            {
                 break;
             }
             point = wider;
@@ -142,33 +137,25 @@ impl Ladder<'_> {
     }
 
     /// Scans that rescore ever more. A scan is the last resort, so it goes on past steps that gain little.
-    fn scans(&self, surplus: f32) -> Result<Vec<Point>> {
+    fn scans(&mut self, surplus: f32) -> Result<Vec<Point>> {
         let mut points = vec![self.measure(None, surplus)?];
         while let Some(last) = points.last()
             && self.can_widen(last)
             && missed(last) > LEAST_MISSED
-            && last.surplus < MOST_SCAN_SURPLUS
+            && last.surplus * ((self.probes.k / K) as f32) < MOST_SCAN_SURPLUS
         {
             points.push(self.measure(None, 2.0 * last.surplus)?);
         }
         Ok(points)
     }
 
-    fn can_widen(&self, point: &Point) -> bool {
-        self.cascade.rescores() && missed(point) > 0.0 && (point.surplus as usize) < self.rows.count()
+    fn is_dear(&self) -> bool {
+        self.rows.kind() == Kind::Multi || self.probes.k > K
     }
 
-    fn measure(&self, reach: Option<f32>, surplus: f32) -> Result<Point> {
-        let point = Point { reach, surplus, ..Point::default() };
-        let found = self.probes.search(self.cascade, &point.settings(K), self.job)?;
-        let recalls = self.probes.recalls(self.rows, &found, &self.stored_near, self.job)?;
-        let count = recalls.len().max(1) as f64;
-        let [recall, ceiling] =
-            [0, 1].map(|which| recalls.iter().map(|each| each[which]).sum::<f64>() / count);
-        // The added quarter keeps a few lucky queries from looking certain.
-        let spread =
-            (recalls.iter().map(|each| (each[0] - recall).powi(2)).sum::<f64>() + 0.25).sqrt() / count;
-        let work = found.iter().map(|found| found.work as f64).sum::<f64>() / count;
-        Ok(Point { work, recall, assured: recall - 1.645 * spread, ceiling, ..point })
+    fn can_widen(&self, point: &Point) -> bool {
+        self.cascade.rescores()
+            && missed(point) > 0.0
+            && point.settings(self.probes.k).candidates < self.rows.count()
     }
 }

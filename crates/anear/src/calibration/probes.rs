@@ -1,31 +1,46 @@
 //! Test queries with their exact answers.
 
-use anear_indexes::{Cascade, Found, Scope, Settings};
+use anear_indexes::{Cascade, Found, Scope, Settings, remoteness};
 use anear_kernels::floats;
 use anear_vectors::encode::Encoded;
 use anear_vectors::multi::NO_TOKENS;
 use anear_vectors::scan::{self, Unencoded, Wanted};
-use anear_vectors::{Hit, Job, Random, Row, Rows};
-use rand::seq::IndexedRandom;
+use anear_vectors::{Chosen, Hit, Job, Random, Row, Rows};
+use rand::seq::{IndexedRandom, SliceRandom};
 
-use super::K;
+use super::exam::Marks;
+use super::{DEEP_K, K};
 use crate::{Kind, Metric, Result};
 
 pub(crate) const MOST_PROBES: usize = 600;
 /// Exact answers go this deep, so that [`K`] remain when a query's copies are set aside.
 const DEPTH: usize = 4 * K;
+/// Up to a third of the queries are measured for [`DEEP_K`] too: one for every so many rows, but at least so many.
+const ROWS_PER_DEEP_QUERY: usize = 500;
+const LEAST_DEEP_QUERIES: usize = 32;
 /// A row is a copy of another at this share of the squared distance that is usual among neighbours.
 const COPY_SHARE: f32 = 0.01;
 /// Sparse rows are cut to these many entries, as far as most rows have over a third as many.
 const LENGTHS: [usize; 4] = [4, 16, 64, 256];
 const QUERIES_PER_LENGTH: usize = 400;
 /// Likewise for tokens, as far as most rows have nearly as many.
-const MULTI_LENGTHS: [usize; 3] = [4, 16, 32];
+const MULTI_LENGTHS: [usize; 4] = [1, 4, 16, 32];
 /// Each token of a query costs as much as a dense query does.
 const MULTI_QUERIES: usize = 250;
 const QUERIES_FOR_PRECISION: usize = 200;
 
+/// How much measuring some rows are worth.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Thoroughness {
+    Full,
+    /// A later segment holds few of a query's neighbours.
+    Later,
+    /// Only the default search's work matters, and roughly.
+    Trial,
+}
+
 /// Copies of some rows.
+#[derive(Clone)]
 struct Queries {
     rows: Vec<Row>,
     dimension: usize,
@@ -65,40 +80,54 @@ pub(crate) struct Probes {
     near: Vec<Vec<Hit>>,
     /// Nearly every query is among its own copies, so they say nothing of how hard a walk must work.
     pub crowded: bool,
-    /// The share of true neighbours that the rows themselves give, if they are a stored copy.
-    pub fidelity: f64,
+    /// How many neighbours are sought.
+    pub k: usize,
+    /// The same for more neighbours, if there are enough rows. It has the first of the queries.
+    pub deep: Option<Box<Self>>,
+    /// Which rows or sample queries were drawn.
+    pub drawn: Vec<u32>,
 }
 
 impl Probes {
-    /// One set of probes, or for rows that are not dense and have no sample queries one for each length. Each has `thrift`
-    /// times fewer than usual.
+    /// One set of probes, or for rows that are not dense and have no sample queries one for each length.
     pub fn sets(
         rows: &dyn Rows,
         metric: Metric,
         sample_queries: Option<&dyn Rows>,
-        thrift: usize,
+        thoroughness: Thoroughness,
         job: &Job,
     ) -> Result<Vec<Self>> {
         let (source, are_cut) =
             (sample_queries.unwrap_or(rows), rows.kind() != Kind::Dense && sample_queries.is_none());
-        let drawn = source.sample(
-            if rows.kind() == Kind::Multi {
-                MULTI_QUERIES
-            } else if are_cut {
-                QUERIES_PER_LENGTH
-            } else {
-                MOST_PROBES
-            } / thrift,
-            &mut job.random("probes"),
+        let most = if rows.kind() == Kind::Multi {
+            MULTI_QUERIES
+        } else if are_cut {
+            QUERIES_PER_LENGTH
+        } else {
+            MOST_PROBES
+        };
+        let (mut drawn, mut random) = (
+            source.sample(
+                most / if thoroughness == Thoroughness::Full { 1 } else { 3 },
+                &mut job.random("probes"),
+            ),
+            job.random("cuts"),
         );
+        drawn.shuffle(&mut random);
+        let has_deep = thoroughness != Thoroughness::Trial && rows.count() >= 10 * DEEP_K;
+        let deep = if has_deep {
+            (rows.count() / ROWS_PER_DEEP_QUERY).clamp(LEAST_DEEP_QUERIES, most / 3).min(drawn.len())
+        } else {
+            0
+        };
         let whole: Vec<Row> = drawn.iter().map(|&row| source.row(row as usize)).collect();
         let longer_than = |length: usize| whole.iter().filter(|row| row.view().parts() > length).count();
-        let (usual, ninths) = if rows.is_sparse() { (&LENGTHS[..], 3) } else { (&MULTI_LENGTHS[..], 8) };
+        let (usual, ninths) = if rows.is_sparse() { (LENGTHS, 3) } else { (MULTI_LENGTHS, 8) };
         let is_common =
-            |&length: &usize| length == usual[0] || 2 * longer_than(length * ninths / 9) > longer_than(0);
+            |&length: &usize| length <= LENGTHS[0] || 2 * longer_than(length * ninths / 9) > longer_than(0);
         let lengths: Vec<usize> =
-            if are_cut { usual.iter().copied().filter(is_common).collect() } else { vec![0] };
-        let (mut all, mut random) = (Vec::new(), job.random("cuts"));
+            if are_cut { usual.into_iter().filter(is_common).collect() } else { vec![0] };
+        let mut all = Vec::new();
         for &length in &lengths {
             all.extend(
                 whole
@@ -109,11 +138,8 @@ impl Probes {
         }
         let held = |queries| Queries { rows: queries, dimension: rows.dimension(), kind: rows.kind() };
         let mut all = held(all);
-        let mut near = scan::nearest(&Unencoded(rows, metric), &all, Wanted::best(DEPTH), job)?;
-        if rows.is_sparse() && metric != Metric::L2 {
-            near.iter_mut().for_each(|hits| hits.retain(|hit| hit.cost() != 0.0));
-        }
-        near.iter_mut().for_each(|hits| hits.retain(|hit| hit.cost() != NO_TOKENS));
+        let mut near =
+            exact_answers(&Unencoded(rows, metric), &all, |query| query % whole.len() < deep, job)?;
         let set = |_| {
             let (queries, near): (Queries, _) =
                 (held(all.rows.drain(..whole.len()).collect()), near.drain(..whole.len()).collect());
@@ -121,11 +147,31 @@ impl Probes {
                 queries.rows.iter().map(|query| query.view().parts()).filter(|&length| length > 0).collect();
             lengths.sort_unstable();
             let entries = lengths.get(lengths.len() * if are_cut { 5 } else { 8 } / 10).copied().unwrap_or(0);
-            let probes =
-                Self { metric, queries, entries, hidden: Vec::new(), near, crowded: false, fidelity: 1.0 };
-            if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) }
+            let probes = Self {
+                metric,
+                queries,
+                entries,
+                hidden: Vec::new(),
+                near,
+                crowded: false,
+                k: K,
+                deep: None,
+                drawn: drawn.clone(),
+            };
+            let probes = if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) };
+            let deep = probes.drawn.iter().take_while(|row| drawn[..deep].contains(row)).count();
+            probes.with_deep(deep)
         };
         Ok(lengths.into_iter().map(set).collect())
+    }
+
+    /// Makes a set of its own of the first `count` queries, whose answers go deeper.
+    fn with_deep(mut self, count: usize) -> Self {
+        let queries = Queries { rows: self.queries.rows[..count].to_vec(), ..self.queries };
+        let (hidden, near) = (self.hidden.iter().take(count).cloned().collect(), self.near[..count].to_vec());
+        let deep = Self { queries, hidden, near, k: DEEP_K, deep: None, drawn: Vec::new(), ..self };
+        self.near.iter_mut().for_each(|near| near.truncate(DEPTH));
+        Self { deep: (count > 0).then(|| deep.into()), ..self }
     }
 
     /// Hides each query's own row and its copies, and drops the queries that lie within a crowd of copies, and
@@ -148,20 +194,21 @@ impl Probes {
         };
         let distances: Vec<Vec<f32>> =
             own_rows.iter().zip(&self.queries.rows).zip(&self.near).map(distances).collect();
-        let mut farthest: Vec<f32> =
-            distances.iter().map(|distances| floats::largest_magnitude(distances)).collect();
+        let farthest_of =
+            |distances: &Vec<f32>| floats::largest_magnitude(&distances[..distances.len().min(DEPTH)]);
+        let mut farthest: Vec<f32> = distances.iter().map(farthest_of).collect();
         farthest.sort_by(f32::total_cmp);
         let usual = farthest[farthest.len() * 9 / 10];
 
-        let (mut kept, mut hidden, mut near) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut kept, mut hidden, mut near, mut drawn) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (at, (hits, distances)) in self.near.iter().zip(&distances).enumerate() {
-            let farthest = floats::largest_magnitude(distances);
+            let farthest = farthest_of(distances);
             let is_copy = |(hit, distance): &(&Hit, &f32)| {
                 hit.row() == own_rows[at] || **distance < COPY_SHARE * farthest
             };
             let (copies, others): (Vec<_>, Vec<_>) = hits.iter().zip(distances).partition(is_copy);
             let in_crowd =
-                farthest <= COPY_SHARE.powi(2) * usual || (others.len() < K && hits.len() == DEPTH);
+                farthest <= COPY_SHARE.powi(2) * usual || (copies.len() + K > DEPTH && hits.len() >= DEPTH);
             if !in_crowd
                 && (self.queries.kind == Kind::Dense
                     || !(others.is_empty() || self.queries.rows[at].values.is_empty()))
@@ -171,21 +218,59 @@ impl Probes {
                 copies.push(own_rows[at]);
                 kept.push(self.queries.rows[at].clone());
                 hidden.push(copies);
+                drawn.push(own_rows[at]);
                 near.push(others.iter().map(|(hit, _)| **hit).collect());
             }
         }
         if kept.len() * 20 < own_rows.len() {
             return Self { crowded: true, ..self };
         }
-        Self { queries: Queries { rows: kept, ..self.queries }, hidden, near, ..self }
+        Self { queries: Queries { rows: kept, ..self.queries }, hidden, near, drawn, ..self }
     }
 
     pub fn count(&self) -> usize {
         self.near.len()
     }
 
-    pub fn search(&self, cascade: &Cascade, settings: &Settings, job: &Job) -> Result<Vec<Found>> {
-        cascade.search_batch(&self.queries, settings, Scope { hidden: &self.hidden, ..Scope::default() }, job)
+    /// The greatest [`remoteness`] of a query, if they are dense.
+    pub fn most_remote(&self) -> Option<f32> {
+        let each = self.queries.rows.iter().zip(&self.near).filter(|_| self.queries.kind == Kind::Dense);
+        each.filter_map(|(query, near)| Some(remoteness(self.metric, query.view(), near.first()?.cost())))
+            .reduce(f32::max)
+    }
+
+    /// The median of the dense queries' local intrinsic dimensions: by what power the rows within a distance grow.
+    pub fn intrinsic_dimension(&self, rows: &dyn Rows) -> f32 {
+        let of_query = |(query, near): (&Row, &Vec<Hit>)| {
+            let perfect = || {
+                -(query.view().squared_length() * rows.row(near[0].row() as usize).view().squared_length())
+                    .sqrt()
+            };
+            let (farthest, floor) =
+                (near.last()?.cost(), if self.metric == Metric::L2 { 0.0 } else { perfect() });
+            let logs = near.iter().map(|hit| ((farthest - floor) / (hit.cost() - floor)).ln() / 2.0);
+            Some(near.len() as f32 / logs.sum::<f32>()).filter(|dimension| dimension.is_finite())
+        };
+        let mut each: Vec<f32> = self.queries.rows.iter().zip(&self.near).filter_map(of_query).collect();
+        each.sort_by(f32::total_cmp);
+        each.get(each.len() / 2).copied().unwrap_or(0.0)
+    }
+
+    /// Searches for the `asked` queries.
+    pub(super) fn search(
+        &self,
+        cascade: &Cascade,
+        asked: &[u32],
+        settings: &Settings,
+        job: &Job,
+    ) -> Result<Vec<Found>> {
+        let hidden: Vec<_> = asked.iter().filter_map(|&at| self.hidden.get(at as usize)).cloned().collect();
+        cascade.search_batch(
+            &Chosen { source: &self.queries, rows: asked },
+            settings,
+            Scope { hidden: &hidden, ..Scope::default() },
+            job,
+        )
     }
 
     /// Each query's near rows, at the costs that the last stage of `cascade` gives them.
@@ -201,17 +286,18 @@ impl Probes {
         )
     }
 
-    /// Each query's recall, judged by the original `rows`, and what it would be had the search also found
+    /// Marks what was `found` for the `asked` queries by the original `rows`, as it is and had the search also found
     /// the [`near_as_stored`](Self::near_as_stored).
-    pub fn recalls(
+    pub(super) fn marks(
         &self,
         rows: &dyn Rows,
+        asked: &[u32],
         found: &[Found],
         stored_near: &[Vec<Hit>],
         job: &Job,
-    ) -> Result<Vec<[f64; 2]>> {
-        let tasks = self.queries.rows.iter().map(Row::view).zip(&self.near).zip(found).zip(stored_near);
-        job.map(tasks, Row::default, |values, (((query, near), found), stored_near)| {
+    ) -> Result<Vec<Marks>> {
+        job.map(asked.iter().zip(found), Row::default, |values, (&at, found)| {
+            let (query, near) = (self.queries.rows[at as usize].view(), &self.near[at as usize]);
             let mut true_cost = |hit: &Hit| {
                 near.iter().find(|known| known.row() == hit.row()).map(|known| known.cost()).unwrap_or_else(
                     || {
@@ -220,11 +306,13 @@ impl Probes {
                     },
                 )
             };
-            let unfound =
-                stored_near.iter().filter(|near| found.hits.iter().all(|hit| hit.row() != near.row()));
+            let unfound = stored_near[at as usize]
+                .iter()
+                .filter(|near| found.hits.iter().all(|hit| hit.row() != near.row()));
             let mut all: Vec<Hit> = unfound.chain(&found.hits).copied().collect();
             all.sort_unstable();
-            Ok([&found.hits, &all].map(|hits| self.fidelity * recall(near, hits.iter().map(&mut true_cost))))
+            Ok([self.k, 1]
+                .map(|k| [&found.hits, &all].map(|hits| recall(near, k, hits.iter().map(&mut true_cost)))))
         })
     }
 
@@ -234,6 +322,7 @@ impl Probes {
             stored.sort_unstable();
             recall(
                 near,
+                K,
                 stored
                     .iter()
                     .filter_map(|hit| near.iter().find(|known| known.row() == hit.row()))
@@ -260,11 +349,41 @@ impl Probes {
             let mut ranked: Vec<Hit> =
                 (0..near.len()).map(|at| Hit::new(!(at as u32), scorer.cost(start + at))).collect();
             ranked.sort_unstable();
-            total += recall(near, ranked.iter().map(|hit| near[!hit.row() as usize].cost()));
+            total += recall(near, K, ranked.iter().map(|hit| near[!hit.row() as usize].cost()));
             start += near.len();
         }
         total / self.count().clamp(1, QUERIES_FOR_PRECISION) as f64
     }
+}
+
+/// Each query's nearest rows that can be hits, to the usual depth or a greater one.
+fn exact_answers(
+    rows: &Unencoded,
+    queries: &Queries,
+    is_deep: impl Fn(usize) -> bool,
+    job: &Job,
+) -> Result<Vec<Vec<Hit>>> {
+    let (mut all, zeros_are_hits) =
+        (vec![Vec::new(); queries.count()], !rows.is_sparse() || rows.1 == Metric::L2);
+    let (deep, usual): (Vec<u32>, _) =
+        (0..queries.count() as u32).partition(|&query| is_deep(query as usize));
+    for (part, (asked, depth)) in [(usual, DEPTH), (deep, DEPTH + DEEP_K - K)]
+        .into_iter()
+        .enumerate()
+        .filter(|(_, (asked, _))| !asked.is_empty())
+    {
+        let found = scan::nearest(
+            rows,
+            &Chosen { source: queries, rows: &asked },
+            Wanted::best(depth),
+            &job.part(part..part + 1, 2),
+        )?;
+        for (query, mut hits) in asked.into_iter().zip(found) {
+            hits.retain(|hit| hit.cost() != NO_TOKENS && (zeros_are_hits || hit.cost() != 0.0));
+            all[query as usize] = hits;
+        }
+    }
+    Ok(all)
 }
 
 /// A query made of `row`. If a `length` is given, that many entries stay: the heaviest, as a model would choose,
@@ -289,9 +408,9 @@ fn cut(row: &Row, length: usize, metric: Metric, random: Option<&mut Random>) ->
     query
 }
 
-/// The share of the best [`K`] that hits with these true `costs` match. A tie with the last counts.
-fn recall(near: &[Hit], costs: impl Iterator<Item = f32>) -> f64 {
-    let wanted = near.len().min(K);
+/// The share of the best `k` that hits with these true `costs` match. A tie with the last counts.
+fn recall(near: &[Hit], k: usize, costs: impl Iterator<Item = f32>) -> f64 {
+    let wanted = near.len().min(k);
     let Some(last) = near[..wanted].last().map(|hit| hit.cost()) else { return 1.0 };
     let spread = near[near.len() - 1].cost() - near[0].cost();
     let rounding = (1e-6 * last.abs()).min(0.01 * spread);

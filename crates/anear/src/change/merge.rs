@@ -47,15 +47,16 @@ impl Snapshot {
                 self.each_field().map(buffer_rows).min().unwrap_or(0).min(DENSE_BUFFER_ROWS),
             ),
         };
-        self.replace_from(first, fresh, &[], job)
+        self.replace_from(first, fresh, &[], job)?;
+        if first == 0 { self.check_memory() } else { self.keep_within_memory(job) }
     }
 
     /// Builds the rows of some `fields` anew under their specs, and leaves one segment.
     pub(crate) fn rebuild(&mut self, fields: &[usize], job: &Job) -> Result<()> {
-        self.replace_from(0, None, fields, job)
+        self.replace_from(0, None, fields, job).and_then(|()| self.check_memory())
     }
 
-    fn replace_from(
+    pub(super) fn replace_from(
         &mut self,
         first: usize,
         fresh: Option<Fresh>,
@@ -85,27 +86,41 @@ impl Snapshot {
             merged_labels(&labels, &picks, job)?
         };
         let carried: Vec<u32> = old.first().filter(|_| first == 0).into_iter().flat_map(Live::rows).collect();
-        let (mut sources, mut fields) = (Sources { parts: Vec::new(), picks }, Vec::new());
-        for field in self.each_field() {
-            let is_rebuilt = rebuilt.contains(&field.number);
-            if let Some(same) = old.first().filter(|_| is_whole && !rebuilt.is_empty() && !is_rebuilt) {
-                fields.push(same.segment.fields[field.number].clone());
-                continue;
+        let same =
+            |number| old.first().filter(|_| is_whole && !rebuilt.is_empty() && !rebuilt.contains(&number));
+        let sources = |field: FieldView| {
+            let parts = old.iter().map(|live| field.of(live).part()).chain(fresh_parts.next().map(Ok));
+            Ok(Sources { parts: parts.collect::<Result<_>>()?, picks: picks.clone() })
+        };
+        let sources: Vec<_> = self.each_field().map(sources).collect::<Result<_>>()?;
+        let can_shrink = |field: &FieldView| {
+            self.memory.is_some() && first == 0 && field.spec.is_none() && same(field.number).is_none()
+        };
+        let weights: Vec<_> = self
+            .each_field()
+            .map(|field| can_shrink(&field).then(|| sources[field.number].usual_values()))
+            .collect();
+        let build = |number, room| {
+            let field = self.field(number);
+            if let Some(same) = same(number) {
+                return Ok(same.segment.fields[number].clone());
             }
-            sources.parts = old
-                .iter()
-                .map(|live| field.of(live).part())
-                .chain(fresh_parts.next().map(Ok))
-                .collect::<Result<_>>()?;
             let descent = match old.first().and_then(|live| field.of(live).tuned()) {
                 _ if first > 0 => Descent::Later,
-                main if is_rebuilt => Descent::Rebuilt(main.filter(|_| is_whole)),
+                main if rebuilt.contains(&number) => Descent::Rebuilt(main.filter(|_| is_whole)),
                 Some(main) if !carried.is_empty() => Descent::Merged(main, &carried),
                 _ => Descent::New,
             };
-            fields.push(indexed(field, &sources, descent, job).map_err(field.blame())?.into());
-        }
-        let segment = Segment::new(self.next_serial, sources.picks.len(), ids, meta, fields)?;
+            indexed(field, &sources[number], descent, room, job).map(Arc::new).map_err(field.blame())
+        };
+        let is_merged = rebuilt.is_empty() && !old.is_empty();
+        let fields = self.share_memory(
+            &weights,
+            Segment::labels_footprint(picks.len(), &ids, &meta),
+            is_merged,
+            build,
+        )?;
+        let segment = Segment::new(self.next_serial, picks.len(), ids, meta, fields)?;
         self.segments.push(Live { segment: segment.into(), deleted: None });
         self.next_serial += 1;
         Ok(())
@@ -113,11 +128,11 @@ impl Snapshot {
 }
 
 /// Later segments keep their rows precisely, so that a coarse spec encodes each row once, as it joins the main one.
-fn indexed(field: FieldView, sources: &Sources, descent: Descent, job: &Job) -> Result<Field> {
+fn indexed(field: FieldView, sources: &Sources, descent: Descent, room: usize, job: &Job) -> Result<Field> {
     let main = field.main().filter(|_| matches!(descent, Descent::Later));
     if let Some(main) = main.filter(|_| sources.picks.len() < buffer_rows(field)) {
         let screened =
-            main.cascade.dial().is_some() || main.calibration.weakest().default.recall < EXACT_RECALL;
+            main.cascade.dial().is_some() || main.calibration.weakest().default.recall.mean < EXACT_RECALL;
         return Field::build(sources, Making::Buffer { screened }, &field.space, job);
     }
     // Otherwise they take the spec only for what `auto` would not give: the very values, or a scan.
@@ -128,7 +143,7 @@ fn indexed(field: FieldView, sources: &Sources, descent: Descent, job: &Job) -> 
         })
     });
     let build = |samples: Option<Input>| {
-        Field::build(sources, Making::Structure { spec, descent, samples }, &field.space, job)
+        Field::build(sources, Making::Structure { spec, descent, samples, room }, &field.space, job)
     };
     field
         .sample_queries(job)?

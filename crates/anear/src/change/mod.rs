@@ -2,8 +2,10 @@
 //!
 //! Structures never change. New rows go into a new segment, deleted ones are marked, and segments are merged.
 
+mod memory;
 mod merge;
 mod policy;
+mod tune;
 mod turn;
 
 use std::ops::Range;

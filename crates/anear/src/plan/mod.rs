@@ -1,9 +1,14 @@
 //! Building a cascade for some rows, and measuring it.
 
+mod auto;
+mod candidates;
 mod drift;
+mod health;
 mod planner;
 
-use anear_indexes::Cascade;
+use std::sync::Arc;
+
+use anear_indexes::{Cascade, Health};
 use anear_vectors::{Job, Rows};
 use serde::{Deserialize, Serialize};
 
@@ -13,11 +18,12 @@ use crate::{Metric, Result};
 
 /// A cascade, with what was measured of it.
 pub(crate) struct Tuned {
-    pub cascade: Cascade,
+    pub cascade: Arc<Cascade>,
     pub calibration: Calibration,
     /// Why it has this spec.
     pub reason: String,
     pub trained: Trained,
+    pub health: Health,
 }
 
 /// What a cascade's encoders did with their rows when they were trained. Later merges have only decoded rows to measure by.
@@ -40,7 +46,8 @@ impl Tuned {
     ) -> Result<Self> {
         let cascade = Cascade::build(&"flat/f32".parse()?, rows, metric, None, job)?;
         Ok(Self {
-            cascade: if screened { cascade.with_screen(1.0, job)? } else { cascade },
+            cascade: Arc::new(if screened { cascade.with_screen(usize::MAX, job)? } else { cascade }),
+            health: Health::new(),
             calibration: Calibration { stored_error: fidelity.error, ..Calibration::exact() },
             reason: "the rows are recent".into(),
             trained: Trained { errors: Vec::new(), recall: fidelity.recall },

@@ -1,38 +1,37 @@
-//! `auto`: choosing a spec from the data, by counted work and measured recall.
+//! Building a spec for some rows, and measuring it.
 
-use anear_indexes::{Cascade, Earlier, Merged, Spec};
-use anear_vectors::encode::Encoded;
-use anear_vectors::{Chosen, Job, Rows};
+use std::cell::OnceCell;
+use std::sync::Arc;
 
-use super::{Descent, Fidelity, Trained, Tuned, drift};
-use crate::calibration::{Calibration, Probes};
+use anear_indexes::{Cascade, Earlier, Health, Merged, Spec};
+use anear_vectors::{Chosen, Job, Rows, Whitening};
+
+use super::{Descent, Fidelity, Trained, Tuned, drift, health};
+use crate::calibration::{Calibration, Probes, Thoroughness};
 use crate::{Kind, Metric, Result};
 
-/// Up to this many rows, any saving from rounding them is too small to matter.
-const TINY_ROWS: usize = 256;
-const TINY_DOCUMENTS: usize = 64;
-/// Up to this many rows, a scan is about as fast as a graph.
-const SMALL_ROWS: usize = 1024;
-/// A batch scans several times faster than single queries do, so a graph must win by this factor.
-const GRAPH_ADVANTAGE: u64 = 3;
-/// The recall that 8 bits must reach to steer a search, and that 16 must reach to stand for the rows.
-const STEERING_RECALL: f64 = 0.9;
-const STORED_RECALL: f64 = 0.995;
-const HALF_RECALL: f64 = 0.99;
-/// A structure gets a screen for its filtered scans if that adds at most this share to its size.
-const SCREEN_SHARE: f64 = 0.05;
-/// A later segment holds few of a query's neighbours, so it is calibrated on this many times fewer queries.
-const LATER_THRIFT: usize = 3;
+/// A structure gets a screen for its filtered scans if that adds at most this part to its size.
+const SCREEN_PART: usize = 20;
+/// With the views that it keeps, a screen takes up to this many times its own size.
+const SCREEN_COPIES: usize = 4;
+/// An index is built for the sample queries that calibration leaves over, if they are this many.
+const LEAST_TO_BUILD_FOR: usize = 200;
+/// Rows that are this many times as strange to the queries as those are to each other are unlike them.
+const UNLIKE: f32 = 1.5;
 
 /// Builds and calibrates a cascade over at least one row.
 pub(crate) struct Planner<'a> {
-    rows: &'a dyn Rows,
-    metric: Metric,
-    sample_queries: Option<&'a dyn Rows>,
-    job: &'a Job<'a>,
-    descent: Descent<'a>,
+    pub(super) rows: &'a dyn Rows,
+    pub(super) metric: Metric,
+    pub(super) sample_queries: Option<&'a dyn Rows>,
+    pub(super) job: &'a Job<'a>,
+    pub(super) descent: Descent<'a>,
     fidelity: Fidelity,
-    probes: Option<Vec<Probes>>,
+    pub(super) thoroughness: Thoroughness,
+    /// The bytes that the cascade should stay within.
+    pub(super) room: usize,
+    probes: OnceCell<Vec<Probes>>,
+    whitening: OnceCell<Option<Whitening>>,
 }
 
 impl<'a> Planner<'a> {
@@ -42,120 +41,108 @@ impl<'a> Planner<'a> {
         sample_queries: Option<&'a dyn Rows>,
         job: &'a Job,
     ) -> Self {
+        let (descent, fidelity, thoroughness) = (Descent::New, Fidelity::WHOLE, Thoroughness::Full);
         Self {
             rows,
             metric,
             sample_queries,
             job,
-            descent: Descent::New,
-            fidelity: Fidelity::WHOLE,
-            probes: None,
+            descent,
+            fidelity,
+            thoroughness,
+            room: usize::MAX,
+            probes: OnceCell::new(),
+            whitening: OnceCell::new(),
         }
     }
 
     /// The same, for rows that come from other segments.
     pub fn after(self, descent: Descent<'a>, fidelity: Fidelity) -> Self {
-        Self { descent, fidelity, ..self }
+        let thoroughness =
+            if matches!(descent, Descent::Later) { Thoroughness::Later } else { Thoroughness::Full };
+        Self { descent, fidelity, thoroughness, ..self }
+    }
+
+    /// The same, choosing what fits in so many bytes, or else the smallest that there is.
+    pub fn within(self, room: usize) -> Self {
+        Self { room, ..self }
     }
 
     /// Builds `spec`, or chooses one if none is given.
-    pub fn tuned(mut self, spec: Option<&Spec>) -> Result<Tuned> {
-        match spec {
-            Some(spec) => self.build(spec, "the spec was given".into()),
-            None => self.choose(),
-        }
-    }
-
-    fn choose(&mut self) -> Result<Tuned> {
-        let count = self.rows.count();
-        let is_multi = self.rows.kind() == Kind::Multi;
-        if count <= if is_multi { TINY_DOCUMENTS } else { TINY_ROWS } {
-            return self.build(&"flat/f32".parse()?, "there are few rows".into());
-        }
-        if self.rows.is_sparse() {
-            return self.choose_sparse();
-        }
-        let (stages, precision) = if self.bytes_suffice()? {
-            ("i8 > residual/i8", "")
-        } else {
-            ("f32", "; near rows differ too finely for 8 bits")
-        };
-        if is_multi {
-            let structure = if count > TINY_ROWS { "late" } else { "flat" };
-            return self.build(
-                &format!("{structure}/{stages}").parse()?,
-                format!("the rows are multi-vector{precision}"),
-            );
-        }
-        let mut reason = "there are few rows";
-        if count > SMALL_ROWS && self.probes()?[0].crowded {
-            reason = "nearly every row has many copies, so calibrating a graph needs sample_queries";
-        } else if count > SMALL_ROWS {
-            let reason_for_graph = format!("a graph needs far less work than a scan{precision}");
-            let graph = self.build(&format!("fused/{stages}").parse()?, reason_for_graph)?;
-            if graph.calibration.default_work() * GRAPH_ADVANTAGE < graph.cascade.scan_work() {
-                return Ok(graph);
-            }
-            reason = "a graph that is sure of the recall saved too little work";
-        }
-        self.build(&format!("flat/{stages}").parse()?, format!("{reason}{precision}"))
-    }
-
-    fn choose_sparse(&mut self) -> Result<Tuned> {
-        let (rows, metric, job) = (self.rows, self.metric, self.job);
-        let recall = self.probes()?.last().map_or(Ok(1.0), |probes| {
-            let near = Encoded::build(
-                &"f16".parse()?,
-                &Chosen { source: rows, rows: &probes.near_rows() },
-                metric,
-                None,
-                job,
-            )?;
-            Ok(probes.recall_among_near(&near))
-        })?;
-        let (stage, precision) = if recall >= HALF_RECALL {
-            ("f16", "")
-        } else {
-            ("f32", "; near rows differ too finely for 16 bits")
-        };
-        self.build(&format!("postings/{stage}").parse()?, format!("the rows are sparse{precision}"))
-    }
-
-    fn build(&mut self, spec: &Spec, reason: String) -> Result<Tuned> {
-        let (rows, job) = (self.rows, self.job.step("calibrating"));
+    pub fn tuned(self, spec: Option<&Spec>) -> Result<Tuned> {
+        let Some(spec) = spec else { return self.choose() };
         let (cascade, kept) = self.cascade(spec)?;
-        let (mut calibration, mut recall) = (Calibration::exact(), 1.0);
-        if !spec.is_searched() {
-            calibration = Calibration::unsearched(&cascade, rows, &job)?;
-        } else if !(cascade.dial().is_none()
-            && cascade.stages().all(|stage| stage.is_lossless())
-            && self.fidelity.error == 0.0)
-        {
-            let (given, probes) = (self.fidelity.recall, self.probes()?);
-            let measured = probes.iter().try_fold(1.0, |least, each| {
-                each.ceiling(&cascade, &job).map(|ceiling| ceiling.min(least))
-            })?;
-            // Codes that were kept have lost nothing more, whatever their decoded rows suggest.
-            recall = kept.map_or(given * measured, |kept| kept.recall.min(measured));
-            probes
-                .iter_mut()
-                .for_each(|probes| probes.fidelity = if measured > 0.0 { recall / measured } else { given });
-            calibration = Calibration::measure(&cascade, rows, probes, &job)?;
-        }
+        self.finished(cascade, kept, "the spec was given".into())
+    }
+
+    /// The `old` one, whose rows these are, measured anew.
+    pub fn retuned(self, old: &Tuned) -> Result<Tuned> {
+        let calibration = Calibration {
+            stored_error: old.calibration.stored_error,
+            ..self.calibration(&old.cascade, Some(&old.trained))?.0
+        };
+        Ok(Tuned {
+            cascade: old.cascade.clone(),
+            calibration,
+            reason: old.reason.clone(),
+            trained: old.trained.clone(),
+            health: old.health.clone(),
+        })
+    }
+
+    /// Measures a new `cascade`, which may have `kept` its encoders.
+    pub(super) fn finished(&self, cascade: Cascade, kept: Option<&Trained>, reason: String) -> Result<Tuned> {
+        let ((mut calibration, recall), job) =
+            (self.calibration(&cascade, kept)?, self.job.step("calibrating"));
         let errors = kept.map_or_else(
-            || drift::errors(&cascade, rows, self.first_original(), &job),
+            || drift::errors(&cascade, self.rows, self.first_original(), &job),
             |kept| Ok(kept.errors.clone()),
         )?;
         calibration.stored_error = calibration.stored_error.hypot(self.fidelity.error);
+        let for_screen = (cascade.save().size() / SCREEN_PART)
+            .min(self.room.saturating_sub(cascade.footprint()) / SCREEN_COPIES);
         let cascade =
-            if cascade.dial().is_some() { cascade.with_screen(SCREEN_SHARE, self.job)? } else { cascade };
-        Ok(Tuned { cascade, calibration, reason, trained: Trained { errors, recall } })
+            if cascade.dial().is_some() { cascade.with_screen(for_screen, self.job)? } else { cascade };
+        let tuned = Tuned {
+            cascade: Arc::new(cascade),
+            calibration,
+            reason,
+            trained: Trained { errors, recall },
+            health: Health::new(),
+        };
+        Ok(Tuned { health: health::of(&tuned, self.rows, &job)?, ..tuned })
+    }
+
+    /// Also returns the share of the true neighbours that an exact search finds.
+    pub(super) fn calibration(
+        &self,
+        cascade: &Cascade,
+        kept: Option<&Trained>,
+    ) -> Result<(Calibration, f64)> {
+        let job = self.job.step("calibrating");
+        if !cascade.spec().is_searched() {
+            return Ok((Calibration::unsearched(cascade, self.rows, &job)?, 1.0));
+        }
+        if cascade.dial().is_none()
+            && cascade.stages().all(|stage| stage.is_lossless())
+            && self.fidelity.error == 0.0
+        {
+            return Ok((Calibration::exact(), 1.0));
+        }
+        let (given, probes) = (self.fidelity.recall, self.probes()?);
+        let measured = probes
+            .iter()
+            .try_fold(1.0, |least, each| each.ceiling(cascade, &job).map(|ceiling| ceiling.min(least)))?;
+        // Codes that were kept have lost nothing more, whatever their decoded rows suggest.
+        let recall = kept.map_or(given * measured, |kept| kept.recall.min(measured));
+        let fidelity = if measured > 0.0 { recall / measured } else { given };
+        Ok((Calibration::measure(cascade, self.rows, probes, fidelity, &job)?, recall))
     }
 
     /// The cascade, and what was measured of the encoders that it has kept, if it has.
-    fn cascade(&self, spec: &Spec) -> Result<(Cascade, Option<&'a Trained>)> {
-        let (rows, job) = (self.rows, self.job);
-        let build = |earlier| Cascade::build(spec, rows, self.metric, earlier, job);
+    pub(super) fn cascade(&self, spec: &Spec) -> Result<(Cascade, Option<&'a Trained>)> {
+        let (rows, job, whitening) = (self.rows, self.job, self.whitening()?);
+        let build = |earlier| Cascade::build_for(whitening, spec, rows, self.metric, earlier, job);
         let (old, carried) = match self.descent {
             Descent::Merged(old, carried) => (old, carried),
             Descent::Rebuilt(old) => {
@@ -183,24 +170,43 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn probes(&mut self) -> Result<&mut [Probes]> {
+    pub(super) fn probes(&self) -> Result<&[Probes]> {
         let job = self.job.step("finding exact answers");
-        let thrift = if matches!(self.descent, Descent::Later) { LATER_THRIFT } else { 1 };
-        let find = || Probes::sets(self.rows, self.metric, self.sample_queries, thrift, &job);
-        let probes = self.probes.take().map_or_else(find, Ok)?;
-
-        Ok(self.probes.insert(probes))
+        once(&self.probes, || {
+            Probes::sets(self.rows, self.metric, self.sample_queries, self.thoroughness, &job)
+        })
+        .map(Vec::as_slice)
     }
 
-    /// Whether `i8` and its residual put each probe's nearest rows in about the right order.
-    fn bytes_suffice(&mut self) -> Result<bool> {
-        let (rows, metric, job) = (self.rows, self.metric, self.job);
-        let probes = &self.probes()?[0];
-        let near = probes.near_rows();
-        let near_rows = Chosen { source: rows, rows: &near };
-        let first = Encoded::build(&"i8".parse()?, &near_rows, metric, None, job)?;
-        let second = Encoded::build(&"residual/i8".parse()?, &near_rows, metric, Some(&first), job)?;
-        Ok(probes.recall_among_near(&first) >= STEERING_RECALL
-            && probes.recall_among_near(&second) >= STORED_RECALL)
+    /// What there is to build for. Where queries are near rows, as under `l2`, errors count alike in every direction.
+    pub(super) fn whitening(&self) -> Result<Option<&Whitening>> {
+        let learn = || {
+            let samples = self
+                .sample_queries
+                .filter(|samples| samples.kind() == Kind::Dense && self.metric != Metric::L2);
+            let Some(source) = samples.filter(|samples| samples.count() > LEAST_TO_BUILD_FOR) else {
+                return Ok(None);
+            };
+            // Queries that it was built for would flatter it.
+            let (drawn, job) = (&self.probes()?[0].drawn, self.job.step("planning"));
+            let spare: Vec<u32> = (0..source.count() as u32).filter(|query| !drawn.contains(query)).collect();
+            if spare.len() < LEAST_TO_BUILD_FOR {
+                return Ok(None);
+            }
+            let rows =
+                Chosen { source: self.rows, rows: &self.rows.sample(drawn.len(), &mut job.random("unlike")) }
+                    .to_matrix();
+            let are_unlike = |whitening: &Whitening| {
+                whitening.strangeness(&rows)
+                    > UNLIKE * whitening.strangeness(&Chosen { source, rows: drawn }.to_matrix())
+            };
+            Ok(Whitening::of(&Chosen { source, rows: &spare }, &job)?
+                .filter(|whitening| self.metric == Metric::Ip || are_unlike(whitening)))
+        };
+        once(&self.whitening, learn).map(Option::as_ref)
     }
+}
+
+fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }

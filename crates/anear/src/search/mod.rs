@@ -22,6 +22,15 @@ use crate::{Hits, Index, Input, Query, Result, SearchOptions};
 /// As `k`, asks for every row that reaches [`min_score`](SearchOptions::min_score).
 pub const ALL: usize = usize::MAX;
 
+/// What a search of one query did on its way.
+#[derive(Default)]
+pub(crate) struct Trace {
+    /// How many codes of rows it scored.
+    pub scored: usize,
+    /// The candidates that each stage but the last passed on.
+    pub passed: Vec<Vec<crate::Id>>,
+}
+
 /// Something for each query, or for each segment.
 type Each<T> = SmallVec<[T; 1]>;
 

@@ -36,16 +36,22 @@ impl Reranking<'_> {
             .prune
             .map_or(candidates.len(), |share| unpruned(candidates, |ranked| ranked.1.cost(), k, share));
         let (mut patience, mut scored) = (self.patience.map(|most| Patience::new(most, k)), Vec::new());
-        let mut start = 0;
+        let (mut start, mut precise) = (0, Vec::new());
         while start < count {
             // A part ends where patience could end at the soonest, so no row is scored in vain.
             let end =
                 patience.as_ref().map_or(count, |patience| count.min(start.saturating_add(patience.left())));
-            let part = self.scores(
-                query,
-                &candidates[start..end],
-                keep.filter(|_| patience.is_none()).unwrap_or(ALL),
-            )?;
+            let part = match &self.by {
+                By::Field(search) => search.scores(
+                    query,
+                    &candidates[start..end],
+                    keep.filter(|_| patience.is_none()).unwrap_or(ALL),
+                )?,
+                By::Caller(scoring) => {
+                    precise.extend(self.callers_scores(*scoring, query, &candidates[start..end])?);
+                    (0..).zip(&precise[start..]).map(|(at, &score)| Hit::new(at, -score as f32)).collect()
+                }
+            };
             let known = scored.len();
             scored.extend(part.into_iter().map(|hit| Hit::new(start as u32 + hit.row(), hit.cost())));
             scored[known..].sort_unstable_by_key(|hit| hit.row());
@@ -54,28 +60,31 @@ impl Reranking<'_> {
                 .is_none_or(|patience| scored[known..].iter().all(|&hit| patience.bears(hit)));
             start = if goes_on { end } else { count };
         }
-        scored.sort_unstable();
+        // A function's scores may differ only beyond 32 bits, as times do.
+        if precise.is_empty() {
+            scored.sort_unstable();
+        } else {
+            scored.sort_by(|a, b| precise[b.row() as usize].total_cmp(&precise[a.row() as usize]));
+        }
         Ok(scored.into_iter().map(|hit| candidates[hit.row() as usize].scoring(-hit.cost())).collect())
     }
 
-    /// The negated scores of at least the best `k` of `candidates`, by their places among those.
-    fn scores(&self, query: usize, candidates: &[Ranked], k: usize) -> Result<Vec<Hit>> {
-        let scores = match &self.by {
-            By::Field(search) => return search.scores(query, candidates, k),
-            By::Caller(scoring) => scoring(query, &self.search.describe(candidates))?,
-        };
+    fn callers_scores(&self, scoring: Scoring, query: usize, candidates: &[Ranked]) -> Result<Vec<f64>> {
+        let scores = scoring(query, &self.search.describe(candidates))?;
         let (given, count) = (scores.len(), candidates.len());
         ensure!(given == count, Invalid, "the function that reranks gave {given} scores for {count} ids");
         ensure!(
-            scores.iter().all(|score| score.is_finite()),
+            scores.iter().all(|&score| (score as f32).is_finite()),
             Invalid,
-            "the function that reranks gave NaN or an infinite score"
+            "the function that reranks gave NaN, or a score beyond 3e38"
         );
-        Ok((0..).zip(scores).map(|(at, score)| Hit::new(at, -score)).collect())
+        // Adding zero makes -0 tie with 0.
+        Ok(scores.into_iter().map(|score| score + 0.0).collect())
     }
 }
 
 impl FieldSearch<'_> {
+    /// The negated scores of at least the best `k` of `candidates`, by their places among those.
     fn scores(&self, query: usize, candidates: &[Ranked], k: usize) -> Result<Vec<Hit>> {
         let mut sorted: Vec<(Ranked, u32)> = candidates.iter().copied().zip(0..).collect();
         sorted.sort_unstable_by_key(|(ranked, _)| ranked.key());

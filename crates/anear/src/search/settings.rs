@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anear_indexes::{CANDIDATES, Expected, Settings, Work};
 use anear_vectors::{Knob, Knobs, ensure};
 
-use crate::calibration::Plan;
+use crate::calibration::{Aim, K, Plan};
 use crate::definition::FieldView;
 use crate::plan::Tuned;
 use crate::{Error, Result, SearchOptions};
@@ -37,34 +37,35 @@ pub(super) fn check(fields: &[FieldView], others: &[Knob], options: &SearchOptio
 
 impl Tuned {
     /// What `options` come to under a `plan`, or `None` for an exact search.
-    pub(super) fn settings<'a>(
+    pub(crate) fn settings<'a>(
         &self,
         plan: Plan,
         k: usize,
         options: &'a SearchOptions,
     ) -> Result<Option<Settings<'a>>> {
-        let (curve, exact_work) = (&self.calibration.curves[plan.curve], self.cascade.exact_work());
-        let point = match options.recall {
-            _ if options.exact => None,
-            Some(recall) => curve.at_recall(recall),
-            None => curve.at_effort(options.effort.unwrap_or(1.0), exact_work),
-        };
+        if options.exact {
+            return Ok(None);
+        }
+        let aim = options.recall.map_or(Aim::Effort(options.effort.unwrap_or(1.0)), Aim::Recall);
+        let point = self.calibration.point(plan, k, aim, self.cascade.exact_work())?;
         let missed = options.recall.map_or_else(
             || SCAN_MISSED / options.effort.map_or(1.0, |effort| effort * effort),
             |recall| (1.0 - recall) / 2.0,
         );
-        let usual =
-            point.and_then(|point| curve.lengthened(point, plan.doublings, exact_work)).map(|point| {
-                Settings {
-                    expected: Some(Expected { work: point.work as Work, missed: missed as f32 })
-                        .filter(|_| missed > 0.0),
-                    is_wary: (options.filter.is_some() || options.allow.is_some())
-                        && options.settings.is_empty(),
-                    ..point.settings(k)
-                }
-            });
+        let usual = point.map(|point| Settings {
+            expected: Some(Expected { work: point.work as Work, missed: missed as f32 })
+                .filter(|_| missed > 0.0),
+            is_traced: options.trace.is_some(),
+            ..point.settings(k)
+        });
         if options.settings.is_empty() {
-            return Ok(usual);
+            return Ok(usual.map(|usual| Settings {
+                // A structure is measured for no fewer.
+                k: if usual.reach.is_some() { k.max(K) } else { k },
+                is_wary: options.filter.is_some() || options.allow.is_some(),
+                familiar: self.calibration.familiar,
+                ..usual
+            }));
         }
         let (knobs, dial) = (Knobs(&options.settings), self.cascade.dial());
         let usual = usual.unwrap_or(Settings { k, candidates: usize::MAX, ..Settings::default() });
@@ -72,7 +73,7 @@ impl Tuned {
         ensure!(
             candidates >= k || options.min_score.is_some(),
             Invalid,
-            "candidates must be a whole number from k up"
+            "candidates must be a whole number from k up, and here {k} hits are sought"
         );
         // A setting of the structure's own means that the structure is used, even where calibration would scan.
         let given = dial.and_then(|dial| knobs.get(dial.knob)).map(|reach| reach as f32);

@@ -21,6 +21,18 @@ enum Stage<'a> {
     Fuse(Vec<Stage<'a>>, &'a Fuse<'a>),
 }
 
+impl Stage<'_> {
+    /// Whether the tree itself says how many rows it gives.
+    fn is_bounded(&self) -> bool {
+        match self {
+            Self::Near(_) => false,
+            Self::Top(..) => true,
+            Self::Rerank(stage, _) => stage.is_bounded(),
+            Self::Fuse(stages, _) => stages.iter().all(Self::is_bounded),
+        }
+    }
+}
+
 /// What a tree was found to have.
 #[derive(Default)]
 struct Survey<'a> {
@@ -44,6 +56,11 @@ impl<'a> Search<'a> {
             return search.hits(k).map(Each::into_vec);
         }
         let within = |ranked: &Ranked| self.options.min_score.is_none_or(|least| ranked.score() >= least);
+        ensure!(
+            k != ALL || root.is_bounded(),
+            Invalid,
+            "a search for all that reach min_score needs a top on each stage that feeds another"
+        );
         let all = self.run(&root, Some(k).filter(|&k| k != ALL), if k == ALL { USUAL_DEPTH } else { k })?;
         Ok(all.iter().map(|ranked| self.describe(&ranked[..ranked.partition_point(within)])).collect())
     }

@@ -32,7 +32,7 @@ impl<'a> Near<'a> {
 
 /// Gives a score, larger being better, to each of the hits of the query with this number. It is called on the
 /// searching thread. An error of the caller's own goes in [`Error::Caller`](crate::Error::Caller).
-pub type Scoring<'a> = &'a (dyn Fn(usize, &Hits) -> Result<Vec<f32>> + Sync);
+pub type Scoring<'a> = &'a (dyn Fn(usize, &Hits) -> Result<Vec<f64>> + Sync);
 
 /// How to score again what a stage has found.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anear_indexes::Scope;
+use anear_indexes::{Found, Scope};
 use anear_kernels::matrix::Matrix;
 use anear_vectors::{Chosen, Hit, Row, Rows, Vector};
 use smallvec::smallvec;
@@ -83,13 +83,12 @@ impl FieldSearch<'_> {
 
     fn one_dense(&self, tuned: &Tuned, query: &[f32], k: usize, scope: Scope) -> Result<Each<Vec<Hit>>> {
         Ok(match tuned.settings(tuned.calibration.plan_for(0), k, self.search.options)? {
-            Some(settings) => {
-                smallvec![tuned.cascade.search(Vector::dense(query), &settings, scope, self.search.job)?.hits]
-            }
-            None => tuned
-                .cascade
-                .exact(&Matrix { values: query.to_vec(), columns: query.len() }, k, scope, self.search.job)?
-                .into(),
+            Some(settings) => smallvec![self.taken(
+                tuned,
+                tuned.cascade.search(Vector::dense(query), &settings, scope, self.search.job)?,
+                k
+            )],
+            None => self.exact(tuned, &Matrix { values: query.to_vec(), columns: query.len() }, k, scope)?,
         })
     }
 
@@ -103,15 +102,40 @@ impl FieldSearch<'_> {
     ) -> Result<Each<Vec<Hit>>> {
         let (cascade, job) = (&tuned.cascade, self.search.job);
         Ok(match tuned.settings(plan, k, self.search.options)? {
-            None => cascade.exact(&queries, k, scope, job)?.into(),
+            None => self.exact(tuned, &queries, k, scope)?,
             Some(settings) if queries.count() == 1 => {
-                smallvec![cascade.search(queries.row(0).view(), &settings, scope, job)?.hits]
+                smallvec![self.taken(tuned, cascade.search(queries.row(0).view(), &settings, scope, job)?, k)]
             }
             Some(settings) => cascade
                 .search_batch(&queries, &settings, scope, job)?
                 .into_iter()
-                .map(|found| found.hits)
+                .map(|found| self.taken(tuned, found, k))
                 .collect(),
         })
+    }
+
+    fn exact(&self, tuned: &Tuned, queries: &dyn Rows, k: usize, scope: Scope) -> Result<Each<Vec<Hit>>> {
+        self.note(scope.among.map_or(tuned.cascade.count(), |among| among.count()), &[]);
+        tuned.cascade.exact(queries, k, scope, self.search.job).map(Each::from_vec)
+    }
+
+    fn taken(&self, tuned: &Tuned, mut found: Found, k: usize) -> Vec<Hit> {
+        if self.search.options.trace.is_some() {
+            let is_main = self.field.main().is_some_and(|main| std::ptr::eq(main, tuned));
+            self.note(found.scored, if is_main { &found.passed } else { &[] });
+        }
+        found.hits.truncate(k);
+        found.hits
+    }
+
+    /// Tells any trace of so many `scored` codes, and of what the main segment's stages `passed` on.
+    fn note(&self, scored: usize, passed: &[Vec<Hit>]) {
+        if let Some(mut trace) = self.search.options.trace.and_then(|trace| trace.lock().ok()) {
+            let ids = &self.search.snapshot.segments[0].segment.ids;
+            trace.scored += scored;
+            trace.passed.extend(
+                passed.iter().map(|hits| hits.iter().map(|hit| ids.get(hit.row()).to_id()).collect()),
+            );
+        }
     }
 }

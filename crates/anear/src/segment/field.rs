@@ -1,6 +1,6 @@
 //! What a segment's rows are searched by.
 
-use anear_indexes::{Cascade, Spec};
+use anear_indexes::{Cascade, Health, Spec};
 use anear_vectors::encode::Shape;
 use anear_vectors::multi::{Documents, Flattened};
 use anear_vectors::sparse::Vocabulary;
@@ -16,6 +16,9 @@ use crate::persist::{from_json, to_json};
 use crate::plan::{Descent, Planner, Trained, Tuned};
 use crate::space::Space;
 use crate::{Input, Kind, Metric, Result};
+
+/// A field's manifest, and its share of a file's table and padding, stay within this.
+const FIELD_OVERHEAD: usize = 1 << 16;
 
 #[allow(clippy::large_enum_variant)]
 pub(crate) enum Field {
@@ -43,8 +46,8 @@ pub(crate) struct TextField {
 pub(crate) enum Making<'a> {
     /// As they are. If `screened`, scans may take a shortcut.
     Buffer { screened: bool },
-    /// Under a spec, or one that is chosen, and calibrated.
-    Structure { spec: Option<&'a Spec>, descent: Descent<'a>, samples: Option<Input<'a>> },
+    /// Under a spec, or one that is chosen to fit in `room` bytes, and calibrated.
+    Structure { spec: Option<&'a Spec>, descent: Descent<'a>, samples: Option<Input<'a>>, room: usize },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,6 +56,7 @@ struct Manifest {
     reason: String,
     calibration: Calibration,
     trained: Trained,
+    health: Health,
 }
 
 impl Field {
@@ -71,7 +75,7 @@ impl Field {
             let metric = space.metric();
             let tuned = match making {
                 Making::Buffer { screened } => Tuned::buffer(&**rows, metric, *fidelity, screened, job)?,
-                Making::Structure { spec, descent, samples } => {
+                Making::Structure { spec, descent, samples, room } => {
                     let samples = samples
                         .map(|samples| space.numbered(samples, vocabulary.as_ref(), "sample query", job))
                         .transpose()?;
@@ -88,8 +92,12 @@ impl Field {
                         None => Box::new(Unit(&**rows)),
                     };
                     let rows: &dyn Rows = if is_rescaled { &*unit } else { &**rows };
+                    let beside = factors.save().size()
+                        + vocabulary.as_ref().map_or(0, |terms| terms.save().size())
+                        + FIELD_OVERHEAD;
                     Planner::new(rows, metric, samples.as_deref(), job)
                         .after(descent, *fidelity)
+                        .within(room.saturating_sub(beside))
                         .tuned(spec)?
                 }
             };
@@ -114,13 +122,14 @@ impl Field {
             Space::Multi(dimension, _) => (Kind::Multi, *dimension, None),
             _ => vocabulary().map(|vocabulary| (Kind::Sparse, vocabulary.dimension(), Some(vocabulary)))?,
         };
-        let Manifest { spec, reason, calibration, trained } = from_json(sections)?;
+        let Manifest { spec, reason, calibration, trained, health } = from_json(sections)?;
         let cascade = Cascade::load(
             &spec.parse()?,
             sections,
             Shape { kind, count, dimension, metric: space.metric() },
         )?;
-        let tuned = Tuned { cascade, calibration: calibration.checked()?, reason, trained };
+        let tuned =
+            Tuned { cascade: cascade.into(), calibration: calibration.checked()?, reason, trained, health };
         Ok(Self::Vectors(VectorField {
             tuned,
             vocabulary,
@@ -140,11 +149,40 @@ impl Field {
 
                     calibration: tuned.calibration.clone(),
                     trained: tuned.trained.clone(),
+                    health: tuned.health.clone(),
                 };
                 to_json(tuned.cascade.save(), &manifest)?.with_folder("factors", factors.save())
             }
         };
         Ok(sections.with_folder("vocabulary", self.vocabulary().map(Vocabulary::save).unwrap_or_default()))
+    }
+
+    /// The most bytes that it takes, in memory or in a file.
+    pub fn footprint(&self) -> Result<usize> {
+        let Self::Vectors(VectorField { tuned, vocabulary, factors }) = self else {
+            return Ok(self.save()?.size() + FIELD_OVERHEAD);
+        };
+        Ok(tuned.cascade.footprint()
+            + factors.save().size()
+            + vocabulary.as_ref().map_or(0, |terms| terms.save().size())
+            + FIELD_OVERHEAD)
+    }
+
+    /// The same, calibrated on `samples`. `None` if it needs no calibration.
+    pub fn retuned(&self, space: &Space, samples: Input, is_main: bool, job: &Job) -> Result<Option<Self>> {
+        let field = self.vectors().filter(|field| field.tuned.calibration.queries > 0);
+        let Some(VectorField { tuned, vocabulary, factors }) = field else { return Ok(None) };
+        let (rows, samples) =
+            (tuned.cascade.most_precise()?, space.numbered(samples, vocabulary.as_ref(), "query", job)?);
+        let planner = Planner::new(&rows, space.metric(), Some(&*samples), job);
+        let tuned = planner
+            .after(if is_main { Descent::New } else { Descent::Later }, tuned.fidelity())
+            .retuned(tuned)?;
+        Ok(Some(Self::Vectors(VectorField {
+            tuned,
+            vocabulary: vocabulary.clone(),
+            factors: factors.clone(),
+        })))
     }
 
     /// Its rows, from their most precise copy.

@@ -26,6 +26,8 @@ pub(crate) struct Segment {
     pub meta: Arc<Table>,
     pub fields: Vec<Arc<Field>>,
     pub bytes: usize,
+    /// The most that it takes, in memory or in a file.
+    pub footprint: usize,
 }
 
 impl Segment {
@@ -36,8 +38,17 @@ impl Segment {
         meta: Arc<Table>,
         fields: Vec<Arc<Field>>,
     ) -> Result<Self> {
-        let segment = Self { serial, rows, ids, meta, fields, bytes: 0 };
+        let footprint = Self::labels_footprint(rows, &ids, &meta)
+            + fields.iter().map(|field| field.footprint()).sum::<Result<usize>>()?;
+        let segment = Self { serial, rows, ids, meta, fields, bytes: 0, footprint };
         Ok(Self { bytes: segment.save()?.size(), ..segment })
+    }
+
+    /// What a segment takes besides its fields, with the marks of deleted rows.
+    pub fn labels_footprint(rows: usize, ids: &Ids, meta: &Table) -> usize {
+        const SECTION_OVERHEAD: usize = 256;
+        let sections = ids.save().with_folder("meta", meta.save());
+        sections.size() + sections.iter().count() * SECTION_OVERHEAD + rows.div_ceil(8)
     }
 
     pub fn load(

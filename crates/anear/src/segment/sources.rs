@@ -73,6 +73,15 @@ impl<'a> Sources<'a> {
         Some(self.picks.iter().map(|&(part, row)| texts[part as usize].text(row as usize)).collect())
     }
 
+    /// About how many values a row has.
+    pub fn usual_values(&self) -> f64 {
+        let (parts, sample) = (self.vectors(), self.picks.iter().step_by(self.picks.len() / 256 + 1));
+        let values = sample
+            .clone()
+            .filter_map(|&(part, row)| Some(parts.get(part as usize)?.rows.row(row as usize).values.len()));
+        values.sum::<usize>().max(1) as f64 / sample.len() as f64
+    }
+
     /// Calls `work` with the rows, which are vectors, as one part.
     pub fn joined<T>(&self, job: &Job, work: impl FnOnce(&VectorPart) -> Result<T>) -> Result<T> {
         let parts = self.vectors();

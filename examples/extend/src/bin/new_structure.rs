@@ -95,7 +95,7 @@ fn main() -> Result<()> {
         let nearest = &index.search(rows.row(42), 1, &SearchOptions::new())?.ids[0];
         println!(
             "{spec}: recall {:.3}, and row 42 finds row {nearest}",
-            index.info().field.unwrap_or_default().recall
+            index.info().field.and_then(|field| field.recall).unwrap_or_default()
         );
     }
     Ok(())

@@ -51,11 +51,6 @@ impl<const N: usize> PqRecipe<N> {
     fn count(self, dimension: usize) -> usize {
         self.runs.unwrap_or(dimension.div_ceil(Pq::<N>::BITS / DEFAULT_BITS)).min(dimension)
     }
-
-    fn runs(self, dimension: usize) -> Vec<Range<usize>> {
-        let count = self.count(dimension);
-        (0..count).map(|run| run * dimension / count..(run + 1) * dimension / count).collect()
-    }
 }
 
 impl<const N: usize> fmt::Display for PqRecipe<N> {
@@ -68,6 +63,11 @@ impl<const N: usize> fmt::Display for PqRecipe<N> {
 impl<const N: usize> Recipe for PqRecipe<N> {
     fn resolved(&self, dimension: usize) -> Option<Arc<dyn Recipe>> {
         Some(Arc::new(Self { runs: Some(self.count(dimension)) }))
+    }
+
+    fn runs(&self, dimension: usize) -> Vec<Range<usize>> {
+        let count = self.count(dimension);
+        (0..count).map(|run| run * dimension / count..(run + 1) * dimension / count).collect()
     }
 
     fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {

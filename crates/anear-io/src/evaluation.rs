@@ -1,0 +1,113 @@
+//! What searches are judged by: true neighbours, and TREC's judgements of relevance.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anear::{Error, Id, IdKind, Judgements, Result};
+use anear_vectors::ensure;
+use npyz::WriterBuilder;
+use serde_json::Value;
+
+use crate::ids::as_id;
+use crate::{Source, Table, dense, extension, parse_ids, write_atomically};
+
+/// Reads each query's true neighbours: from a file of dense rows, or from the `ids` on each line of a `.jsonl`.
+pub fn read_truth(path: &Path) -> Result<Vec<Vec<Id>>> {
+    let read = |source: Source| {
+        if source.extension() == "jsonl" {
+            return (1..)
+                .zip(source.text()?.lines())
+                .filter(|(_, line)| !line.trim().is_empty())
+                .map(listed)
+                .collect();
+        }
+        let Table { values, columns } = dense::<i128>(source, ", .jsonl")?;
+        // Negative ids pad a list that is short.
+        let ids = |(row, values): (usize, &[i128])| {
+            values.iter().take_while(|value| **value >= 0).map(|&value| as_id(row, value)).collect()
+        };
+        values.chunks(columns.max(1)).enumerate().map(ids).collect()
+    };
+    Source::open(path).and_then(read).map_err(|error| error.in_file(path))
+}
+
+fn listed((number, line): (usize, &str)) -> Result<Vec<Id>> {
+    let id = |id: &Value| id.as_str().map(Id::from).or(id.as_u64().map(Id::Number));
+    let ids = serde_json::from_str::<Value>(line)
+        .ok()
+        .and_then(|line| line.get("ids")?.as_array()?.iter().map(id).collect());
+    ids.ok_or_else(|| Error::Invalid(format!("line {number} is not an object with a list of \"ids\"")))
+}
+
+/// Refuses a `path` that [`write_truth`] does not take.
+pub fn check_truth_path(path: &Path) -> Result<()> {
+    ensure!(
+        ["ivecs", "npy", "jsonl"].contains(&&*extension(path)),
+        Invalid,
+        "{}: unknown kind of file; expected one of: .ivecs, .npy, .jsonl",
+        path.display()
+    );
+    Ok(())
+}
+
+/// Writes what [`read_truth`] reads. Only a `.jsonl` holds strings.
+pub fn write_truth(path: &Path, truth: &[Vec<Id>]) -> Result<()> {
+    check_truth_path(path)?;
+    let (kind, width) = (extension(path), truth.iter().map(Vec::len).max().unwrap_or(0).max(1));
+    let most = if kind == "ivecs" { i32::MAX as u64 } else { u64::MAX };
+    let fits =
+        kind == "jsonl" || truth.iter().flatten().all(|id| id.number().is_some_and(|number| number <= most));
+    ensure!(fits, Invalid, "{}: a .{kind} cannot hold these ids; write a .jsonl", path.display());
+    let padded = |ids: &Vec<Id>| {
+        (0..width).map(|at| ids.get(at).and_then(Id::number).map_or(-1, u64::cast_signed)).collect::<Vec<_>>()
+    };
+    write_atomically(path, |out| match &*kind {
+        "jsonl" => truth.iter().try_for_each(|ids| writeln!(out, "{}", serde_json::json!({ "ids": ids }))),
+        "ivecs" => truth
+            .iter()
+            .flat_map(|ids| [width as i64].into_iter().chain(padded(ids)))
+            .try_for_each(|value| out.write_all(&(value as i32).to_le_bytes())),
+        _ => {
+            let mut array = npyz::WriteOptions::new()
+                .default_dtype()
+                .shape(&[truth.len() as u64, width as u64])
+                .writer(out)
+                .begin_nd()?;
+            array.extend(truth.iter().flat_map(padded)).and_then(|()| array.finish())
+        }
+    })
+}
+
+/// Reads the judgements for the `queries` with these names, of rows whose ids are of that `kind`. A line is TREC's
+/// `query 0 id relevance`, or BEIR's `query id relevance` under its header.
+pub fn read_qrels(path: &Path, queries: &[Id], kind: Option<IdKind>) -> Result<Vec<Judgements>> {
+    let read = |source: Source| {
+        let text = source.text()?;
+        let mut all = HashMap::<&str, Judgements>::new();
+        for (number, line) in (1..).zip(text.lines()) {
+            let (query, id, relevance) =
+                match line.trim_start_matches('\u{feff}').split_whitespace().collect::<Vec<_>>()[..] {
+                    [] | ["query-id", ..] => continue,
+                    [query, _, id, relevance] | [query, id, relevance] => {
+                        (query, id, relevance.parse::<f64>().ok())
+                    }
+                    _ => ("", "", None),
+                };
+            let unfit = || {
+                Error::Invalid(format!(
+                    "line {number} is not a query, 0, an id and a number for its relevance"
+                ))
+            };
+            let relevance = relevance.filter(|relevance| relevance.is_finite()).ok_or_else(unfit)?;
+            let earlier =
+                all.entry(query).or_default().insert(parse_ids(&[id], kind).swap_remove(0), relevance);
+            ensure!(
+                earlier.is_none_or(|earlier| earlier == relevance),
+                Invalid,
+                "line {number} contradicts an earlier one"
+            );
+        }
+        Ok(queries.iter().map(|query| all.get(&*query.to_string()).cloned().unwrap_or_default()).collect())
+    };
+    Source::open(path).and_then(read).map_err(|error| error.in_file(path))
+}

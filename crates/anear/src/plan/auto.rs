@@ -1,0 +1,186 @@
+//! `auto`: choosing a spec from the data, by counted work and measured recall.
+
+use anear_indexes::Spec;
+use anear_kernels::floats;
+use anear_vectors::encode::Encoded;
+use anear_vectors::{Chosen, Rows};
+use rand::RngExt;
+
+use super::candidates::{self, Candidate, Family, Needs};
+use super::{Planner, Tuned};
+use crate::calibration::Thoroughness;
+use crate::{Error, Kind, Metric, Result};
+
+/// Up to this many rows, any saving from rounding them is too small to matter.
+const TINY_ROWS: usize = 256;
+const TINY_DOCUMENTS: usize = 64;
+/// Up to this many rows, a scan is about as fast as a graph.
+const SMALL_ROWS: usize = 1024;
+/// A batch scans several times faster than single queries do, so a structure must win by this factor.
+const STRUCTURE_ADVANTAGE: u64 = 3;
+/// The recall that 8 bits must reach to steer a search, and that 16 must reach to stand for the rows.
+const STEERING_RECALL: f64 = 0.9;
+const STORED_RECALL: f64 = 0.995;
+const HALF_RECALL: f64 = 0.99;
+/// Below this intrinsic dimension a graph is the fastest, with no trial.
+const EASY_DIMENSION: f32 = 30.0;
+/// A trial takes one of this many rows, but at least and at most so many.
+const TRIAL_PART: usize = 20;
+const LEAST_TRIAL_ROWS: usize = 2048;
+const MOST_TRIAL_ROWS: usize = 65_536;
+/// The work of lists grows faster than that of a graph, by about this power of the rows.
+const LISTS_GROWTH: f64 = 0.15;
+const LENGTH_SAMPLE: usize = 256;
+/// Under `ip`, queries are expected to be unlike rows whose longest tenth is this much longer than their shortest.
+const UNEVEN: f32 = 1.2;
+
+impl Planner<'_> {
+    pub(super) fn choose(&self) -> Result<Tuned> {
+        let (count, kind) = (self.rows.count(), self.rows.kind());
+        let is_tiny = count <= if kind == Kind::Multi { TINY_DOCUMENTS } else { TINY_ROWS };
+        let is_delicate = is_tiny || !self.rounding_suffices()?;
+        let (family, reason) = match kind {
+            _ if is_tiny => (Family::Scan, "there are few rows".into()),
+            Kind::Dense => self.dense_family()?,
+            Kind::Multi if count <= TINY_ROWS => (Family::Scan, "there are few rows".into()),
+            _ => (Family::Lists, format!("the rows are {}", kind.name())),
+        };
+        let bits = if kind == Kind::Sparse { 16 } else { 8 };
+        let precision = if is_delicate && !is_tiny {
+            format!("; near rows differ too finely for {bits} bits")
+        } else {
+            String::new()
+        };
+        let needs = Needs {
+            rows: self.rows,
+            metric: self.metric,
+            family,
+            is_delicate,
+            is_whitened: self.whitening()?.is_some(),
+        };
+        let tuned = self.best_that_fits(&needs, reason + &precision)?;
+        let saves_little =
+            tuned.calibration.default_work() * STRUCTURE_ADVANTAGE >= tuned.cascade.scan_work();
+        if family != Family::Graph
+            || !saves_little
+            || tuned.cascade.stages().any(|stage| !stage.encoding().recipe.is_fine())
+        {
+            return Ok(tuned);
+        }
+        drop(tuned);
+        self.best_that_fits(
+            &Needs { family: Family::Scan, ..needs },
+            format!("a graph that is sure of the recall saved too little work{precision}"),
+        )
+    }
+
+    /// Builds the first candidate that fits, or else the last.
+    fn best_that_fits(&self, needs: &Needs, reason: String) -> Result<Tuned> {
+        let all = candidates::fastest_first(needs, self.room, &|stage| self.recall_of(&[stage]))?;
+        for (at, Candidate { spec, bytes }) in all.iter().enumerate() {
+            let is_last = at + 1 == all.len();
+            if *bytes <= self.room || is_last {
+                let (cascade, kept) = self.cascade(&spec.parse()?)?;
+                if cascade.footprint() <= self.room || is_last {
+                    return self.finished(
+                        cascade,
+                        kept,
+                        if at == 0 { reason } else { reason + "; the memory allows nothing faster or finer" },
+                    );
+                }
+            }
+        }
+        Err(Error::Invalid("no spec suits the rows".into()))
+    }
+
+    fn dense_family(&self) -> Result<(Family, String)> {
+        let (count, probes) = (self.rows.count(), &self.probes()?[0]);
+        if count <= SMALL_ROWS {
+            return Ok((Family::Scan, "there are few rows".into()));
+        }
+        if probes.crowded {
+            return Ok((
+                Family::Scan,
+                "nearly every row has many copies, so calibrating a graph needs sample_queries".into(),
+            ));
+        }
+        let (dimension, is_uneven) =
+            (probes.intrinsic_dimension(self.rows), self.metric == Metric::Ip && self.lengths_are_uneven());
+        let found = format!(
+            "the intrinsic dimension is {dimension:.0}{}",
+            if is_uneven { " and the rows' lengths differ" } else { "" }
+        );
+        if (dimension < EASY_DIMENSION && !is_uneven) || count < 4 * LEAST_TRIAL_ROWS {
+            return Ok((Family::Graph, format!("{found}, and a graph needs far less work than a scan")));
+        }
+        let drawn = self.rows.sample(
+            (count / TRIAL_PART).clamp(LEAST_TRIAL_ROWS, MOST_TRIAL_ROWS),
+            &mut self.job.random("trial"),
+        );
+        let (rows, job) = (Chosen { source: self.rows, rows: &drawn }, self.job.step("planning").muted());
+        // Such rows are seldom searched with their like, so with no samples the trial asks in random directions.
+        let mut scrambled = Chosen {
+            source: self.rows,
+            rows: &probes.drawn
+                [..if is_uneven && self.sample_queries.is_none() { probes.drawn.len() } else { 0 }],
+        }
+        .to_matrix();
+        let mut random = job.random("scrambling");
+        scrambled.values.iter_mut().filter(|_| random.random()).for_each(|value| *value = -*value);
+        let queries =
+            self.sample_queries.or(Some(&scrambled as &dyn Rows).filter(|queries| queries.count() > 0));
+        let mut trial = Planner::new(&rows, self.metric, queries, &job);
+        trial.thoroughness = Thoroughness::Trial;
+        let work = |family| {
+            let needs = Needs {
+                rows: &rows,
+                metric: self.metric,
+                family,
+                is_delicate: false,
+                is_whitened: self.whitening()?.is_some(),
+            };
+            let spec: Spec = candidates::fastest_first(&needs, usize::MAX, &|_| Ok(1.0))?[0].spec.parse()?;
+            let cascade =
+                anear_indexes::Cascade::build_for(self.whitening()?, &spec, &rows, self.metric, None, &job)?;
+            Ok::<_, Error>(trial.calibration(&cascade, None)?.0.default_work() as f64)
+        };
+        let ratio = work(Family::Lists)? * (count as f64 / drawn.len() as f64).powf(LISTS_GROWTH)
+            / work(Family::Graph)?;
+        let tried = format!(
+            "{found}; by a trial on {} rows, lists need {ratio:.2} times the work of a graph",
+            drawn.len()
+        );
+        Ok((if ratio < 1.0 { Family::Lists } else { Family::Graph }, tried))
+    }
+
+    fn lengths_are_uneven(&self) -> bool {
+        let drawn = self.rows.sample(LENGTH_SAMPLE, &mut self.job.random("lengths"));
+        let mut lengths: Vec<f32> = Chosen { source: self.rows, rows: &drawn }
+            .to_matrix()
+            .rows()
+            .map(|row| floats::dot(row, row).sqrt())
+            .collect();
+        lengths.sort_by(f32::total_cmp);
+        lengths[lengths.len() * 9 / 10] > UNEVEN * lengths[lengths.len() / 10]
+    }
+
+    /// Whether the usual encoders put each probe's nearest rows in about the right order.
+    fn rounding_suffices(&self) -> Result<bool> {
+        if self.rows.is_sparse() {
+            return Ok(self.recall_of(&["f16"])? >= HALF_RECALL);
+        }
+        Ok(self.recall_of(&["i8"])? >= STEERING_RECALL
+            && self.recall_of(&["i8", "residual/i8"])? >= STORED_RECALL)
+    }
+
+    /// The recall that the last of these `stages` allows.
+    fn recall_of(&self, stages: &[&str]) -> Result<f64> {
+        let Some(probes) = self.probes()?.last() else { return Ok(1.0) };
+        let (rows, job) =
+            (Chosen { source: self.rows, rows: &probes.near_rows() }, self.job.step("planning").muted());
+        let next = |earlier: Option<Encoded>, stage: &&str| {
+            Encoded::build(&stage.parse()?, &rows, self.metric, earlier.as_ref(), &job).map(Some)
+        };
+        Ok(stages.iter().try_fold(None, next)?.map_or(1.0, |last| probes.recall_among_near(&last)))
+    }
+}
