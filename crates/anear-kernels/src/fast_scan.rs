@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{f32x8, prelude::*, u8x16, u8x32, u16x16};
+use fearless_simd::{f32x8, prelude::*, u8x16, u8x32, u16x16, u16x32};
 
 use crate::integers::nearest;
 use crate::isa::Isa;
@@ -93,7 +93,7 @@ impl<const N: usize> Tables<N> {
         let size = (lines + if terms.pull.is_some() { 2 * size_of::<f32>() } else { 0 }) * BLOCK_ROWS;
         let numbers = rows.start / BLOCK_ROWS..rows.end.div_ceil(BLOCK_ROWS);
         let blocks = &blocks[..numbers.end * size];
-        dispatch!(isa => for number in numbers {
+        dispatch!(wide isa => for number in numbers {
             let (first, rest) = (number * BLOCK_ROWS, &blocks[number * size..]);
             let sums = self.sums(isa, rest);
             let factors = &rest[lines * BLOCK_ROWS..size];
@@ -130,19 +130,24 @@ impl<const N: usize> Tables<N> {
         for (part, entries) in self.entries.chunks(LINES_PER_SUM * N * Self::PER_LINE).enumerate() {
             let rest = &blocks[part * LINES_PER_SUM * BLOCK_ROWS..];
             let lines = rest.as_chunks::<BLOCK_ROWS>().0.as_chunks::<2>().0;
-            let (mut both, mut odd) = (u16x16::splat(isa, 0), u16x16::splat(isa, 0));
+            let (mut both, mut odd) = (u16x32::splat(isa, 0), u16x32::splat(isa, 0));
             for (lines, entries) in lines.iter().zip(entries.chunks_exact(2 * N * Self::PER_LINE)) {
                 crate::prefetch::past(lines, LOOKAHEAD_BYTES);
-                for (i, line) in lines.iter().enumerate() {
-                    let found = match N {
-                        16 => look_up(isa, line, &entries.as_chunks().0.as_chunks().0[i]),
-                        _ => isa.look_up_bytes(&entries.as_chunks().0[i], u8x32::load_array_ref(isa, line)),
-                    };
-                    let sums: u16x16<S> = found.bitcast();
-                    both += sums;
-                    odd += sums >> 8;
-                }
+                let found = if N == 16 {
+                    isa.look_up_halves(lines, &entries.as_chunks().0.as_chunks().0.as_chunks().0[0])
+                } else {
+                    let tables = entries.as_chunks().0;
+                    isa.combine_u8x32(
+                        isa.look_up_bytes(&tables[0], u8x32::load_array_ref(isa, &lines[0])),
+                        isa.look_up_bytes(&tables[1], u8x32::load_array_ref(isa, &lines[1])),
+                    )
+                };
+                let sums: u16x32<S> = found.bitcast();
+                both += sums;
+                odd += sums >> 8;
             }
+            let (both, odd) = (isa.split_u16x32(both), isa.split_u16x32(odd));
+            let (both, odd) = (both.0 + both.1, odd.0 + odd.1);
             for (total, sums) in totals.iter_mut().zip(in_order(isa, both, odd)) {
                 *total += sums;
             }

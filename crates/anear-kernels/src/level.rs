@@ -20,8 +20,9 @@ pub struct Level(pub(crate) Token);
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Token {
     Portable,
+    /// With AVX-512 too, which only the kernels that gain by it are compiled for.
     #[cfg(target_arch = "x86_64")]
-    Avx2(fearless_simd::Avx2),
+    Avx2(fearless_simd::Avx2, Option<fearless_simd::Avx512>),
 }
 
 impl Level {
@@ -29,7 +30,11 @@ impl Level {
     pub fn available() -> Vec<Self> {
         let levels = std::iter::once(Token::Portable);
         #[cfg(target_arch = "x86_64")]
-        let levels = levels.chain(fearless_simd::Level::new().as_avx2().map(Token::Avx2));
+        let levels = {
+            let best = fearless_simd::Level::new();
+            let avx2 = |wide| Some(Token::Avx2(best.as_avx2()?, wide));
+            levels.chain(avx2(None)).chain(best.as_avx512().and_then(|wide| avx2(Some(wide))))
+        };
         levels.map(Self).collect()
     }
 
@@ -43,7 +48,9 @@ impl Level {
         match self.0 {
             Token::Portable => "portable",
             #[cfg(target_arch = "x86_64")]
-            Token::Avx2(_) => "avx2",
+            Token::Avx2(_, None) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(..) => "avx512",
         }
     }
 
@@ -59,7 +66,19 @@ impl Level {
 
 /// Compiles `body` once per level and runs the current one. Only code that is inlined into `body`
 /// gains the level's instructions, so its helpers are `#[inline(always)]`.
+/// Only a `wide` body is compiled for AVX-512.
 macro_rules! dispatch {
+    (wide $isa:ident => $body:expr) => {
+        match $crate::Level::current().0 {
+            #[cfg(target_arch = "x86_64")]
+            $crate::level::Token::Avx2(_, Some($isa)) => fearless_simd::Simd::vectorize(
+                $isa,
+                #[inline(always)]
+                move || $body,
+            ),
+            _ => dispatch!($isa => $body),
+        }
+    };
     ($isa:ident => $body:expr) => {
         match $crate::Level::current().0 {
             $crate::level::Token::Portable => {
@@ -70,7 +89,7 @@ macro_rules! dispatch {
                 )
             }
             #[cfg(target_arch = "x86_64")]
-            $crate::level::Token::Avx2($isa) => fearless_simd::Simd::vectorize(
+            $crate::level::Token::Avx2($isa, _) => fearless_simd::Simd::vectorize(
                 $isa,
                 #[inline(always)]
                 move || $body,

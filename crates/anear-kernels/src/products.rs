@@ -3,7 +3,7 @@
 //! Every value lies within ±[`MAX_VALUE`] and every squared length within [`MAX_SQUARED_LENGTH`].
 //! Each product then fits in 16 bits, so sums may wrap on the way and need no widening.
 
-use fearless_simd::{f32x8, i8x32, i16x16, i32x8, prelude::*, u8x32};
+use fearless_simd::{f32x16, i8x32, i16x16, i16x32, i32x16, prelude::*, u8x64};
 
 use crate::isa::Isa;
 use crate::tokens::{LANES, Lanes, Shorts};
@@ -67,7 +67,7 @@ pub fn four_dots(a: Rounded, others: &[Rounded; 4]) -> [f32; 4] {
 /// Four values of each of 16 columns.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Line([[u8; 32]; 2]);
+struct Line([u8; 64]);
 
 /// Vectors interleaved for products with many others.
 #[derive(Default)]
@@ -99,10 +99,10 @@ impl Panel {
         for (at, (column, bias)) in columns.enumerate() {
             let (group, slot) = (at / TILE_COLUMNS, at % TILE_COLUMNS);
             let quads: &[[u8; 4]] = bytemuck::cast_slice(column.values);
-            self.lines.resize(groups * quads.len(), Line([[0; 32]; 2]));
+            self.lines.resize(groups * quads.len(), Line([0; 64]));
             for (line, quad) in self.lines[group * quads.len()..].iter_mut().zip(quads) {
                 let raised = (u32::from_ne_bytes(*quad) ^ 0x4040_4040) & 0x7f7f_7f7f;
-                line.0.as_flattened_mut().as_chunks_mut().0[slot] = raised.to_ne_bytes();
+                line.0.as_chunks_mut().0[slot] = raised.to_ne_bytes();
             }
             (self.steps[group][slot], self.biases[group][slot]) = (column.step, bias);
         }
@@ -115,7 +115,7 @@ impl Panel {
             within.clear();
             within.resize(self.len.div_ceil(64), 0);
         }
-        dispatch!(isa => self.costs_with(isa, rows, limits, tile))
+        dispatch!(wide isa => self.costs_with(isa, rows, limits, tile))
     }
 
     #[inline(always)]
@@ -129,14 +129,10 @@ impl Panel {
         for (group, biases) in self.biases.iter().enumerate() {
             let dots = self.dots(isa, group, rows);
             for row in 0..TILE_ROWS {
-                let mut within = 0;
-                for half in 0..2 {
-                    let steps = f32x8::from_slice(isa, &self.steps[group][half * 8..][..8]) * -rows[row].step;
-                    let costs =
-                        dots[row][half].mul_add(steps, f32x8::from_slice(isa, &biases[half * 8..][..8]));
-                    costs.store_slice(&mut tile.costs[row][group][half * 8..][..8]);
-                    within |= costs.simd_le(limits[row]).to_bitmask() << (half * 8);
-                }
+                let steps = f32x16::load_array_ref(isa, &self.steps[group]) * -rows[row].step;
+                let costs = dots[row].mul_add(steps, f32x16::load_array_ref(isa, biases));
+                costs.store_array(&mut tile.costs[row][group]);
+                let within = costs.simd_le(limits[row]).to_bitmask();
                 tile.within[row][group / 4] |= within << (group % 4 * TILE_COLUMNS);
             }
         }
@@ -145,16 +141,16 @@ impl Panel {
     /// For each column, the least of `bias of row * bias of column - ⟨row, column⟩` over `count` rows.
     pub fn least<'a>(&self, count: usize, row: impl Fn(usize) -> (Rounded<'a>, f32), out: &mut [Lanes]) {
         out.fill(Lanes::INFINITE);
-        dispatch!(isa => for first in (0..count).step_by(TILE_ROWS) {
-            let rows = tile_of(first, count, &row);
-            for (group, out) in out.iter_mut().enumerate() {
-                let mut least = out.load(isa);
-                for costs in self.biased(isa, group, &rows) {
-                    least = [least[0].min(costs[0]), least[1].min(costs[1])];
-                }
-                out.store(least);
-            }
-        })
+        dispatch!(wide isa => for first in (0..count).step_by(TILE_ROWS) {
+                    let rows = tile_of(first, count, &row);
+                    for (group, out) in out.iter_mut().enumerate() {
+                        let mut least = f32x16::load_array_ref(isa, &out.0);
+                        for costs in self.biased(isa, group, &rows) {
+                            least = least.min(costs);
+                        }
+                        least.store_array(&mut out.0);
+        }
+                })
     }
 
     /// Writes those same costs, cut to 16 bits, to the `place` that each row has in a `table` of groups of columns.
@@ -166,13 +162,13 @@ impl Panel {
         table: &mut [Shorts],
     ) {
         let groups = self.steps.len();
-        dispatch!(isa => for first in (0..count).step_by(TILE_ROWS) {
+        dispatch!(wide isa => for first in (0..count).step_by(TILE_ROWS) {
             let rows = tile_of(first, count, &|at| row(place(at)));
             for group in 0..groups {
-                for (at, [low, high]) in self.biased(isa, group, &rows).into_iter().enumerate() {
-                    let whole = [isa.cvt_i32_f32x8(low.min(1e6)), isa.cvt_i32_f32x8(high.min(1e6))];
+                for (at, costs) in self.biased(isa, group, &rows).into_iter().enumerate() {
+                    let (low, high) = isa.split_i32x16(isa.cvt_i32_f32x16(costs.min(1e6)));
                     let entry = &mut table[place((first + at).min(count - 1)) * groups + group];
-                    isa.saturating_narrow_i32x8(whole[0], whole[1]).store_array(&mut entry.0);
+                    isa.saturating_narrow_i32x8(low, high).store_array(&mut entry.0);
                 }
             }
         })
@@ -184,43 +180,40 @@ impl Panel {
         isa: S,
         group: usize,
         (rows, biases): &([Rounded; TILE_ROWS], [f32; TILE_ROWS]),
-    ) -> [[f32x8<S>; 2]; TILE_ROWS] {
+    ) -> [f32x16<S>; TILE_ROWS] {
         let mut costs = self.dots(isa, group, rows);
-        for half in [0, 1] { let steps = f32x8::from_slice(isa, &self.steps[group][half * 8..][..8]); let shares = f32x8::from_slice(isa, &self.biases[group][half * 8..][..8]);
-            for row in 0..TILE_ROWS {
-                costs[row][half] = costs[row][half].mul_add(steps * -rows[row].step, shares * biases[row]);
-            }
+        let (steps, shares) = (
+            f32x16::load_array_ref(isa, &self.steps[group]),
+            f32x16::load_array_ref(isa, &self.biases[group]),
+        );
+        for row in 0..TILE_ROWS {
+            costs[row] = costs[row].mul_add(steps * -rows[row].step, shares * biases[row]);
         }
         costs
     }
 
     /// The products of the whole numbers.
     #[inline(always)]
-    fn dots<S: Isa>(&self, isa: S, group: usize, rows: &[Rounded; TILE_ROWS]) -> [[f32x8<S>; 2]; TILE_ROWS] {
+    fn dots<S: Isa>(&self, isa: S, group: usize, rows: &[Rounded; TILE_ROWS]) -> [f32x16<S>; TILE_ROWS] {
         let depth = rows[0].values.len() / 4;
         let mut quads: [&[[u8; 4]]; TILE_ROWS] = [&[]; TILE_ROWS];
         for (quads, row) in quads.iter_mut().zip(rows) {
             *quads = &bytemuck::cast_slice(row.values)[..depth];
         }
-        let mut sums = [[i16x16::splat(isa, 0); 2]; TILE_ROWS];
+        let mut sums = [i16x32::splat(isa, 0); TILE_ROWS];
         let lines = &self.lines[group * depth..][..depth];
         for at in 0..depth {
-            let line = &lines[at].0;
-            let columns = [u8x32::load_array_ref(isa, &line[0]), u8x32::load_array_ref(isa, &line[1])];
+            let columns = u8x64::load_array_ref(isa, &lines[at].0);
             for row in 0..TILE_ROWS {
-                let quad = i32x8::splat(isa, i32::from_ne_bytes(quads[row][at])).bitcast();
-                sums[row][0] += isa.byte_products(columns[0], quad);
-                sums[row][1] += isa.byte_products(columns[1], quad);
+                let quad = i32x16::splat(isa, i32::from_ne_bytes(quads[row][at])).bitcast();
+                sums[row] += isa.wide_byte_products(columns, quad);
             }
         }
-        let mut dots = [[f32x8::splat(isa, 0.0); 2]; TILE_ROWS];
+        let mut dots = [f32x16::splat(isa, 0.0); TILE_ROWS];
         for row in 0..TILE_ROWS {
-            for half in 0..2 {
-                // A column's product is split over the two halves of its 32-bit lane.
-                let split: i32x8<S> = sums[row][half].bitcast();
-                dots[row][half] =
-                    isa.cvt_f32_i32x8((split + (split << 16) - (rows[row].excess() << 16)) >> 16);
-            }
+            // A column's product is split over the two halves of its 32-bit lane.
+            let split: i32x16<S> = sums[row].bitcast();
+            dots[row] = isa.cvt_f32_i32x16((split + (split << 16) - (rows[row].excess() << 16)) >> 16);
         }
         dots
     }
