@@ -6,7 +6,7 @@ use anear_vectors::encode::Encoded;
 use anear_vectors::{Chosen, Rows};
 use rand::RngExt;
 
-use super::candidates::{self, Candidate, Family, Needs};
+use super::candidates::{Family, Needs};
 use super::{Planner, Tuned};
 use crate::calibration::Thoroughness;
 use crate::{Error, Kind, Metric, Result};
@@ -53,10 +53,10 @@ impl Planner<'_> {
         };
         let needs = Needs {
             rows: self.rows,
-            metric: self.metric,
             family,
             is_delicate,
-            is_whitened: self.whitening()?.is_some(),
+            is_skewed: self.whitening()?.is_some(),
+            room: self.room,
         };
         let tuned = self.best_that_fits(&needs, reason + &precision)?;
         let saves_little =
@@ -76,18 +76,14 @@ impl Planner<'_> {
 
     /// Builds the first candidate that fits, or else the last.
     fn best_that_fits(&self, needs: &Needs, reason: String) -> Result<Tuned> {
-        let all = candidates::fastest_first(needs, self.room, &|stage| self.recall_of(&[stage]))?;
-        for (at, Candidate { spec, bytes }) in all.iter().enumerate() {
-            let is_last = at + 1 == all.len();
-            if *bytes <= self.room || is_last {
-                let (cascade, kept) = self.cascade(&spec.parse()?)?;
-                if cascade.footprint() <= self.room || is_last {
-                    return self.finished(
-                        cascade,
-                        kept,
-                        if at == 0 { reason } else { reason + "; the memory allows nothing faster or finer" },
-                    );
-                }
+        let all = needs.specs(&|stage| self.recall_of(&[stage]))?;
+        let unbounded = Needs { room: usize::MAX, ..*needs }.specs(&|_| Ok(0.0))?;
+        for (at, spec) in all.iter().enumerate() {
+            let (cascade, kept) = self.cascade(&spec.parse()?)?;
+            if cascade.footprint() <= self.room || at + 1 == all.len() {
+                let limit =
+                    if *spec == unbounded[0] { "" } else { "; the memory allows nothing faster or finer" };
+                return self.finished(cascade, kept, reason + limit);
             }
         }
         Err(Error::Invalid("no spec suits the rows".into()))
@@ -134,12 +130,12 @@ impl Planner<'_> {
         let work = |family| {
             let needs = Needs {
                 rows: &rows,
-                metric: self.metric,
                 family,
                 is_delicate: false,
-                is_whitened: self.whitening()?.is_some(),
+                is_skewed: self.whitening()?.is_some(),
+                room: usize::MAX,
             };
-            let spec: Spec = candidates::fastest_first(&needs, usize::MAX, &|_| Ok(1.0))?[0].spec.parse()?;
+            let spec: Spec = needs.specs(&|_| Ok(0.0))?[0].parse()?;
             let cascade =
                 anear_indexes::Cascade::build_for(self.whitening()?, &spec, &rows, self.metric, None, &job)?;
             Ok::<_, Error>(trial.calibration(&cascade, None)?.0.default_work() as f64)

@@ -1,42 +1,187 @@
-use crate::{Kind, Metric, Result};
+//! The specs that `auto` may take for some rows, from the fastest to the smallest.
+
 use anear_vectors::Rows;
+
+use crate::{Kind, Result};
+
+const SMALL_GRAPH: &str = "hnsw(edges=products,links=packed,order=bisect)";
+/// A row's share of that graph, and of an order with its inverse.
+const GRAPH_BYTES: usize = 56;
+const ORDER_BYTES: usize = 8;
+/// From this dimension up, a walk by signs is faster than one by bytes.
+const SIGNS_DIMENSION: usize = 256;
+/// Codes must allow this recall to be the last stage of a search for 95%.
+const ENOUGH_RECALL: f64 = 0.965;
+/// Centroids take at most this part of the memory.
+const CENTROIDS_PART: usize = 24;
+const LEAST_LISTS: usize = 32;
+const SIZE_SAMPLE: usize = 256;
+
+/// How candidates are found.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Family {
     Scan,
     Graph,
+    /// By `ivf`, `postings` or `late`.
     Lists,
 }
+
+/// What is known of the rows.
 #[derive(Clone, Copy)]
 pub(super) struct Needs<'a> {
     pub rows: &'a dyn Rows,
-    pub metric: Metric,
     pub family: Family,
+    /// Near rows differ too finely for the usual encoders.
     pub is_delicate: bool,
-    pub is_whitened: bool,
+    /// The queries are unlike the rows.
+    pub is_skewed: bool,
+    /// The bytes that the index may take.
+    pub room: usize,
 }
-pub(super) struct Candidate {
-    pub spec: String,
-    pub bytes: usize,
+
+/// A spec or a part of one, and about the bytes that it takes for each row.
+type Part = (String, usize);
+
+/// Gives the recall that a last stage allows.
+pub(super) type RecallOf<'a> = &'a dyn Fn(&str) -> Result<f64>;
+
+impl Needs<'_> {
+    /// The specs that are likely to fit, and then the smallest that there is.
+    pub fn specs(&self, recall_of: RecallOf) -> Result<Vec<String>> {
+        let (parts, smallest) = match self.rows.kind() {
+            Kind::Dense => (self.dense(recall_of)?, "flat/pq(8,bits=4)"),
+            Kind::Multi => (self.multi(), "flat/pq(8,bits=4)"),
+            _ => (self.sparse(), "flat/packed(4)"),
+        };
+        let fitting = parts.into_iter().filter(|(_, bytes)| *bytes <= self.per_row()).map(|(spec, _)| spec);
+        Ok(fitting.chain([smallest.into()]).collect())
+    }
+
+    fn per_row(&self) -> usize {
+        self.room / self.rows.count()
+    }
+
+    /// Stages of 8 bits a value or more, the finest first.
+    fn fine_stages(&self) -> Vec<Part> {
+        let size = self.rows.dimension();
+        let all = [("f32", 4 * size), ("i8 > residual/i8", 2 * size + 16), ("i8", size + 8)];
+        all[usize::from(!self.is_delicate)..].iter().map(|&(stages, bytes)| (stages.into(), bytes)).collect()
+    }
+
+    fn dense(&self, recall_of: RecallOf) -> Result<Vec<Part>> {
+        let (size, fine) = (self.rows.dimension(), self.fine_stages());
+        let over = |head: &str, own: usize, stages: &[Part]| -> Vec<Part> {
+            stages.iter().map(|(stages, bytes)| (format!("{head}{stages}"), own + bytes)).collect()
+        };
+        let rabitq = |bits: usize| (format!("rabitq({bits})"), size.next_multiple_of(128) * bits / 8 + 12);
+        // Finding out what codes allow takes time, so only those that may be needed are tried.
+        let mut coarse = Vec::new();
+        let is_tight = self.per_row() < 2 * size + GRAPH_BYTES + 64;
+        for stage in (3..=7).rev().map(rabitq).filter(|stage| is_tight && stage.1 <= self.per_row()) {
+            if recall_of(&stage.0)? < ENOUGH_RECALL {
+                break;
+            }
+            coarse.push(stage);
+        }
+
+        let mut all = Vec::new();
+        if self.family == Family::Graph {
+            for stages in fine.chunks(fine.len() - 1) {
+                all.extend(stages.iter().filter_map(|stages| self.fused(stages)));
+            }
+            let signs = if size >= SIGNS_DIMENSION { ("rabitq(1) > ", rabitq(1).1) } else { ("", 0) };
+            all.extend(over(
+                &format!("{SMALL_GRAPH}/{}", signs.0),
+                GRAPH_BYTES + ORDER_BYTES + signs.1,
+                &fine,
+            ));
+            all.extend(over(&format!("{SMALL_GRAPH}/"), GRAPH_BYTES + ORDER_BYTES, &coarse));
+        }
+        let (head, own) = self.lists();
+        if head != "flat" {
+            let (first, bytes) = if self.is_skewed {
+                ("residual/opq/pq(bits=4)".into(), size / 4 + 4)
+            } else {
+                (format!("pq({},bits=4)", 2 * size / 6), size / 6)
+            };
+            all.extend(over(&format!("{head}/{first} > "), own + bytes, &[&fine[..], &coarse].concat()));
+            all.extend(over(&format!("{head}/"), own, &coarse));
+        } else {
+            all.extend(over("flat/", 0, &[fine, coarse].concat()));
+        }
+        all.extend(over(&format!("{head}/"), own, &products(size, self.per_row().saturating_sub(own))));
+        Ok(all)
+    }
+
+    /// A fused graph over `stages`, whose edges' codes may be narrowed to fit.
+    fn fused(&self, (stages, bytes): &Part) -> Option<Part> {
+        let (size, size_at) = (self.rows.dimension(), |width: usize| bytes + 4 * width + 304);
+        let widest = (size * 5 / 8).max(size.next_multiple_of(32).clamp(64, 128));
+        if size_at(widest) + size_at(widest) / 100 <= self.per_row() {
+            return Some((format!("fused/{stages}"), 0));
+        }
+        let width = (size / 96..=widest / 32)
+            .map(|steps| 32 * steps.max(2))
+            .rfind(|&width| size_at(width) <= self.per_row())?;
+        Some((format!("fused({width})/{stages}"), 0))
+    }
+
+    /// `ivf` with as many lists as the memory is worth, or `flat`; and what that takes for each row.
+    fn lists(&self) -> (String, usize) {
+        let (count, centroid) =
+            (self.rows.count(), self.rows.dimension() * if self.is_skewed { 6 } else { 2 });
+        let (usual, affordable) =
+            ((4 * count.isqrt()).min(count / 64), self.room / CENTROIDS_PART / centroid);
+        let bytes = ORDER_BYTES + (usual.min(affordable) * centroid).div_ceil(count);
+        match self.family {
+            Family::Scan => ("flat".into(), 0),
+            _ if affordable < LEAST_LISTS.min(usual) || self.per_row() < 3 * bytes => ("flat".into(), 0),
+            _ if affordable < usual => (format!("ivf({affordable})"), bytes),
+            _ => ("ivf".into(), bytes),
+        }
+    }
+
+    fn sparse(&self) -> Vec<Part> {
+        let entries = self.usual_parts();
+        let values = [("f32", 48), ("f16", 32), ("packed(8)", 18), ("packed(4)", 14)];
+        let heads = [("postings", 28), ("flat", 0)];
+        let spec = |(head, own), (values, bits)| {
+            (format!("{head}/{values}"), (entries * f64::from(own + bits) / 8.0) as usize)
+        };
+        let heads = heads.into_iter().skip(usize::from(self.family == Family::Scan));
+        heads
+            .flat_map(|head| {
+                values.into_iter().skip(usize::from(!self.is_delicate)).map(move |values| spec(head, values))
+            })
+            .collect()
+    }
+
+    fn multi(&self) -> Vec<Part> {
+        let tokens = self.usual_parts().max(1e-3);
+        let (head, coarse, own) =
+            if self.family == Family::Scan { ("flat/", "", 0) } else { ("late/", "residual/", 10) };
+        let products =
+            products(self.rows.dimension(), ((self.per_row() as f64 / tokens) as usize).saturating_sub(own));
+        let stages = self
+            .fine_stages()
+            .into_iter()
+            .chain(products.into_iter().map(|(stage, bytes)| (format!("{coarse}{stage}"), bytes)));
+        stages
+            .map(|(stages, bytes)| (format!("{head}{stages}"), ((own + bytes) as f64 * tokens) as usize))
+            .collect()
+    }
+
+    /// How many entries or tokens a row has on average.
+    fn usual_parts(&self) -> f64 {
+        let sample = (0..self.rows.count()).step_by(self.rows.count() / SIZE_SAMPLE + 1);
+        sample.clone().map(|row| self.rows.row(row).view().parts()).sum::<usize>() as f64
+            / sample.len() as f64
+    }
 }
-pub(super) fn fastest_first(
-    needs: &Needs,
-    _room: usize,
-    _recall: &dyn Fn(&str) -> Result<f64>,
-) -> Result<Vec<Candidate>> {
-    let stages = if needs.is_delicate {
-        "f32"
-    } else if needs.rows.is_sparse() {
-        "f16"
-    } else {
-        "i8 > residual/i8"
-    };
-    let head = match (needs.family, needs.rows.kind()) {
-        (Family::Scan, _) => "flat/",
-        (Family::Graph, _) => "fused/",
-        (_, Kind::Multi) => "late/",
-        (_, Kind::Sparse) => "postings/",
-        _ if needs.is_whitened => "ivf/residual/opq/pq(bits=4) > ",
-        _ => "ivf/residual/pq(bits=4) > ",
-    };
-    Ok(vec![Candidate { spec: format!("{head}{stages}"), bytes: 0 }])
+
+/// Product codes of rows of this `size` in at most so many `bytes`, each a tenth smaller than the last.
+fn products(size: usize, bytes: usize) -> Vec<Part> {
+    let smaller = |runs: &usize| Some(runs * 9 / 10 / 4 * 4);
+    let runs = std::iter::successors(Some(bytes.min(size) / 4 * 4), smaller).take_while(|&runs| runs > 4);
+    runs.map(|runs| (format!("pq({runs})"), runs)).collect()
 }
