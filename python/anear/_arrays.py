@@ -11,7 +11,7 @@ from anear._native import Stage
 
 
 def convert(name: str, value: Any, allow_single: bool, allow_pair: bool, is_multi: bool) -> Any:
-    """An array of floats, compressed rows, tokens with offsets, a dict, or a list of dicts or strings."""
+    """An array of floats or bytes, compressed rows, tokens with offsets, a dict, or a list of dicts or strings."""
     if isinstance(value, _multi.MultiVectors):
         return _multi.parts(value)
     if _sparse.is_matrix(value):
@@ -40,7 +40,8 @@ def convert(name: str, value: Any, allow_single: bool, allow_pair: bool, is_mult
         return _multi.parts(_multi.of_padded(array))
     if array.ndim == 1 and array.size and isinstance(array[0], str | Mapping):
         return _objects(array.tolist())
-    return _dense.floats(name, array, allow_single)
+    as_bytes = None if is_multi else _dense.as_bytes(array, allow_single)
+    return _dense.floats(name, array, allow_single) if as_bytes is None else as_bytes
 
 
 def _objects(rows: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Users' arrays as 32-bit floats."""
+"""Users' arrays as 32-bit floats, or as bytes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -38,6 +38,18 @@ def floats(name: str, array: NDArray[Any], allow_single: bool) -> NDArray[np.flo
         if len(lost := zeros[np.atleast_2d(array)[zeros].any(axis=1)]):
             raise ArgumentError(f"row {lost[0]} of {name} is too small for 32-bit floats; scale it up")
     return rows
+
+
+def as_bytes(array: NDArray[Any], allow_single: bool) -> NDArray[Any] | None:
+    """Rows of integers as `uint8` or `int8`, if they fit one of those."""
+    if array.dtype.kind not in "biu" or array.ndim not in (2, 2 - allow_single) or not array.shape[-1]:
+        return None
+    check_shape(*np.atleast_2d(array).shape)
+    if array.dtype in (np.uint8, np.int8):
+        return np.ascontiguousarray(array)
+    least, most = array.min(initial=0), array.max(initial=0)
+    fitting = (kind for kind in (np.uint8, np.int8) if np.iinfo(kind).min <= least and most <= np.iinfo(kind).max)
+    return next((np.ascontiguousarray(array, kind) for kind in fitting), None)
 
 
 def as_array(name: str, value: Any) -> NDArray[Any]:

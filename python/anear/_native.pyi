@@ -32,7 +32,7 @@ class _SciPyMatrix(Protocol):
     def tocsr(self) -> Any: ...
 
 _Rows: TypeAlias = ArrayLike | _SciPyMatrix | Sequence[Mapping[Any, float]] | Sequence[str] | MultiVectors
-_Metric: TypeAlias = Literal["cosine", "ip", "l2"]
+_Metric: TypeAlias = Literal["cosine", "ip", "l2", "hamming"]
 _Scoring: TypeAlias = Callable[[NDArray[Any]], ArrayLike]
 _Query: TypeAlias = Mapping[Any, float] | tuple[ArrayLike, ArrayLike] | str
 _Ids: TypeAlias = int | str | Iterable[int] | Iterable[str] | ArrayLike

@@ -48,7 +48,7 @@ pub(crate) enum Command {
 pub(crate) struct Build {
     #[command(flatten)]
     pub rows: Rows,
-    /// cosine, ip or l2, for all fields or for one [default: cosine for dense rows, ip for others]
+    /// cosine, ip, l2 or hamming, for all fields or for one [default: cosine for dense rows, ip for others]
     #[arg(long, value_name = "[FIELD=]METRIC", value_parser = per_field::<Metric>)]
     pub metric: Vec<PerField<Metric>>,
     /// The composition, such as 'fused/i8 > residual/i8', for all fields or for one [default: auto]
@@ -295,7 +295,7 @@ pub(crate) struct Truth {
     /// How many neighbours to find
     #[arg(short, default_value_t = 100)]
     pub k: usize,
-    /// For a file of rows: cosine, ip or l2 [default: cosine for dense rows, ip for others]
+    /// For a file of rows: cosine, ip, l2 or hamming [default: cosine for dense rows, ip for others]
     #[arg(long)]
     pub metric: Option<Metric>,
     /// For a file of rows, their ids [default: those of a .jsonl, or counting up]

@@ -108,6 +108,7 @@ pub(crate) fn rows(ids: &[Id], Fetched { vectors, meta, .. }: &Fetched) -> anear
 fn row(rows: &Collection, at: usize) -> Result<String> {
     Ok(match rows {
         Collection::Dense { values, dimension } => to_string(&values[at * dimension..][..*dimension])?,
+        Collection::Bytes { values, width, .. } => to_string(&values[at * width..][..*width])?,
         Collection::Text(texts) => to_string(&texts[at])?,
         Collection::Sparse(table) => {
             let name = |term| if let Term::Name(name) = term { name.to_owned() } else { term.to_string() };

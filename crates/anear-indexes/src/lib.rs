@@ -1,16 +1,18 @@
 //! Which vectors to score: the structures, and the cascade of stages that a [`Spec`] describes.
 
 mod balance;
+mod buckets;
 mod cascade;
 mod flat;
 mod fused;
 mod graph;
-mod hnsw;
 mod ivf;
 mod late;
 mod postings;
 mod spec;
 mod structure;
+mod tally;
+mod walked;
 
 pub use cascade::{
     CANDIDATES, Cascade, Earlier, Expected, Found, InRowOrder, PATIENCE, PRUNE, Patience, Scope, Settings,

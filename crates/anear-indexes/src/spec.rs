@@ -10,12 +10,13 @@ use anear_vectors::words::{self, Reader, Vocabulary, Word};
 use anear_vectors::{Error, Kind, Result, ensure};
 
 use crate::StructureRecipe;
+use crate::buckets::{BucketsRecipe, Forest, Lsh};
 use crate::flat::FlatRecipe;
 use crate::fused::FusedRecipe;
-use crate::hnsw::HnswRecipe;
 use crate::ivf::IvfRecipe;
 use crate::late::LateRecipe;
 use crate::postings::PostingsRecipe;
+use crate::walked::{Family, WalkedRecipe};
 
 const MAX_STAGES: usize = 16;
 
@@ -24,11 +25,15 @@ static STRUCTURES: Vocabulary<Arc<dyn StructureRecipe>> = Vocabulary::new(
     &[
         ("flat", |_| Ok(Arc::new(FlatRecipe::Scanned))),
         ("fused", |word| Ok(Arc::new(FusedRecipe::read(word)?))),
-        ("hnsw", |word| Ok(Arc::new(HnswRecipe::read(word)?))),
+        ("forest", |word| Ok(Arc::new(BucketsRecipe::<Forest>::read(word)?))),
+        ("hnsw", |word| Ok(Arc::new(WalkedRecipe::read(Family::hnsw(word)?, word)?))),
         ("ivf", |word| Ok(Arc::new(IvfRecipe::read(word)?))),
         ("late", |word| Ok(Arc::new(LateRecipe::read(word)?))),
+        ("lsh", |word| Ok(Arc::new(BucketsRecipe::<Lsh>::read(word)?))),
+        ("nsg", |word| Ok(Arc::new(WalkedRecipe::read(Family::nsg(word)?, word)?))),
         ("none", |_| Ok(Arc::new(FlatRecipe::Unsearched))),
         ("postings", |word| Ok(Arc::new(PostingsRecipe::read(word)?))),
+        ("vamana", |word| Ok(Arc::new(WalkedRecipe::read(Family::vamana(word)?, word)?))),
     ],
 );
 

@@ -40,7 +40,26 @@ pub(crate) fn read(text: &str) -> Result<Records> {
         meta.push(flattened(line)).map_err(|cause| cause.to_string())
     })?;
     let rows = rows.unwrap_or(Collection::Dense { values: Vec::new(), dimension: 0 });
-    Ok(Records { rows, ids: Some(ids).filter(|_| has_ids == Some(true)), meta })
+    Ok(Records { rows: as_bytes(rows), ids: Some(ids).filter(|_| has_ids == Some(true)), meta })
+}
+
+/// JSON has no types of numbers, so rows of whole numbers from 0 to 255 are bytes, which may be packed bits.
+fn as_bytes(rows: Collection) -> Collection {
+    match rows {
+        Collection::Dense { values, dimension }
+            if values.iter().all(|&value| f32::from(value as u8) == value) =>
+        {
+            Collection::Bytes {
+                values: values.iter().map(|&value| value as u8).collect(),
+                width: dimension,
+                is_signed: false,
+            }
+        }
+        Collection::Fields(fields) => {
+            Collection::Fields(fields.into_iter().map(|(name, rows)| (name, as_bytes(rows))).collect())
+        }
+        _ => rows,
+    }
 }
 
 /// A file of metadata alone.

@@ -37,6 +37,12 @@ struct Table<T> {
     columns: usize,
 }
 
+impl Table<u8> {
+    fn bytes(self, is_signed: bool) -> Collection {
+        Collection::Bytes { values: self.values, width: self.columns, is_signed }
+    }
+}
+
 fn zeros<T: Number>(rows: usize, columns: usize) -> Result<Table<T>> {
     let len = rows.saturating_mul(columns);
     let values = bytemuck::allocation::try_zeroed_vec(len)
@@ -56,6 +62,16 @@ trait Number: bytemuck::Pod {
 impl Number for f32 {
     fn from_f64(value: f64) -> Self {
         value as f32
+    }
+}
+
+/// The bits of a byte, with or without a sign.
+impl Number for u8 {
+    fn from_f64(value: f64) -> Self {
+        value as i16 as u8
+    }
+    fn from_integer(value: i128) -> Self {
+        value as u8
     }
 }
 
@@ -90,13 +106,17 @@ fn read_with(path: &Path, lengths: Option<&Path>) -> Result<Records> {
     let offsets = lengths
         .map(|path| Source::open(path).and_then(multi::offsets).map_err(|error| error.in_file(path)))
         .transpose()?;
-    let read = |source: Source| {
+    let read = |mut source: Source| {
         let rows = match source.extension().as_str() {
-            "npy" => multi::read(source, offsets)?,
+            "npy" => match npy::byte_sign(&mut source)?.filter(|_| offsets.is_none()) {
+                Some(is_signed) => npy::read(source)?.bytes(is_signed),
+                None => multi::read(source, offsets)?,
+            },
             _ if offsets.is_some() => {
                 return Err(Error::Invalid("tokens with lengths must be a .npy".into()));
             }
             "jsonl" => return json_lines::read(&source.text()?),
+            "bvecs" => vecs::read::<u8, u8>(source)?.bytes(false),
             "npz" => Collection::Sparse(sparse::npz::read(source)?),
             "csr" => Collection::Sparse(sparse::binary::read_csr(source)?),
             "bin" => Collection::Sparse(sparse::binary::read_bin(source)?),

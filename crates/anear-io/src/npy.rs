@@ -1,6 +1,6 @@
 //! NumPy's `.npy`: any real type, byte order and memory order.
 
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::path::Path;
 
 use anear_vectors::{Error, Result, Vectors, ensure};
@@ -14,6 +14,16 @@ const CHUNK_VALUES: usize = 1 << 16;
 
 pub(crate) fn read<T: Number>(source: Source) -> Result<Table<T>> {
     read_any(source.reader, source.len, source.path, Vectors::check_shape)
+}
+
+/// If the file has rows of single bytes, whether those have a sign.
+pub(crate) fn byte_sign(source: &mut Source) -> Result<Option<bool>> {
+    let header = NpyHeader::from_reader((&mut source.reader).take(source.len))
+        .ok()
+        .filter(|header| header.shape().len() < 3);
+    source.reader.rewind().map_err(Error::io(source.path))?;
+    let Some(DType::Plain(kind)) = header.map(|header| header.dtype()) else { return Ok(None) };
+    Ok((kind.size_field() == 1).then(|| kind.type_char() == TypeChar::Int))
 }
 
 /// Reads an array of `len` bytes, whose rows and columns pass `check`.

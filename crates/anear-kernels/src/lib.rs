@@ -12,6 +12,7 @@ pub mod codebook;
 pub mod fast_scan;
 pub mod floats;
 pub mod hadamard;
+pub mod hamming;
 pub mod integers;
 pub mod keys;
 pub mod matrix;

@@ -14,7 +14,8 @@ use crate::products::{Panel, Rounded, TILE_ROWS, Tile};
 use crate::signs::{Factors, SignTable};
 use crate::tokens::{self, Columns, LANES, Lanes, ShortQuery, Shorts};
 use crate::{
-    Level, codebook, fast_scan, floats, hadamard, integers, packed, products, projection, signs, sparse,
+    Level, codebook, fast_scan, floats, hadamard, hamming, integers, packed, products, projection, signs,
+    sparse,
 };
 
 thread_local! {
@@ -334,6 +335,19 @@ proptest! {
                 key = next;
             }
             assert_eq!(key, KeyBlock::TAKEN);
+        });
+    }
+
+    #[test]
+    fn differing_bits_are_counted(seed: u64, groups in 1..12usize) {
+        at_each_level(seed, |random| {
+            let bytes: Vec<u8> = (0..21 * 16 * groups).map(|_| random.random()).collect();
+            let (query, codes) = bytes.split_at(16 * groups);
+            let plain = |code: &[u8]| (0..128 * groups).filter(|bit| (code[bit / 8] ^ query[bit / 8]) >> (bit % 8) & 1 == 1).count() as u32;
+            let (most, mut offered) = (64 * groups as u32, Vec::new());
+            hamming::scan(query, codes, most, &mut |at, count| { offered.push((at, count)); most });
+            let all = codes.chunks(query.len()).inspect(|code| assert_eq!(hamming::count(query, code), plain(code)));
+            assert_eq!(offered, all.map(plain).enumerate().filter(|(_, count)| *count <= most).collect::<Vec<_>>());
         });
     }
 

@@ -8,7 +8,7 @@ use pyo3::types::PyDict;
 
 use crate::arguments::{Object, optional, refuse, required};
 use crate::errors::raise;
-use crate::fields::{Fields, per_field};
+use crate::fields::{Fields, PerField, per_field};
 use crate::index::Index;
 use crate::labels::Labels;
 use crate::watch::{Display, detached};
@@ -17,7 +17,7 @@ use crate::watch::{Display, detached};
 ///
 /// The rows are a 2-D array, a sparse matrix, a list of dicts from terms to weights, a list of 2-D arrays of tokens, or
 /// a list of strings. A dict of these makes named fields; `metric`, `spec` and `sample_queries` may then be dicts too.
-/// `metric` is "cosine" (the default for dense rows), "ip" (for others) or "l2".
+/// `metric` is "cosine" (the default for dense rows), "ip" (for others), "l2", or "hamming" for packed bits.
 /// `ids` are integers or strings, and count up from 0 by default. `meta` is a dict of columns, a list of dicts or a table.
 /// `spec` names a composition, or is "auto". `memory`, such as "2GB" or a number of bytes, is the most that the index may ever take.
 /// `sample_queries` are queries like the real ones, to build for and to calibrate on. `progress` is False for no bar,
@@ -63,7 +63,7 @@ pub(crate) fn build(
 
 /// The arguments that `build` and `rebuild` share.
 pub(crate) struct Building<'py> {
-    spec: (Option<String>, Vec<(String, String)>),
+    spec: PerField,
     samples: Option<Fields<'py>>,
     memory: Option<usize>,
     seed: u64,

@@ -82,11 +82,11 @@ fn entries<'py>(value: &Object<'py>) -> PyResult<Option<Vec<(Object<'py>, Object
     holds_rows.then(|| mapping.items()?.extract()).transpose()
 }
 
+/// A value for all fields, and those for some.
+pub(crate) type PerField = (Option<String>, Vec<(String, String)>);
+
 /// An option that is one string for all fields, or a dict with one for each of some.
-pub(crate) fn per_field(
-    name: &str,
-    value: Option<&Object>,
-) -> PyResult<(Option<String>, Vec<(String, String)>)> {
+pub(crate) fn per_field(name: &str, value: Option<&Object>) -> PyResult<PerField> {
     let Some(value) = value else { return Ok((None, Vec::new())) };
     let Ok(each) = value.cast::<PyDict>() else { return Ok((Some(required(name, value)?), Vec::new())) };
     let entry = |(field, own): (Object, Object)| {

@@ -1,6 +1,6 @@
 //! Python's rows and queries, of any kind, as Rust's.
 
-use anear::{Input, Kind, MultiVectors, SparseTable, SparseVectors, Vectors};
+use anear::{ByteVectors, Input, Kind, MultiVectors, SparseTable, SparseVectors, Vectors};
 use numpy::{
     PyArray1, PyArrayDyn, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods,
 };
@@ -22,6 +22,8 @@ pub(crate) type Room<'a> = Vec<&'a str>;
 enum Held<'py> {
     Vector(Vec<f32>),
     Rows(PyReadonlyArrayDyn<'py, f32>),
+    Unsigned(PyReadonlyArrayDyn<'py, u8>),
+    Signed(PyReadonlyArrayDyn<'py, i8>),
     Csr(Csr<'py>),
     Table(SparseTable),
     Texts(Vec<PyBackedStr>),
@@ -60,8 +62,25 @@ impl<'py> Given<'py> {
         if let Some(given) = Self::plain(name, value, allow_single, allow_pair)? {
             return Ok(as_tokens(given));
         }
+        let is_byte_query = |bytes: &PyReadonlyArrayDyn<u8>| {
+            allow_single && !is_multi && bytes.ndim() == 1 && bytes.is_c_contiguous() && !bytes.is_empty()
+        };
+        if let Some(bytes) = value
+            .cast_exact::<PyArrayDyn<u8>>()
+            .ok()
+            .and_then(|bytes| bytes.try_readonly().ok())
+            .filter(is_byte_query)
+        {
+            return Ok(Self { held: Held::Unsigned(bytes), is_single: true });
+        }
         let arguments = (name, value, allow_single, allow_pair, is_multi);
         let converted = value.py().import("anear._arrays")?.call_method1("convert", arguments)?;
+        if let Ok(bytes) = converted.extract::<PyReadonlyArrayDyn<u8>>() {
+            return Ok(Self { is_single: bytes.ndim() == 1, held: Held::Unsigned(bytes) });
+        }
+        if let Ok(bytes) = converted.extract::<PyReadonlyArrayDyn<i8>>() {
+            return Ok(Self { is_single: bytes.ndim() == 1, held: Held::Signed(bytes) });
+        }
         if let Ok((csr, is_single)) = converted.extract() {
             return Ok(Self { held: Held::Csr(csr), is_single });
         }
@@ -154,6 +173,12 @@ impl<'py> Given<'py> {
         Ok(match &self.held {
             Held::Vector(values) => Vectors::new(values, values.len()).map_err(raise)?.into(),
             Held::Rows(rows) => vectors(rows)?.into(),
+            Held::Unsigned(rows) => {
+                ByteVectors::new(rows.as_slice()?, rows.shape()[rows.ndim() - 1]).map_err(raise)?.into()
+            }
+            Held::Signed(rows) => {
+                ByteVectors::signed(rows.as_slice()?, rows.shape()[rows.ndim() - 1]).map_err(raise)?.into()
+            }
             Held::Csr((offsets, terms, values)) => {
                 SparseVectors::new(offsets.as_slice()?, terms.as_slice()?, values.as_slice()?)
                     .map_err(raise)?

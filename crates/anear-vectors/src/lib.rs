@@ -25,6 +25,7 @@
 //! ```
 
 mod among;
+mod byte_vectors;
 mod error;
 mod job;
 mod knobs;
@@ -52,6 +53,7 @@ pub mod text;
 pub mod words;
 
 pub use among::{Among, Subset};
+pub use byte_vectors::ByteVectors;
 pub use error::{Error, Result};
 pub use job::{Job, Progress, Random, Watcher};
 pub use knobs::{Knob, Knobs, Values};

@@ -23,11 +23,19 @@ pub enum Metric {
     Ip,
     /// The negated squared Euclidean distance.
     L2,
+    /// The negated number of bits that differ, between rows of packed bits.
+    Hamming,
 }
 
 impl Metric {
     /// Every metric.
-    pub const ALL: [Self; 3] = [Self::Cosine, Self::Ip, Self::L2];
+    pub const ALL: [Self; 4] = [Self::Cosine, Self::Ip, Self::L2, Self::Hamming];
+
+    /// What rows are stored and searched under. Bits are rows of 0 and 1, whose squared distance is their count.
+    #[inline]
+    pub fn inner(self) -> Self {
+        if self == Self::Hamming { Self::L2 } else { self }
+    }
 
     /// The name that users write.
     pub fn name(self) -> &'static str {
@@ -35,6 +43,7 @@ impl Metric {
             Self::Cosine => "cosine",
             Self::Ip => "ip",
             Self::L2 => "l2",
+            Self::Hamming => "hamming",
         }
     }
 
@@ -42,7 +51,7 @@ impl Metric {
     #[inline(always)]
     pub fn cost<E: Element>(self, query: &[f32], row: &[E]) -> f32 {
         match self {
-            Self::L2 => floats::squared_distance(query, row),
+            Self::L2 | Self::Hamming => floats::squared_distance(query, row),
             Self::Cosine | Self::Ip => -floats::dot(query, row),
         }
     }
@@ -66,15 +75,16 @@ impl Metric {
         match self {
             Self::Cosine => (0.0 - cost).clamp(-1.0, 1.0),
             Self::Ip => 0.0 - cost,
-            Self::L2 => (0.0 - cost).min(0.0),
+            Self::L2 | Self::Hamming => (0.0 - cost).min(0.0),
         }
     }
 
-    /// The Euclidean distance or 1 − cosine for `score`. The inner product has no distance.
+    /// The Euclidean distance, 1 − cosine or the count of bits for `score`. The inner product has no distance.
     pub fn distance(self, score: f32) -> Option<f32> {
         match self {
             Self::Cosine => Some(1.0 - score),
             Self::Ip => None,
+            Self::Hamming => Some(0.0 - score),
             Self::L2 => Some((0.0 - score).sqrt()),
         }
     }
@@ -82,7 +92,7 @@ impl Metric {
     /// A bound below the cost of any vector within `radius` of one that costs `cost`.
     pub fn least_cost_within(self, cost: f32, radius: f32, query_length: f32) -> f32 {
         match self {
-            Self::L2 => (cost.max(0.0).sqrt() - radius).max(0.0).powi(2),
+            Self::L2 | Self::Hamming => (cost.max(0.0).sqrt() - radius).max(0.0).powi(2),
             Self::Cosine | Self::Ip => cost - radius * query_length,
         }
     }

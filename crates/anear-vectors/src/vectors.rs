@@ -172,7 +172,7 @@ pub(crate) fn magnitude(
     })
 }
 
-fn unit_factor(values: &[f32], magnitude: f32, metric: Metric) -> f64 {
+pub(crate) fn unit_factor(values: &[f32], magnitude: f32, metric: Metric) -> f64 {
     if metric != Metric::Cosine || magnitude == 0.0 {
         1.0
     } else if (MIN_MAGNITUDE..=MAX_MAGNITUDE).contains(&magnitude) {

@@ -15,6 +15,9 @@ const STAGES: &[(&[&str], f64)] = &[
     (&["fixed(16)"], 1e-4),
     (&["fixed(8)"], 3e-2),
     (&["i8"], 1e-2),
+    (&["bytes"], 1e-2),
+    (&["binary", "residual/f16"], 2e-3),
+    (&["pq(7,bits=4,loss=anisotropic)", "residual/f16"], 1e-3),
     (&["pq(7)"], 1e-3),
     (&["pq(7,bits=4)", "residual/f16"], 1e-3),
     (&["i4", "residual/rabitq(4)", "residual/i8"], 5e-4),
@@ -53,7 +56,7 @@ proptest! {
     fn codes_decode_near_their_rows_and_score_as_decoded(
         seed: u64,
         (stages, error) in select(STAGES),
-        metric in select(&Metric::ALL[..]),
+        metric in select(&Metric::ALL[..3]),
         dimension in 1..100usize,
         scale in select(&[1e-7f32, 1.0, 1e5][..]),
     ) {
@@ -75,7 +78,7 @@ proptest! {
     fn grid_estimates_are_as_good_as_their_bits_allow(
         seed: u64,
         (stage, error) in select(&[("rabitq(1)", 0.76), ("rabitq(2)", 0.37), ("rabitq(3)", 0.2), ("rabitq(4)", 0.11), ("rabitq(6)", 0.035), ("rabitq(7)", 0.018), ("rabitq(8)", 0.01), ("i4", 0.09)][..]),
-        metric in select(&Metric::ALL[..]),
+        metric in select(&Metric::ALL[..3]),
         dimension in 50..400usize,
     ) {
         // The error of a product of two vectors of length 1, times the root of the dimension.
@@ -95,7 +98,7 @@ proptest! {
     fn a_batch_scan_gives_the_best_that_the_scorer_knows(
         seed: u64,
         (stages, _) in select(STAGES),
-        metric in select(&Metric::ALL[..]),
+        metric in select(&Metric::ALL[..3]),
         dimension in 1..70usize,
         offset in select(&[0.0f32, 3.0, 1e3][..]),
         keep in 1..30usize,

@@ -48,7 +48,11 @@ impl Definition {
     pub fn sample_queries(&self, job: &Job) -> Result<Option<Collection>> {
         self.samples
             .as_ref()
-            .map(|(count, field)| Sources::of(field.part()?, 0..*count as u32).collection(job))
+            .map(|(count, field)| {
+                Sources::of(field.part()?, 0..*count as u32)
+                    .collection(job)
+                    .map(|rows| self.space.as_given(rows))
+            })
             .transpose()
     }
 
@@ -61,6 +65,7 @@ impl Definition {
         if let Space::Unknown(metric) = self.space {
             // One metric may be given for all fields, and it is meant for those of vectors.
             let metric = metric.filter(|_| self.name.is_none() || input.kind() != Some(Kind::Text));
+            let input = input.under(metric).map_err(self.blame())?;
             self.space =
                 Space::new(input.kind(), input.dimension(), metric, &mut self.spec).map_err(self.blame())?;
         }

@@ -77,7 +77,7 @@ fn build_from(input: Input, options: &BuildOptions) -> Result<Index> {
     for &(name, metric) in &options.field_metrics {
         let field = snapshot.named(Some(name))?;
         ensure!(
-            field.space.metric() == metric,
+            field.space.shown_metric() == metric,
             Invalid,
             "field {name:?}: text is ranked by BM25, so it takes no metric such as {metric}"
         );
@@ -159,6 +159,7 @@ impl Index {
             } else {
                 sources.collection(&Job::default())?
             };
+            let rows = field.space.as_given(rows);
             let Some(name) = field.name.clone() else { return Ok(Fetched { vectors: rows, meta }) };
             fields.push((name, rows));
         }
@@ -187,7 +188,7 @@ impl Index {
 
     /// What the rows of a `field`, or with `None` of the only one, are, unless none has told that yet; and how they are compared.
     pub fn kind_and_metric(&self, field: Option<&str>) -> Result<(Option<Kind>, Metric)> {
-        self.snapshot.load().named(field).map(|field| (field.space.kind(), field.space.metric()))
+        self.snapshot.load().named(field).map(|field| (field.space.kind(), field.space.shown_metric()))
     }
 
     /// What its ids are, unless no row has told that yet.
@@ -211,7 +212,7 @@ impl std::fmt::Debug for Index {
         let snapshot = self.snapshot.load();
         write!(formatter, "Index(rows={}", snapshot.len())?;
         for field in snapshot.each_field() {
-            let (metric, spec) = (field.space.metric(), field.resolved_spec());
+            let (metric, spec) = (field.space.shown_metric(), field.resolved_spec());
             let facts = format!("dimension={}, metric='{metric}', spec='{spec}'", field.dimension());
             match &field.name {
                 Some(name) => write!(formatter, ", {name:?}: ({facts})")?,

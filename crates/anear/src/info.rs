@@ -135,7 +135,7 @@ impl FieldInfo {
         let info = Self {
             kind: field.space.kind(),
             dimension: field.dimension(),
-            metric: field.space.metric(),
+            metric: field.space.shown_metric(),
             spec: field.resolved_spec(),
             reason: if main.is_none() { "there are no rows" } else { "the rows are text" }.into(),
             recall: Some(1.0),

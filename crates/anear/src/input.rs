@@ -3,7 +3,7 @@
 use anear_kernels::floats;
 use anear_vectors::sparse::SparseTable;
 
-use crate::{Error, Kind, MultiVectors, Result, SparseVectors, Vectors};
+use crate::{ByteVectors, Error, Kind, Metric, MultiVectors, Result, SparseVectors, Vectors};
 
 /// Rows to index, or a batch of queries.
 #[derive(Clone, Copy, Debug)]
@@ -11,6 +11,8 @@ use crate::{Error, Kind, MultiVectors, Result, SparseVectors, Vectors};
 pub enum Input<'a> {
     /// Vectors with a value in every dimension.
     Dense(Vectors<'a>),
+    /// The same as bytes, which are kept exactly; or under `hamming`, packed bits.
+    Bytes(ByteVectors<'a>),
     /// Vectors of terms with weights.
     Sparse(SparseVectors<'a>),
     /// Strings, which are ranked by BM25.
@@ -27,6 +29,8 @@ pub enum Input<'a> {
 pub enum Query<'a> {
     /// A value for every dimension.
     Dense(&'a [f32]),
+    /// Bytes of one row.
+    Bytes(ByteVectors<'a>),
     /// Sparse vectors of one row.
     Sparse(SparseVectors<'a>),
     /// A string.
@@ -47,6 +51,8 @@ macro_rules! conversions {
 
 conversions! {
     Vectors<'a> => Input::Dense,
+    ByteVectors<'a> => Input::Bytes,
+    ByteVectors<'a> => Query::Bytes,
     SparseVectors<'a> => Input::Sparse,
     MultiVectors<'a> => Input::Multi,
     &'a [(&'a str, Input<'a>)] => Input::Fields,
@@ -67,6 +73,7 @@ impl<'a> Input<'a> {
     pub fn count(&self) -> usize {
         match self {
             Self::Dense(vectors) => vectors.count(),
+            Self::Bytes(vectors) => vectors.count(),
             Self::Sparse(vectors) => vectors.count(),
             Self::Text(texts) => texts.len(),
             Self::Multi(rows) => rows.count(),
@@ -78,6 +85,7 @@ impl<'a> Input<'a> {
     pub fn row(&self, row: usize) -> Option<Query<'a>> {
         Some(match self {
             Self::Dense(vectors) => Query::Dense(vectors.row(row)),
+            Self::Bytes(vectors) => Query::Bytes(vectors.row(row)),
             Self::Sparse(vectors) => Query::Sparse(vectors.row(row)),
             Self::Text(texts) => Query::Text(texts[row]),
             Self::Multi(rows) => Query::Multi(rows.row(row)),
@@ -88,7 +96,7 @@ impl<'a> Input<'a> {
     /// Its kind, unless it has fields, or no rows and no shape to tell by.
     pub fn kind(&self) -> Option<Kind> {
         match self {
-            Self::Dense(vectors) => Some(Kind::Dense).filter(|_| vectors.dimension() > 0),
+            Self::Dense(_) | Self::Bytes(_) => Some(Kind::Dense).filter(|_| self.dimension() > 0),
             Self::Sparse(_) => Some(Kind::Sparse),
             Self::Text(_) => Some(Kind::Text),
             Self::Multi(rows) => Some(Kind::Multi).filter(|_| rows.count() > 0 || self.dimension() > 0),
@@ -98,7 +106,19 @@ impl<'a> Input<'a> {
 
     /// How many values a dense row or a token has. Other rows, and those that do not tell, give 0.
     pub(crate) fn dimension(&self) -> usize {
+        if let Self::Bytes(vectors) = self {
+            return vectors.dimension();
+        }
         self.dense().map_or(0, |vectors| vectors.dimension())
+    }
+
+    /// The rows as a `metric` reads them.
+    pub(crate) fn under(self, metric: Option<Metric>) -> Result<Self> {
+        match self {
+            _ if metric != Some(Metric::Hamming) || self.kind().is_none() => Ok(self),
+            Self::Bytes(vectors) => Ok(Self::Bytes(vectors.as_bits())),
+            _ => Err(not_bits()),
+        }
     }
 
     pub(crate) fn largest_magnitude(&self) -> f32 {
@@ -117,6 +137,10 @@ impl<'a> Input<'a> {
     }
 }
 
+pub(crate) fn not_bits() -> Error {
+    Error::Invalid("hamming takes dense rows of packed bits, as uint8 or int8; pack floats as numpy.packbits(rows > 0, axis=-1) does, or use the encoder binary under another metric".into())
+}
+
 pub(crate) fn nested_fields() -> Error {
     Error::Invalid("a field cannot have fields of its own".into())
 }
@@ -130,6 +154,15 @@ pub enum Collection {
         values: Vec<f32>,
         /// How many values a row has.
         dimension: usize,
+    },
+    /// The same as bytes, or packed bits.
+    Bytes {
+        /// One row after another.
+        values: Vec<u8>,
+        /// How many bytes a row has.
+        width: usize,
+        /// Whether they stand for `i8`.
+        is_signed: bool,
     },
     /// Vectors of terms with weights.
     Sparse(SparseTable),
@@ -170,6 +203,10 @@ impl Collection {
     fn input<'a>(&'a self, texts: &'a [&'a str]) -> Result<Input<'a>> {
         Ok(match self {
             Self::Dense { values, dimension } => Vectors::new(values, *dimension)?.into(),
+            Self::Bytes { values, width, is_signed: false } => ByteVectors::new(values, *width)?.into(),
+            Self::Bytes { values, width, .. } => {
+                ByteVectors::signed(bytemuck::cast_slice(values), *width)?.into()
+            }
             Self::Sparse(table) => table.vectors()?.into(),
             Self::Text(_) => Input::Text(texts),
             Self::Multi { values, dimension, offsets } => {

@@ -46,7 +46,9 @@ mod space;
 
 pub use anear_vectors::multi::MultiVectors;
 pub use anear_vectors::sparse::{SparseTable, SparseVectors, Term};
-pub use anear_vectors::{Error, Kind, MAX_DIMENSION, MAX_ROWS, Metric, Progress, Result, Vectors, Watcher};
+pub use anear_vectors::{
+    ByteVectors, Error, Kind, MAX_DIMENSION, MAX_ROWS, Metric, Progress, Result, Vectors, Watcher,
+};
 pub use definition::MAX_NAMED_FIELDS;
 pub use evaluate::{EvalOptions, Judgements, Measurement, Report, Rival};
 pub use filter::{Allow, Filter};

@@ -8,7 +8,7 @@ use anear_vectors::sparse::Vocabulary;
 use anear_vectors::text::{Analyser, Bm25};
 use anear_vectors::{Job, Rows, ensure, prepare_query};
 
-use crate::input::nested_fields;
+use crate::input::{nested_fields, not_bits};
 use crate::{Collection, Error, Input, Kind, Metric, Result, Vectors};
 
 const TEXT_SPEC: &str = "postings/bm25";
@@ -38,6 +38,9 @@ impl Space {
         spec.as_ref().map_or(Ok(()), |spec| spec.check(kind))?;
         spec.iter().filter(|_| dimension > 0).try_for_each(|spec| spec.check_dimension(dimension))?;
         Ok(match (kind, spec.as_ref().and_then(Spec::bm25)) {
+            (Kind::Dense, _) if metric == Some(Metric::Hamming) && !dimension.is_multiple_of(8) => {
+                return Err(not_bits());
+            }
             (Kind::Dense, _) => Vectors::check_shape(1, dimension)
                 .map(|()| Self::Dense(dimension, metric.unwrap_or(Metric::Cosine)))?,
             (Kind::Multi, _) => {
@@ -82,8 +85,28 @@ impl Space {
         }
     }
 
-    pub fn metric(&self) -> Metric {
+    /// The metric that users see.
+    pub fn shown_metric(&self) -> Metric {
         self.given_metric().unwrap_or_default()
+    }
+
+    /// The metric that rows are stored and searched under.
+    #[inline]
+    pub fn metric(&self) -> Metric {
+        self.shown_metric().inner()
+    }
+
+    /// Stored `rows` in the form that they were given in.
+    pub fn as_given(&self, rows: Collection) -> Collection {
+        let (Collection::Dense { values, dimension }, Metric::Hamming) = (&rows, self.shown_metric()) else {
+            return rows;
+        };
+        let byte = |bits: &[f32]| bits.iter().fold(0, |byte, &bit| byte << 1 | u8::from(bit > 0.5));
+        Collection::Bytes {
+            values: values.chunks(8).map(byte).collect(),
+            width: dimension / 8,
+            is_signed: false,
+        }
     }
 
     /// The score that users see for `cost`. A sum of cosines may exceed 1.
@@ -110,6 +133,7 @@ impl Space {
 
     /// Refuses `input` of another kind or dimension. An error calls one of its rows `noun`.
     pub fn check(&self, input: Input, noun: &str) -> Result<()> {
+        let input = input.under(self.given_metric())?;
         match (input.kind().zip(self.kind()), input) {
             (Some((given, held)), _) if given != held => {
                 Err(Error::Invalid(format!("a {noun} is {}, but the index is {}", given.name(), held.name())))
@@ -120,18 +144,21 @@ impl Space {
         }
     }
 
-    /// `input`, with the dimension filled in if none of its rows has a token to tell it.
+    /// `input` as the metric reads it, with the dimension filled in if none of its rows has a token to tell it.
     pub fn shaped<'a>(&self, input: Input<'a>) -> Result<Input<'a>> {
         match input {
             Input::Multi(rows) if input.dimension() == 0 => {
                 Ok(Input::Multi(rows.or_of_dimension(self.dimension())?))
             }
-            _ => Ok(input),
+            _ => input.under(self.given_metric()),
         }
     }
 
     /// Checks one dense query, and makes it ready to score.
     pub fn dense_query<'a>(&self, values: &'a [f32]) -> Result<Cow<'a, [f32]>> {
+        if self.given_metric() == Some(Metric::Hamming) {
+            return Err(not_bits());
+        }
         self.check_dimension(values.len(), "query").and_then(|()| prepare_query(values, self.metric()))
     }
 
@@ -143,7 +170,8 @@ impl Space {
         noun: &str,
         job: &Job,
     ) -> Result<Box<dyn Rows + 'a>> {
-        Ok(match (queries, vocabulary) {
+        Ok(match (queries.under(self.given_metric())?, vocabulary) {
+            (Input::Bytes(vectors), None) => Box::new(vectors.checked(self.metric(), job)?.0),
             (Input::Dense(vectors), None) => Box::new(vectors.checked(self.metric(), noun, job)?),
             (Input::Multi(rows), None) => Box::new(rows.checked(self.metric(), noun, job)?.0),
             (Input::Sparse(vectors), Some(terms)) => {

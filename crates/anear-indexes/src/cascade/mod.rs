@@ -167,10 +167,12 @@ impl Cascade {
         self.structure_knobs().chain(self.structure.stored().knobs().iter().copied()).chain(rescoring)
     }
 
-    /// Whether a search takes more candidates than hits. A first stage in blocks is scanned with rounded
-    /// tables, so with no later stage it rescores its own candidates.
+    /// Whether a search takes more candidates than hits. A first stage that is rough in haste
+    /// rescores its own candidates if no later one does.
     pub fn rescores(&self) -> bool {
-        !self.rescoring.is_empty() || self.structure.stored().is_in_blocks() || self.structure.estimates()
+        !self.rescoring.is_empty()
+            || self.structure.stored().is_rough_in_haste()
+            || self.structure.estimates()
     }
 
     /// Whether its last stage holds the very values that it was given.

@@ -73,9 +73,9 @@ pub(super) struct Rescorer {
 impl Rescorer {
     pub fn new(structure: &dyn Structure, later: &[Encoded]) -> Self {
         let first = structure.stored();
-        // With no later stage, a first one that is scanned in blocks scores its own hits again, precisely.
-        let own =
-            Some(first).filter(|first| structure.estimates() || (later.is_empty() && first.is_in_blocks()));
+        // With no later stage, a first one that is rough in haste scores its own hits again, precisely.
+        let own = Some(first)
+            .filter(|first| structure.estimates() || (later.is_empty() && first.is_rough_in_haste()));
         let watches_for_crowds = !later.is_empty() && first.encoding().recipe.is_fine() && !first.is_sparse();
         Self { stages: own.into_iter().chain(later).map(Stage::new).collect(), watches_for_crowds }
     }

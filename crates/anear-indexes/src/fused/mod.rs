@@ -65,7 +65,7 @@ impl FusedRecipe {
         let options =
             self.graph.resolved(source, kept.map(|(old, _)| &old.options), Method::Products, Layout::Fixed);
         let degree = self.degree.unwrap_or(SLOTS);
-        let wiring = Wiring { degree, per_node: degree, tolerances: &TOLERANCES, has_levels: false };
+        let wiring = Wiring { degree, per_node: degree, tolerances: TOLERANCES.into(), has_levels: false };
         let graph = kept
             .map_or_else(|| build::graph(source, &options, &wiring, job), |(old, order)| old.graph(order))?;
         Ok((graph, options))

@@ -9,6 +9,7 @@ use anear_vectors::store::Sections;
 use anear_vectors::{Chosen, Job, Metric, Result, Rows, Runs};
 
 use super::search::routing;
+use super::spill::Spilled;
 use super::{Ivf, IvfRecipe, spread};
 use crate::spec::Route;
 use crate::{Built, Cascade, Merged, Previous, Scope, Source, Spec};
@@ -53,7 +54,19 @@ pub(super) fn build(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Bu
         Basis { clusters: Some(&ends), ..Basis::default() },
         job,
     )?;
-    let ivf = Ivf { stored: stored.for_scans(job)?, lists: Runs::new(&ends), router };
+    let lists = Runs::new(&ends);
+    let spill = || {
+        let centroids = k_means(groups.len(), source).centroids(source.rows, &groups, job)?;
+        let nearest = self::router(
+            &usual_route(source.rows, groups.len())?,
+            &*centroids,
+            &Source { metric: Metric::L2, ..*source },
+            job,
+        )?;
+        Spilled::build((&stored, &lists, &order), (&*centroids, &nearest), source, job)
+    };
+    let spilled = recipe.spills.then(spill).transpose()?;
+    let ivf = Ivf { stored: stored.for_scans(job)?, lists, router, spilled };
     Ok(Built { structure: Arc::new(ivf), order: Some(order) })
 }
 
@@ -114,21 +127,18 @@ fn list_count(recipe: &IvfRecipe, rows: usize) -> usize {
     recipe.lists.unwrap_or(usual).min(rows)
 }
 
+fn usual_route(rows: &dyn Rows, lists: usize) -> Result<Route> {
+    match lists {
+        _ if rows.is_sparse() => "postings",
+        ..=MOST_SCANNED => "flat",
+        _ => "hnsw",
+    }
+    .parse()
+}
+
 fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> {
     let (rows, lists) = (source.rows, list_count(recipe, source.rows.count()));
-    let route = recipe.route.clone().map_or_else(
-        || {
-            if rows.is_sparse() {
-                "postings"
-            } else if lists > MOST_SCANNED {
-                "hnsw"
-            } else {
-                "flat"
-            }
-            .parse()
-        },
-        Ok,
-    )?;
+    let route = recipe.route.clone().map_or_else(|| usual_route(rows, lists), Ok)?;
     let k_means = k_means(lists, source);
     let assigning = Source {
         metric: if k_means.spherical && rows.is_sparse() { Metric::Ip } else { Metric::L2 },

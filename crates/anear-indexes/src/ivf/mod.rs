@@ -4,6 +4,7 @@
 
 mod build;
 mod search;
+mod spill;
 mod spread;
 
 use std::fmt;
@@ -12,10 +13,11 @@ use std::sync::Arc;
 use anear_vectors::encode::{Encoded, Shape};
 use anear_vectors::store::Sections;
 use anear_vectors::words::{self, Word, option};
-use anear_vectors::{Error, Job, Kind, Knob, MAX_ROWS, Result, Rows, Runs, Values};
+use anear_vectors::{Error, Job, Kind, Knob, MAX_ROWS, Result, Rows, Runs, Values, ensure};
 
 pub(crate) use self::build::router;
 pub(crate) use self::search::routing;
+use self::spill::Spilled;
 use crate::spec::Route;
 use crate::{Built, Cascade, Dial, Searcher, Source, Structure, StructureRecipe};
 use crate::{Health, balance};
@@ -26,18 +28,28 @@ pub(crate) const NPROBE: Knob = Knob { name: "nprobe", values: Values::Count };
 pub(crate) struct IvfRecipe {
     lists: Option<usize>,
     route: Option<Route>,
+    spills: bool,
 }
 
 impl IvfRecipe {
     pub fn read(word: &mut Word) -> Result<Self> {
         let lists = word.number("lists", 1..=MAX_ROWS, 1)?;
-        Ok(Self { lists, route: word.nested("route")?.as_deref().map(Route::from_stages).transpose()? })
+        let route = word.nested("route")?.as_deref().map(Route::from_stages).transpose()?;
+        Ok(Self { lists, route, spills: word.one_of("spill", &[0, 1])? == Some(1) })
     }
 }
 
 impl fmt::Display for IvfRecipe {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        words::print(formatter, "ivf", &[option("lists", self.lists), option("route", self.route.as_ref())])
+        words::print(
+            formatter,
+            "ivf",
+            &[
+                option("lists", self.lists),
+                option("route", self.route.as_ref()),
+                option("spill", self.spills.then_some(1)),
+            ],
+        )
     }
 }
 
@@ -47,6 +59,7 @@ impl StructureRecipe for IvfRecipe {
     }
 
     fn check(&self, kind: Kind) -> Result<()> {
+        ensure!(kind == Kind::Dense || !self.spills, Invalid, "only dense rows can spill");
         self.route.as_ref().map_or(Ok(()), |route| route.check(kind))
     }
 
@@ -65,7 +78,9 @@ impl StructureRecipe for IvfRecipe {
             &sections.folder("router"),
             Shape { count: lists.count(), dimension, ..stored.shape() },
         )?;
-        Ok(Arc::new(Ivf { stored, lists, router: Arc::new(router) }))
+        let spilled =
+            self.spills.then(|| Spilled::load(&sections.folder("spilled"), &stored, &lists)).transpose()?;
+        Ok(Arc::new(Ivf { stored, lists, router: Arc::new(router), spilled }))
     }
 
     fn has_centroids(&self) -> bool {
@@ -77,11 +92,16 @@ struct Ivf {
     stored: Encoded,
     lists: Runs,
     router: Arc<Cascade>,
+    spilled: Option<Spilled>,
 }
 
 impl Structure for Ivf {
     fn recipe(&self) -> Arc<dyn StructureRecipe> {
-        Arc::new(IvfRecipe { lists: Some(self.lists.count()), route: Some(Route::Whole(self.router.spec())) })
+        Arc::new(IvfRecipe {
+            lists: Some(self.lists.count()),
+            route: Some(Route::Whole(self.router.spec())),
+            spills: self.spilled.is_some(),
+        })
     }
 
     fn stored(&self) -> &Encoded {
@@ -103,6 +123,9 @@ impl Structure for Ivf {
     }
 
     fn save(&self) -> Sections {
-        self.lists.save_in(Sections::default()).with_folder("router", self.router.save())
+        self.lists
+            .save_in(Sections::default())
+            .with_folder("router", self.router.save())
+            .with_folder("spilled", self.spilled.as_ref().map(Spilled::save).unwrap_or_default())
     }
 }

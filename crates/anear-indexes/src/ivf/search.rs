@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Job, Result, Rows, Top, Vector};
+use anear_vectors::{Hit, Job, Result, Rows, Runs, Top, Vector};
 
 use super::{Ivf, NPROBE, spread};
 use crate::{Cascade, Outcome, Request, Scope, Searcher, Settings, Work};
@@ -20,19 +20,70 @@ pub(crate) fn routing(router: &Cascade, lists: usize) -> Settings<'static> {
 pub(super) struct IvfSearcher {
     ivf: Arc<Ivf>,
     scorer: Box<dyn RowScorer>,
-    with_hidden: Top,
+    copy_scorer: Option<Box<dyn RowScorer>>,
+    /// For hits that may not count.
+    pending: Top,
     lifted: Vec<f32>,
+    probed: Vec<u32>,
 }
 
 impl IvfSearcher {
     pub fn new(ivf: Arc<Ivf>) -> Self {
-        Self { scorer: ivf.stored.scorer(), ivf, with_hidden: Top::new(1), lifted: Vec::new() }
+        let (scorer, copy_scorer) =
+            (ivf.stored.scorer(), ivf.spilled.as_ref().map(|spilled| spilled.stored.scorer()));
+        Self { scorer, copy_scorer, ivf, pending: Top::new(1), lifted: Vec::new(), probed: Vec::new() }
     }
+
+    /// Offers `top` the rows that only have a copy in the `nearest` lists. Returns how many copies there are.
+    fn offer_spilled(&mut self, query: Vector, nearest: &[Hit], request: &Request, top: &mut Top) -> usize {
+        let Ivf { stored, lists, spilled, .. } = &*self.ivf;
+        let Some((spilled, scorer)) = spilled.as_ref().zip(self.copy_scorer.as_mut()) else { return 0 };
+        top.tighten();
+        self.pending.reset(top.keep() + request.hidden.len());
+        self.pending.limit(top.cutoff());
+        top.among().into_iter().for_each(|among| self.pending.restrict(&spilled.among(among)));
+        let copies = scan(&mut **scorer, query, (&spilled.lists, nearest), request, &mut self.pending);
+        self.probed.clear();
+        self.probed.extend(nearest.iter().map(|hit| hit.row()));
+        self.probed.sort_unstable();
+        for hit in self.pending.unsorted() {
+            let home = spilled.home(hit.row());
+            let is_new = self.probed.binary_search(&(lists.find(home as usize) as u32)).is_err();
+            if is_new && (home as usize) < stored.count() && !request.hidden.contains(&home) {
+                // A copy's remainder is another, so only a cost that will be taken again may stand.
+                top.offer(
+                    home,
+                    if stored.is_in_blocks() { hit.cost() } else { self.scorer.cost(home as usize) },
+                );
+            }
+        }
+        copies
+    }
+}
+
+/// Scans the `nearest` of some `lists`, and returns how many rows they have.
+fn scan(
+    scorer: &mut dyn RowScorer,
+    query: Vector,
+    (lists, nearest): (&Runs, &[Hit]),
+    request: &Request,
+    top: &mut Top,
+) -> usize {
+    let (mut runs, mut rows) = (nearest.iter().map(|hit| lists.get(hit.row() as usize)).peekable(), 0);
+    runs.peek().inspect(|first| scorer.will_scan(first.start));
+    scorer.hasten(request.knobs);
+    scorer.prepare(query);
+    while let Some(run) = runs.next() {
+        runs.peek().inspect(|next| scorer.will_scan(next.start));
+        rows += run.len();
+        scorer.scan(run, top);
+    }
+    rows
 }
 
 impl Searcher for IvfSearcher {
     fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome> {
-        let (Ivf { stored, lists, router }, hidden) = (&*self.ivf, request.hidden);
+        let (Ivf { stored, lists, router, .. }, hidden) = (&*self.ivf, request.hidden);
         let (mut probes, mut work) =
             ((request.reach_for_depth(NPROBE).round() as usize).clamp(1, lists.count()), 0);
         let routed = if spread::counts(stored.kind(), stored.metric()) {
@@ -54,20 +105,21 @@ impl Searcher for IvfSearcher {
             probes = lists.count().min(2 * probes);
         };
 
-        let mut runs = nearest.iter().map(|hit| lists.get(hit.row() as usize)).peekable();
-        runs.peek().inspect(|first| self.scorer.will_scan(first.start));
-        self.scorer.hasten(request.knobs);
-        self.scorer.prepare(query);
-        self.with_hidden.reset(top.keep() + hidden.len());
-        let gathered = if hidden.is_empty() { &mut *top } else { &mut self.with_hidden };
-        while let Some(run) = runs.next() {
-            runs.peek().inspect(|next| self.scorer.will_scan(next.start));
-            self.scorer.scan(run, gathered);
-        }
-        for hit in self.with_hidden.unsorted().iter().filter(|hit| !hidden.contains(&hit.row())) {
+        self.pending.reset(top.keep() + hidden.len());
+        scan(
+            &mut *self.scorer,
+            query,
+            (lists, &nearest),
+            request,
+            if hidden.is_empty() { &mut *top } else { &mut self.pending },
+        );
+        for hit in self.pending.unsorted().iter().filter(|hit| !hidden.contains(&hit.row())) {
             top.offer(hit.row(), hit.cost());
         }
-        work += (rows * stored.scan_work(true)) as Work + nearest.len() as Work * LIST_OVERHEAD;
+        let row_work = stored.scan_work(true);
+        let copies = self.offer_spilled(query, &nearest, request, top);
+        let (rows, runs) = (rows + copies, nearest.len() * if copies > 0 { 2 } else { 1 });
+        work += (rows * row_work) as Work + runs as Work * LIST_OVERHEAD;
         Ok(Outcome::new(work, true).scoring(scored + rows))
     }
 }

@@ -1,9 +1,10 @@
 //! Summing a query's heaviest postings, in a byte for each row.
 
-use anear_kernels::{prefetch, vectorized};
+use anear_kernels::prefetch;
 use anear_vectors::Vector;
 
 use super::lists::{Lists, Run};
+use crate::tally::Tally;
 use crate::{Outcome, Work};
 
 /// Products are counted by how far they lie below the largest, in steps of about a fiftieth.
@@ -19,11 +20,7 @@ const TERM_WORK: Work = 1024;
 const PREFETCHED_ROWS: usize = 256;
 
 pub(super) struct Accumulator {
-    /// All zero between searches.
-    sums: Vec<u8>,
-    /// The row of each posting that was read, and that row's sum, or 0 if an earlier posting has it.
-    touched: Vec<u32>,
-    totals: Vec<u8>,
+    tally: Tally,
     /// For each term of the query, how many of its runs and rows are read.
     read: Vec<(usize, usize)>,
 }
@@ -84,7 +81,7 @@ impl Census {
 
 impl Accumulator {
     pub fn new(rows: usize) -> Self {
-        Self { sums: vec![0; rows], touched: Vec::new(), totals: Vec::new(), read: Vec::new() }
+        Self { tally: Tally::new(rows), read: Vec::new() }
     }
 
     /// Reads about `budget` postings, and calls `found` with the `wanted` rows of the largest sums and their ties.
@@ -94,7 +91,7 @@ impl Accumulator {
         query: Vector,
         budget: usize,
         wanted: usize,
-        mut found: impl FnMut(u32, u8),
+        found: impl FnMut(u32, u8),
     ) -> Outcome {
         let budget = budget.max(wanted.saturating_mul(LEAST_PER_CANDIDATE));
         let census = Census::of(lists, query, budget);
@@ -116,50 +113,19 @@ impl Accumulator {
         }
 
         let unit = 255.0 / census.range;
-        let sums = &mut self.sums[..];
-        self.touched.clear();
+
         for ((term, value), &(read_runs, read_rows)) in query.entries().zip(&self.read) {
             let (runs, rows) = lists.get(term, value);
             let mut rows = &rows[..read_rows];
-            self.touched.extend_from_slice(rows);
+            self.tally.touch(rows);
             for run in &runs[..read_runs] {
                 let amount = (((run.weight * value.abs() - IMPUTED * lightest) * unit + 0.5) as u8).max(1);
-                for &row in rows.split_off(..rows.len().min(run.rows as usize)).unwrap_or_default() {
-                    sums.get_mut(row as usize).into_iter().for_each(|sum| *sum = sum.saturating_add(amount));
-                }
+                self.tally
+                    .add(rows.split_off(..rows.len().min(run.rows as usize)).unwrap_or_default(), amount);
             }
         }
-        // No address here depends on a sum, so the CPU overlaps all the loads.
-        self.totals.clear();
-        self.totals
-            .extend(self.touched.iter().map(|&row| sums.get_mut(row as usize).map_or(0, std::mem::take)));
-
-        let least = least_of_best(&self.totals, wanted);
-        let mut offered = 0;
-        for (&row, &total) in self.touched.iter().zip(&self.totals).filter(|(_, total)| **total >= least) {
-            found(row, total);
-            offered += 1;
-        }
+        let were_all = self.tally.take_best(wanted, found);
         let work = postings as Work * POSTING_WORK + query.terms.len() as Work * TERM_WORK;
-        Outcome { found_all: is_whole && least == 1 && offered <= wanted, ..Outcome::new(work, true) }
+        Outcome { found_all: is_whole && were_all, ..Outcome::new(work, true) }
     }
-}
-
-/// The largest total that `wanted` of `totals` reach, but at least 1.
-pub(crate) fn least_of_best(totals: &[u8], wanted: usize) -> u8 {
-    let reach = |least: u8| {
-        vectorized(
-            #[inline(always)]
-            || {
-                let count =
-                    |part: &[u8]| part.iter().fold(0u8, |count, &total| count + u8::from(total >= least));
-                let (parts, rest) = totals.as_chunks::<224>();
-                parts.iter().fold(usize::from(count(rest)), |all, part| all + usize::from(count(part)))
-            },
-        )
-    };
-    (0..8)
-        .rev()
-        .fold(0, |least, bit| if reach(least | 1 << bit) >= wanted { least | 1 << bit } else { least })
-        .max(1)
 }

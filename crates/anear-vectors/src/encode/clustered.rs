@@ -29,7 +29,7 @@ impl Form {
     pub fn of(metric: Metric, encoding: &Encoding) -> Self {
         match (metric, encoding.recipe.is_fine()) {
             (Metric::Ip, _) | (Metric::Cosine, true) => Self::Products,
-            (Metric::L2, true) => Self::Shifted,
+            (_, true) => Self::Shifted,
             (_, false) => Self::Bracket,
         }
     }

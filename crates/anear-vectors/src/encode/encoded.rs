@@ -116,6 +116,7 @@ impl Encoded {
         job: &Job,
     ) -> Result<Self> {
         encoding.check(rows.kind())?;
+        ensure!(metric == metric.inner(), Invalid, "rows are encoded under {}, not {metric}", metric.inner());
         let has_centroids = (basis.clusters.is_some() || basis.centroids.is_some()) && !rows.is_sparse();
         ensure!(
             !encoding.adds_to_earlier() || basis.previous.is_some() || has_centroids,
@@ -183,6 +184,12 @@ impl Encoded {
     /// Whether it is laid out for scans by rounded tables.
     pub fn is_in_blocks(&self) -> bool {
         self.get::<DenseCodes>().is_some_and(|dense| dense.codes().blocks().is_some())
+    }
+
+    /// Whether the hits of a hastened scorer must be scored again.
+    pub fn is_rough_in_haste(&self) -> bool {
+        self.is_in_blocks()
+            || self.get::<DenseCodes>().is_some_and(|dense| dense.encoder().is_rough_in_haste())
     }
 
     /// Its kind and size.

@@ -3,10 +3,12 @@
 //! To add one, write a file beside this one with a [`Recipe`], an [`Encoder`] and a [`Scorer`], and add
 //! its word to the table here; from another crate, call [`register`]. Every structure and every stage of a cascade can then use it.
 
+mod binary;
 mod clustered;
 mod codes;
 mod dense;
 mod encoded;
+mod exact;
 mod float32;
 mod grid;
 mod labelled;
@@ -17,6 +19,7 @@ mod pq;
 mod row_scorers;
 mod scaled;
 mod sparse;
+mod whole;
 
 use std::fmt;
 use std::mem::discriminant;
@@ -32,6 +35,7 @@ use crate::{MAX_DIMENSION, Whitening};
 pub use codes::{Codes, Head};
 pub use dense::DenseCodes;
 pub use encoded::{Basis, Carried, Encoded, Shape, Stage};
+pub use exact::exact_word;
 pub use grid::BOUND;
 pub use labelled::Labelled;
 pub use multi::TokenCodes;
@@ -54,6 +58,8 @@ static ENCODERS: Vocabulary<Arc<dyn Recipe>> = Vocabulary::new(
         ("i4", |_| Ok(Arc::new(grid::GridRecipe::I4))),
         ("rabitq", |word| Ok(Arc::new(grid::GridRecipe::rabitq(word)?))),
         ("pq", pq::read),
+        ("bytes", |_| Ok(Arc::new(whole::WholeRecipe))),
+        ("binary", |_| Ok(Arc::new(binary::BinaryRecipe))),
         ("blocked", sparse::SparseRecipe::blocked),
         ("packed", sparse::SparseRecipe::packed),
         ("bm25", Bm25::read),
@@ -164,6 +170,11 @@ pub trait Encoder: Send + Sync {
     /// The start of a code, if its scorer can [`scan`](Scorer::scan) that in [blocks](Codes::blocks).
     fn head(&self) -> Option<Head> {
         None
+    }
+
+    /// Whether a [hastened](Scorer::hasten) scorer's costs are so rough that its hits must be scored again.
+    fn is_rough_in_haste(&self) -> bool {
+        false
     }
 
     /// The settings that [`Scorer::hasten`] reads.
@@ -322,7 +333,7 @@ impl Encoding {
     /// Refuses rows of a `kind` that it cannot store.
     pub fn check(&self, kind: Kind) -> Result<()> {
         let fitting = match kind {
-            Kind::Dense | Kind::Multi => "f32, f16, bf16, fixed, i8, i4, rabitq or pq",
+            Kind::Dense | Kind::Multi => "f32, f16, bf16, fixed, i8, i4, rabitq, pq, bytes or binary",
             Kind::Sparse => "f32, f16, bf16, fixed, i8, i4, blocked or packed",
             Kind::Text => "bm25",
         };

@@ -78,6 +78,31 @@ where
     out.convert_from_f32_slice(values);
 }
 
+/// The finest step at which a `query` can meet bytes in 16 bits.
+fn short_step(query: &[f32]) -> f32 {
+    // By Cauchy–Schwarz, a step of this size keeps every product within 32 bits.
+    let longest_code = i8::LARGEST * (query.len() as f32).sqrt();
+    let by_length = floats::dot(query, query).sqrt() * longest_code / (0.99 * i32::MAX as f32);
+    (floats::largest_magnitude(query) / f32::from(i16::MAX)).max(by_length).max(f32::MIN_POSITIVE)
+}
+
+/// A query in 16 bits, at a step that keeps whole numbers exact.
+#[derive(Default)]
+pub(super) struct Shorts {
+    pub values: Vec<i16>,
+    pub step: f32,
+    pub sum: i32,
+}
+
+impl Shorts {
+    pub fn set(&mut self, query: &[f32]) {
+        self.step = short_step(query).log2().ceil().exp2();
+        self.values.resize(query.len(), 0);
+        integers::round(query, self.step.recip(), &mut self.values);
+        self.sum = self.values.iter().fold(0, |sum: i32, &value| sum.wrapping_add(value.into()));
+    }
+}
+
 impl Value for i8 {
     const LARGEST: f32 = 127.0;
     const SPARSE: sparse::Value = sparse::Value::I8;
@@ -88,11 +113,7 @@ impl Value for i8 {
     }
 
     fn hold_query(query: &[f32], out: &mut [i16]) -> f32 {
-        // By Cauchy–Schwarz, a step of this size keeps every product within 32 bits.
-        let longest_code = Self::LARGEST * (query.len() as f32).sqrt();
-        let by_length = floats::dot(query, query).sqrt() * longest_code / (0.99 * i32::MAX as f32);
-        let step =
-            (floats::largest_magnitude(query) / f32::from(i16::MAX)).max(by_length).max(f32::MIN_POSITIVE);
+        let step = short_step(query);
         integers::round(query, step.recip(), out);
         step
     }
@@ -182,7 +203,7 @@ pub(super) struct Scaled<V> {
 
 /// The padded values, the step and the bias.
 #[inline]
-fn split<V: bytemuck::Pod>(code: &[u8]) -> (&[V], f32, f32) {
+pub(super) fn split<V: bytemuck::Pod>(code: &[u8]) -> (&[V], f32, f32) {
     let (values, trailer) = code.split_at(code.len() - TRAILER_BYTES);
     let [step, bias] = bytemuck::pod_read_unaligned::<[f32; 2]>(trailer);
     (bytemuck::cast_slice(values), step, bias)

@@ -27,7 +27,7 @@ pub(crate) struct Calibration {
     pub lengths: Vec<Curves>,
     /// How many queries they were measured on.
     pub queries: usize,
-    /// The greatest [`remoteness`](anear_indexes::remoteness) of any of those, if they are dense.
+    /// See [`Settings::familiar`](anear_indexes::Settings::familiar).
     pub familiar: Option<f32>,
     /// The most precise copy's root mean square error, as a share of the rows' length.
     pub stored_error: f64,
@@ -105,7 +105,7 @@ impl Calibration {
         Ok(Self {
             lengths: probes.iter().enumerate().map(curves).collect::<Result<_>>()?,
             queries: probes.iter().map(Probes::count).sum(),
-            familiar: probes[0].most_remote(),
+            familiar: None,
             stored_error: relative_error(rows, &cascade.most_precise()?, job),
         })
     }

@@ -232,11 +232,20 @@ impl Probes {
         self.near.len()
     }
 
-    /// The greatest [`remoteness`] of a query, if they are dense.
-    pub fn most_remote(&self) -> Option<f32> {
+    /// The [`remoteness`] beyond which a dense query is unlike these. If `is_expected`, the hardest tenth of these are too.
+    pub fn familiar(&self, is_expected: bool) -> Option<f32> {
         let each = self.queries.rows.iter().zip(&self.near).filter(|_| self.queries.kind == Kind::Dense);
-        each.filter_map(|(query, near)| Some(remoteness(self.metric, query.view(), near.first()?.cost())))
-            .reduce(f32::max)
+        let mut each: Vec<f32> = each
+            .filter_map(|(query, near)| Some(remoteness(self.metric, query.view(), near.first()?.cost())))
+            .collect();
+        each.sort_by(f32::total_cmp);
+        let at = |percent: usize| each.get(each.len().checked_sub(1)? * percent / 100).copied();
+        // A few outliers among the probes must not make every query look familiar.
+        if is_expected {
+            at(90)
+        } else {
+            Some(at(100)?.min(at(95)? + 1.5 * (at(95)? - at(50)?).max(0.1 * at(50)?.abs())))
+        }
     }
 
     /// The median of the dense queries' local intrinsic dimensions: by what power the rows within a distance grow.

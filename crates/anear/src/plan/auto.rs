@@ -1,15 +1,14 @@
 //! `auto`: choosing a spec from the data, by counted work and measured recall.
 
 use anear_indexes::Spec;
-use anear_kernels::floats;
-use anear_vectors::encode::Encoded;
+use anear_vectors::encode::{Encoded, exact_word};
 use anear_vectors::{Chosen, Rows};
 use rand::RngExt;
 
 use super::candidates::{Family, Needs};
 use super::{Planner, Tuned};
 use crate::calibration::Thoroughness;
-use crate::{Error, Kind, Metric, Result};
+use crate::{Error, Kind, Result};
 
 /// Up to this many rows, any saving from rounding them is too small to matter.
 const TINY_ROWS: usize = 256;
@@ -30,15 +29,13 @@ const LEAST_TRIAL_ROWS: usize = 2048;
 const MOST_TRIAL_ROWS: usize = 65_536;
 /// The work of lists grows faster than that of a graph, by about this power of the rows.
 const LISTS_GROWTH: f64 = 0.15;
-const LENGTH_SAMPLE: usize = 256;
-/// Under `ip`, queries are expected to be unlike rows whose longest tenth is this much longer than their shortest.
-const UNEVEN: f32 = 1.2;
 
 impl Planner<'_> {
     pub(super) fn choose(&self) -> Result<Tuned> {
         let (count, kind) = (self.rows.count(), self.rows.kind());
         let is_tiny = count <= if kind == Kind::Multi { TINY_DOCUMENTS } else { TINY_ROWS };
-        let is_delicate = is_tiny || !self.rounding_suffices()?;
+        let exact = if is_tiny { None } else { exact_word(self.rows, &self.job.step("planning"))? };
+        let is_delicate = is_tiny || (exact.is_none() && !self.rounding_suffices()?);
         let (family, reason) = match kind {
             _ if is_tiny => (Family::Scan, "there are few rows".into()),
             Kind::Dense => self.dense_family()?,
@@ -49,22 +46,20 @@ impl Planner<'_> {
         let precision = if is_delicate && !is_tiny {
             format!("; near rows differ too finely for {bits} bits")
         } else {
-            String::new()
+            exact.map(|word| format!("; {word} keeps them exactly")).unwrap_or_default()
         };
         let needs = Needs {
             rows: self.rows,
             family,
             is_delicate,
-            is_skewed: self.whitening()?.is_some(),
+            exact,
+            is_skewed: self.is_skewed()?,
             room: self.room,
         };
         let tuned = self.best_that_fits(&needs, reason + &precision)?;
         let saves_little =
             tuned.calibration.default_work() * STRUCTURE_ADVANTAGE >= tuned.cascade.scan_work();
-        if family != Family::Graph
-            || !saves_little
-            || tuned.cascade.stages().any(|stage| !stage.encoding().recipe.is_fine())
-        {
+        if family != Family::Graph || !saves_little || self.room < usize::MAX / 2 {
             return Ok(tuned);
         }
         drop(tuned);
@@ -100,8 +95,7 @@ impl Planner<'_> {
                 "nearly every row has many copies, so calibrating a graph needs sample_queries".into(),
             ));
         }
-        let (dimension, is_uneven) =
-            (probes.intrinsic_dimension(self.rows), self.metric == Metric::Ip && self.lengths_are_uneven());
+        let (dimension, is_uneven) = (probes.intrinsic_dimension(self.rows), self.expects_unlike_queries());
         let found = format!(
             "the intrinsic dimension is {dimension:.0}{}",
             if is_uneven { " and the rows' lengths differ" } else { "" }
@@ -114,7 +108,7 @@ impl Planner<'_> {
             &mut self.job.random("trial"),
         );
         let (rows, job) = (Chosen { source: self.rows, rows: &drawn }, self.job.step("planning").muted());
-        // Such rows are seldom searched with their like, so with no samples the trial asks in random directions.
+        // With no samples of such queries, the trial asks in random directions.
         let mut scrambled = Chosen {
             source: self.rows,
             rows: &probes.drawn
@@ -132,7 +126,8 @@ impl Planner<'_> {
                 rows: &rows,
                 family,
                 is_delicate: false,
-                is_skewed: self.whitening()?.is_some(),
+                exact: None,
+                is_skewed: self.is_skewed()?,
                 room: usize::MAX,
             };
             let spec: Spec = needs.specs(&|_| Ok(0.0))?[0].parse()?;
@@ -149,15 +144,8 @@ impl Planner<'_> {
         Ok((if ratio < 1.0 { Family::Lists } else { Family::Graph }, tried))
     }
 
-    fn lengths_are_uneven(&self) -> bool {
-        let drawn = self.rows.sample(LENGTH_SAMPLE, &mut self.job.random("lengths"));
-        let mut lengths: Vec<f32> = Chosen { source: self.rows, rows: &drawn }
-            .to_matrix()
-            .rows()
-            .map(|row| floats::dot(row, row).sqrt())
-            .collect();
-        lengths.sort_by(f32::total_cmp);
-        lengths[lengths.len() * 9 / 10] > UNEVEN * lengths[lengths.len() / 10]
+    fn is_skewed(&self) -> Result<bool> {
+        Ok(self.whitening()?.is_some() || self.expects_unlike_queries())
     }
 
     /// Whether the usual encoders put each probe's nearest rows in about the right order.

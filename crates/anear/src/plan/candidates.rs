@@ -33,6 +33,8 @@ pub(super) struct Needs<'a> {
     pub family: Family,
     /// Near rows differ too finely for the usual encoders.
     pub is_delicate: bool,
+    /// The encoder that keeps them exactly, if they came quantised.
+    pub exact: Option<&'static str>,
     /// The queries are unlike the rows.
     pub is_skewed: bool,
     /// The bytes that the index may take.
@@ -61,9 +63,19 @@ impl Needs<'_> {
         self.room / self.rows.count()
     }
 
-    /// Stages of 8 bits a value or more, the finest first.
+    fn are_bits(&self) -> bool {
+        self.exact == Some("binary")
+    }
+
+    /// The stages that lose little or nothing, the finest first.
     fn fine_stages(&self) -> Vec<Part> {
         let size = self.rows.dimension();
+        if let Some(word) = self.exact {
+            return vec![(
+                word.into(),
+                if self.are_bits() { size.next_multiple_of(128) / 8 } else { size + 8 },
+            )];
+        }
         let all = [("f32", 4 * size), ("i8 > residual/i8", 2 * size + 16), ("i8", size + 8)];
         all[usize::from(!self.is_delicate)..].iter().map(|&(stages, bytes)| (stages.into(), bytes)).collect()
     }
@@ -76,7 +88,7 @@ impl Needs<'_> {
         let rabitq = |bits: usize| (format!("rabitq({bits})"), size.next_multiple_of(128) * bits / 8 + 12);
         // Finding out what codes allow takes time, so only those that may be needed are tried.
         let mut coarse = Vec::new();
-        let is_tight = self.per_row() < 2 * size + GRAPH_BYTES + 64;
+        let is_tight = self.per_row() < 2 * size + GRAPH_BYTES + 64 && !self.are_bits();
         for stage in (3..=7).rev().map(rabitq).filter(|stage| is_tight && stage.1 <= self.per_row()) {
             if recall_of(&stage.0)? < ENOUGH_RECALL {
                 break;
@@ -86,10 +98,12 @@ impl Needs<'_> {
 
         let mut all = Vec::new();
         if self.family == Family::Graph {
-            for stages in fine.chunks(fine.len() - 1) {
-                all.extend(stages.iter().filter_map(|stages| self.fused(stages)));
-            }
-            let signs = if size >= SIGNS_DIMENSION { ("rabitq(1) > ", rabitq(1).1) } else { ("", 0) };
+            all.extend(fine.iter().filter(|_| !self.are_bits()).filter_map(|stages| self.fused(stages)));
+            let signs = if size >= SIGNS_DIMENSION && !self.are_bits() {
+                ("rabitq(1) > ", rabitq(1).1)
+            } else {
+                ("", 0)
+            };
             all.extend(over(
                 &format!("{SMALL_GRAPH}/{}", signs.0),
                 GRAPH_BYTES + ORDER_BYTES + signs.1,
@@ -98,7 +112,7 @@ impl Needs<'_> {
             all.extend(over(&format!("{SMALL_GRAPH}/"), GRAPH_BYTES + ORDER_BYTES, &coarse));
         }
         let (head, own) = self.lists();
-        if head != "flat" {
+        if head != "flat" && !self.are_bits() {
             let (first, bytes) = if self.is_skewed {
                 ("residual/opq/pq(bits=4)".into(), size / 4 + 4)
             } else {
@@ -107,7 +121,7 @@ impl Needs<'_> {
             all.extend(over(&format!("{head}/{first} > "), own + bytes, &[&fine[..], &coarse].concat()));
             all.extend(over(&format!("{head}/"), own, &coarse));
         } else {
-            all.extend(over("flat/", 0, &[fine, coarse].concat()));
+            all.extend(over(&format!("{head}/"), own, &[fine, coarse].concat()));
         }
         all.extend(over(&format!("{head}/"), own, &products(size, self.per_row().saturating_sub(own))));
         Ok(all)

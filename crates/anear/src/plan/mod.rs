@@ -9,6 +9,7 @@ mod planner;
 use std::sync::Arc;
 
 use anear_indexes::{Cascade, Health};
+use anear_vectors::encode::exact_word;
 use anear_vectors::{Job, Rows};
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +45,8 @@ impl Tuned {
         screened: bool,
         job: &Job,
     ) -> Result<Self> {
-        let cascade = Cascade::build(&"flat/f32".parse()?, rows, metric, None, job)?;
+        let spec = format!("flat/{}", exact_word(rows, job)?.unwrap_or("f32"));
+        let cascade = Cascade::build(&spec.parse()?, rows, metric, None, job)?;
         Ok(Self {
             cascade: Arc::new(if screened { cascade.with_screen(usize::MAX, job)? } else { cascade }),
             health: Health::new(),

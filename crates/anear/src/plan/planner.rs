@@ -18,6 +18,9 @@ const SCREEN_COPIES: usize = 4;
 const LEAST_TO_BUILD_FOR: usize = 200;
 /// Rows that are this many times as strange to the queries as those are to each other are unlike them.
 const UNLIKE: f32 = 1.5;
+const LENGTH_SAMPLE: usize = 256;
+/// Lengths count if the longest tenth of the rows is this much longer than the shortest.
+const UNEVEN: f32 = 1.2;
 
 /// Builds and calibrates a cascade over at least one row.
 pub(crate) struct Planner<'a> {
@@ -136,7 +139,11 @@ impl<'a> Planner<'a> {
         // Codes that were kept have lost nothing more, whatever their decoded rows suggest.
         let recall = kept.map_or(given * measured, |kept| kept.recall.min(measured));
         let fidelity = if measured > 0.0 { recall / measured } else { given };
-        Ok((Calibration::measure(cascade, self.rows, probes, fidelity, &job)?, recall))
+        let familiar = probes[0].familiar(self.sample_queries.is_none() && self.expects_unlike_queries());
+        Ok((
+            Calibration { familiar, ..Calibration::measure(cascade, self.rows, probes, fidelity, &job)? },
+            recall,
+        ))
     }
 
     /// The cascade, and what was measured of the encoders that it has kept, if it has.
@@ -160,6 +167,18 @@ impl<'a> Planner<'a> {
         }
         drop(cascade);
         Ok((build(None)?, None))
+    }
+
+    /// Rows that are ranked by their lengths too are seldom searched with their like.
+    pub(super) fn expects_unlike_queries(&self) -> bool {
+        if self.metric != Metric::Ip || self.rows.kind() != Kind::Dense {
+            return false;
+        }
+        let drawn = self.rows.sample(LENGTH_SAMPLE, &mut self.job.random("lengths"));
+        let mut lengths: Vec<f32> =
+            drawn.iter().map(|&row| self.rows.row(row as usize).view().squared_length().sqrt()).collect();
+        lengths.sort_by(f32::total_cmp);
+        lengths[lengths.len() * 9 / 10] > UNEVEN * lengths[lengths.len() / 10]
     }
 
     /// The first row that was not decoded, if there is one. Decoded rows are easier to encode than real ones.

@@ -64,14 +64,17 @@ impl<'a> Queries<'a> {
                 field.space.dense_query(values).map(Self::One)
             }
             (Query::Dense(values), _) => Self::new(field, Vectors::new(values, values.len())?.into(), job),
-            (Query::Sparse(vectors), _) => {
-                ensure!(vectors.count() == 1, Invalid, "one query was expected, not {}", vectors.count());
-                Self::new(field, vectors.into(), job)
-            }
+            (Query::Bytes(vectors), _) => Self::new(field, only(vectors.into())?, job),
+            (Query::Sparse(vectors), _) => Self::new(field, only(vectors.into())?, job),
             (Query::Text(text), _) => Self::of_texts(field, &[text], job),
             (Query::Multi(tokens), _) => Self::new(field, MultiVectors::one(tokens).into(), job),
         }
     }
+}
+
+fn only(query: Input) -> Result<Input> {
+    ensure!(query.count() == 1, Invalid, "one query was expected, not {}", query.count());
+    Ok(query)
 }
 
 /// A call's queries for one field.

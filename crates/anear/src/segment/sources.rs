@@ -33,6 +33,10 @@ impl<'a> Part<'a> {
                 let rows = vectors.checked(metric, noun, job)?;
                 (Factors::new(rows.factors(), None), None, Box::new(rows))
             }
+            Input::Bytes(vectors) => {
+                let (rows, factors) = vectors.checked(metric, job)?;
+                (Factors::new(&factors, None), None, Box::new(rows))
+            }
             Input::Sparse(vectors) => {
                 let (vocabulary, rows, factors) = vectors.indexed(metric, noun, job)?;
                 (Factors::new(&factors, None), Some(vocabulary), Box::new(rows))
@@ -168,5 +172,9 @@ fn unscale(values: &mut [f32], factor: f64) {
         values
             .iter_mut()
             .for_each(|value| *value = ((f64::from(*value) / factor) as f32).clamp(f32::MIN, f32::MAX));
+        // Whole numbers come back whole.
+        if values.iter().all(|value| (value - value.round()).abs() <= 16.0 * f32::EPSILON * value.abs()) {
+            values.iter_mut().for_each(|value| *value = value.round());
+        }
     }
 }

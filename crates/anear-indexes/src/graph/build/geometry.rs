@@ -20,11 +20,13 @@ pub(super) fn of(
     metric: Metric,
     compared: Option<&Compared>,
     job: &Job,
-) -> Result<(Sketch, Option<Encoded>)> {
+) -> Result<(Sketch, Option<Encoded>, Frame)> {
     let pooled = Pooled(rows, metric != Metric::L2);
     let rows = if rows.kind() == Kind::Multi { &pooled } else { rows };
-    let lifted = if metric == Metric::L2 || rows.is_sparse() { None } else { Lifted::of(rows, job)? };
-    let rows = lifted.as_ref().map_or(rows, |lifted| lifted);
+    let (shortest, longest) =
+        if metric == Metric::L2 || rows.is_sparse() { (0.0, 0.0) } else { squared_lengths(rows, job)? };
+    let lifted = Lifted { rows, longest };
+    let rows = if shortest < 0.99 * longest { &lifted } else { rows };
     let codes = match compared {
         Some(Compared::Codes(encoding)) => Some(Encoded::build(
             encoding,
@@ -38,7 +40,27 @@ pub(super) fn of(
     let rows = codes.as_ref().map_or(rows, |codes| codes);
     let hashed = Hashed(rows);
     let rows = if rows.is_sparse() { &hashed } else { rows };
-    Ok((Sketch::of(rows, &Centre::of(rows, Metric::L2, job), job)?, codes))
+    let centre = Centre::of(rows, Metric::L2, job);
+    let frame = Frame { centre: centre.point().to_vec(), length: longest.sqrt() };
+    Ok((Sketch::of(rows, &centre, job)?, codes, frame))
+}
+
+/// How a dense query comes into that space.
+#[derive(Clone)]
+pub(crate) struct Frame {
+    pub centre: Vec<f32>,
+    /// The length that it is given, unless that is 0.
+    pub length: f32,
+}
+
+impl Frame {
+    pub fn place(&self, query: &[f32], out: &mut Vec<f32>) {
+        let scale = Some(self.length / floats::dot(query, query).sqrt()).filter(|scale| scale.is_normal());
+        out.clear();
+        out.extend(query.iter().map(|value| value * scale.unwrap_or(1.0)));
+        out.resize(self.centre.len(), 0.0);
+        floats::add_scaled(out, -1.0, &self.centre);
+    }
 }
 
 /// Rows with one more value that makes them equally long, so that large products mean small distances.
@@ -47,26 +69,24 @@ struct Lifted<'a> {
     longest: f32,
 }
 
-impl<'a> Lifted<'a> {
-    /// `None` if the rows are about equally long as they are.
-    fn of(rows: &'a dyn Rows, job: &Job) -> Result<Option<Self>> {
-        let tasks = Job::ranges(rows.count(), Job::rows_per_task(rows.dimension()));
-        let ranges = job.run(
-            tasks,
-            || (rows.buffer(), f32::INFINITY, 0f32),
-            |(values, shortest, longest), task| {
-                for row in task {
-                    rows.read(row, values);
-                    let squared = floats::dot(values, values);
-                    (*shortest, *longest) = (shortest.min(squared), longest.max(squared));
-                }
-                Ok(())
-            },
-        )?;
-        let shortest = ranges.iter().fold(f32::INFINITY, |least, range| least.min(range.1));
-        let longest = ranges.iter().fold(0f32, |most, range| most.max(range.2));
-        Ok((shortest < 0.99 * longest).then_some(Self { rows, longest }))
-    }
+/// The least and the greatest.
+fn squared_lengths(rows: &dyn Rows, job: &Job) -> Result<(f32, f32)> {
+    let tasks = Job::ranges(rows.count(), Job::rows_per_task(rows.dimension()));
+    let ranges = job.run(
+        tasks,
+        || (rows.buffer(), f32::INFINITY, 0f32),
+        |(values, shortest, longest), task| {
+            for row in task {
+                rows.read(row, values);
+                let squared = floats::dot(values, values);
+                (*shortest, *longest) = (shortest.min(squared), longest.max(squared));
+            }
+            Ok(())
+        },
+    )?;
+    let shortest = ranges.iter().fold(f32::INFINITY, |least, range| least.min(range.1));
+    let longest = ranges.iter().fold(0f32, |most, range| most.max(range.2));
+    Ok((shortest, longest))
 }
 
 impl Rows for Lifted<'_> {

@@ -98,7 +98,7 @@ impl<'a, D: Distances + Send, F: Fn() -> D + Sync> Growing<'a, F> {
         }
         backward.sort_unstable();
         let targets: Vec<_> = backward.chunk_by(|a, b| a.0 == b.0).collect();
-        let (Wiring { degree, tolerances, .. }, forward) = (*self.wiring, &self.forward);
+        let (&Wiring { degree, ref tolerances, .. }, forward) = (self.wiring, &self.forward);
         let start = || (Pruner::new((self.distances)()), Vec::new());
         let lists =
             job.part(1..1, 1).map(targets.chunks(TARGETS_PER_TASK), start, |(pruner, near), targets| {
@@ -138,7 +138,7 @@ impl<'a, D: Distances + Send, F: Fn() -> D + Sync> Growing<'a, F> {
                 walk.descend(&self.levels, &mut gather)?;
                 walk.enter(&[self.first()], &mut gather)?;
                 walk.run(&self.edges, &mut gather, usize::MAX)?;
-                *edges = pruner.prune(walk.best(), self.wiring.per_node, self.wiring.tolerances).to_vec();
+                *edges = pruner.prune(walk.best(), self.wiring.per_node, &self.wiring.tolerances).to_vec();
                 *apart = spacing(walk.best());
             }
             Ok(())

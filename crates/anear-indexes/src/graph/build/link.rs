@@ -13,14 +13,13 @@ const MOST_CANDIDATES_PER_EDGE: usize = 8;
 const NODES_PER_TASK: usize = 256;
 
 /// What kind of graph a structure wants.
-#[derive(Clone, Copy)]
 pub(crate) struct Wiring {
     /// The most edges that a node may have.
     pub degree: usize,
     /// How many of them an inserted node chooses itself. Each level has this many times the nodes of the next.
     pub per_node: usize,
     /// The passes of pruning. Later ones fill the slots that earlier ones left, with ever less distinct edges.
-    pub tolerances: &'static [f32],
+    pub tolerances: Vec<f32>,
     pub has_levels: bool,
 }
 
@@ -70,7 +69,7 @@ pub(super) fn to_nearest(
     sketch: &Sketch,
     finder: Finder,
     nodes: &[u32],
-    &Wiring { degree, tolerances, .. }: &Wiring,
+    &Wiring { degree, ref tolerances, .. }: &Wiring,
     job: &Job,
 ) -> Result<Forward> {
     let candidates = CANDIDATES_PER_EDGE * degree;

@@ -14,9 +14,11 @@ mod nearest;
 
 use anear_vectors::cells::Cells;
 use anear_vectors::scan::Unencoded;
+use anear_vectors::sketch::Sketch;
 use anear_vectors::{Job, Metric, Result};
 
 use self::geometry::ByCodes;
+pub(crate) use self::geometry::Frame;
 use self::insertion::Growing;
 use self::link::Forward;
 pub(crate) use self::link::Wiring;
@@ -32,10 +34,29 @@ const ENTRIES: usize = 128;
 /// The beam that finds the levels' edges, where the ground's come from products.
 const LEVEL_BEAM: usize = 48;
 
+/// Dense rows in the space where graphs are built, less those that others stand for.
+pub(crate) struct Distinct {
+    pub sketch: Sketch,
+    pub frame: Frame,
+    pub nodes: Vec<u32>,
+    /// Each other row, after the node that stands for it.
+    pub twins: Vec<(u32, u32)>,
+}
+
+impl Distinct {
+    pub fn of(source: &Source, job: &Job) -> Result<Self> {
+        let (sketch, _, frame) = geometry::of(source.rows, source.metric, None, job)?;
+        let (partition, twins) = collapse::into_cells(&sketch, job)?;
+        let mut nodes = partition.groups.concat();
+        nodes.sort_unstable();
+        Ok(Self { sketch, frame, nodes, twins })
+    }
+}
+
 /// Links the rows as the resolved `options` say.
 pub(crate) fn graph(source: &Source, options: &GraphOptions, wiring: &Wiring, job: &Job) -> Result<Graph> {
     let (clustering, linking, rows) = (job.step("clustering"), job.step("linking"), source.rows.count());
-    let (sketch, codes) = geometry::of(source.rows, source.metric, options.build.as_ref(), &clustering)?;
+    let (sketch, codes, _) = geometry::of(source.rows, source.metric, options.build.as_ref(), &clustering)?;
     let (partition, twins) = collapse::into_cells(&sketch, &clustering)?;
     let start = |cells: &Cells| {
         (cells.members(), cells.representatives(&sketch, if wiring.has_levels { 0 } else { ENTRIES }))
@@ -55,7 +76,7 @@ pub(crate) fn graph(source: &Source, options: &GraphOptions, wiring: &Wiring, jo
         let finder = Finder::new(&sketch, partition, &clustering)?;
         (nodes, entries) = start(finder.cells());
         let forward = link::to_nearest(&sketch, finder, &nodes, wiring, &linking)?;
-        let edges = link::both_ways(&sketch, &forward, &nodes, wiring.tolerances, &job.step("pruning"))?;
+        let edges = link::both_ways(&sketch, &forward, &nodes, &wiring.tolerances, &job.step("pruning"))?;
         let upper = wiring
             .has_levels
             .then(|| insert(|| &sketch, (&nodes, rows), wiring, None, &job.step("adding levels")));
@@ -112,6 +133,7 @@ mod tests {
             encoding: &"f32".parse().unwrap(),
             previous: None,
             merged: None,
+            whitening: None,
         };
         for (word, degree, has_levels) in
             [("any(edges=products)", 3, false), ("any(ef_construction=60)", 8, true)]
@@ -120,7 +142,7 @@ mod tests {
             let wiring = Wiring {
                 degree,
                 per_node: 4,
-                tolerances: &[1.0, 1.05, 1.1, 1.25, 1.6, f32::INFINITY],
+                tolerances: vec![1.0, 1.05, 1.1, 1.25, 1.6, f32::INFINITY],
                 has_levels,
             };
             let graph = graph(&source, &options, &wiring, &job).unwrap();

@@ -126,6 +126,10 @@ impl Encoder for Mapped {
         self.inner.head()
     }
 
+    fn is_rough_in_haste(&self) -> bool {
+        self.inner.is_rough_in_haste()
+    }
+
     fn knobs(&self) -> &[Knob] {
         self.inner.knobs()
     }

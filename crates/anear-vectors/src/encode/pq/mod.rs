@@ -3,6 +3,7 @@
 //! A code is a byte for each run, or half of one with the low half first, padded to 4 bytes. Runs differ in
 //! length by at most one.
 
+mod anisotropic;
 mod scorer;
 
 use std::fmt;
@@ -30,9 +31,11 @@ const DEFAULT_BITS: usize = 2;
 
 pub(super) fn read(word: &mut Word) -> Result<Arc<dyn Recipe>> {
     let runs = word.number("m", 1..=MAX_DIMENSION, 1)?;
-    let recipe: Arc<dyn Recipe> = match word.one_of("bits", &[4, 8])? {
-        Some(4) => Arc::new(PqRecipe::<16> { runs }),
-        _ => Arc::new(PqRecipe::<256> { runs }),
+    let bits = word.one_of("bits", &[4, 8])?;
+    let is_anisotropic = word.one_of("loss", &["squared", "anisotropic"])? == Some("anisotropic");
+    let recipe: Arc<dyn Recipe> = match bits {
+        Some(4) => Arc::new(PqRecipe::<16> { runs, is_anisotropic }),
+        _ => Arc::new(PqRecipe::<256> { runs, is_anisotropic }),
     };
     Ok(if word.one_of("norms", &[true, false])? == Some(true) {
         Arc::new(NormedRecipe(recipe))
@@ -45,6 +48,7 @@ pub(super) fn read(word: &mut Word) -> Result<Arc<dyn Recipe>> {
 #[derive(Clone, Copy)]
 struct PqRecipe<const N: usize> {
     runs: Option<usize>,
+    is_anisotropic: bool,
 }
 
 impl<const N: usize> PqRecipe<N> {
@@ -56,13 +60,18 @@ impl<const N: usize> PqRecipe<N> {
 impl<const N: usize> fmt::Display for PqRecipe<N> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let runs = self.runs.map(|runs| format!("m={runs},")).unwrap_or_default();
-        write!(formatter, "pq({runs}bits={})", Pq::<N>::BITS)
+        write!(
+            formatter,
+            "pq({runs}bits={}{})",
+            Pq::<N>::BITS,
+            if self.is_anisotropic { ",loss=anisotropic" } else { "" }
+        )
     }
 }
 
 impl<const N: usize> Recipe for PqRecipe<N> {
     fn resolved(&self, dimension: usize) -> Option<Arc<dyn Recipe>> {
-        Some(Arc::new(Self { runs: Some(self.count(dimension)) }))
+        Some(Arc::new(Self { runs: Some(self.count(dimension)), ..*self }))
     }
 
     fn runs(&self, dimension: usize) -> Vec<Range<usize>> {
@@ -87,14 +96,15 @@ impl<const N: usize> Recipe for PqRecipe<N> {
                 train_run::<N>(&Matrix { values, columns: run.len() }, &alone)
             },
         )?;
-        Ok(Arc::new(Pq::new(centre, runs, books.concat(), metric == Metric::Cosine && are_unit(rows, job)?)))
+        let by_distance = metric == Metric::Cosine && !self.is_anisotropic && are_unit(rows, job)?;
+        Ok(Arc::new(Pq::new(*self, centre, books.concat(), by_distance)))
     }
 
     fn load(&self, sections: &Sections, dimension: usize, metric: Metric) -> Result<Arc<dyn Encoder>> {
         let coordinates = sections.values::<[f32; N]>("centroids", dimension)?;
         Ok(Arc::new(Pq::new(
+            *self,
             Centre::load(sections, dimension, metric)?,
-            self.runs(dimension),
             coordinates,
             sections.values::<u32>("by_distance", 1)?[0] != 0,
         )))
@@ -168,12 +178,14 @@ struct Pq<const N: usize> {
     biases: Vec<[f32; N]>,
     /// Whether a cosine is taken as `1 − ‖q − x‖² / 2`, in which a code's error is far smaller.
     by_distance: bool,
+    is_anisotropic: bool,
 }
 
 impl<const N: usize> Pq<N> {
     const BITS: usize = N.ilog2() as usize;
 
-    fn new(centre: Centre, runs: Vec<Range<usize>>, coordinates: Vec<[f32; N]>, by_distance: bool) -> Self {
+    fn new(recipe: PqRecipe<N>, centre: Centre, coordinates: Vec<[f32; N]>, by_distance: bool) -> Self {
+        let runs = recipe.runs(coordinates.len());
         let squares: Vec<_> = runs.iter().map(|run| squared_lengths(&coordinates[run.clone()])).collect();
         let mut biases = squares.clone();
         if centre.metric() != Metric::L2 && !by_distance {
@@ -182,7 +194,15 @@ impl<const N: usize> Pq<N> {
                 codebook::costs(point, &coordinates[run.clone()], (&[0.0; N], 0.0), biases);
             }
         }
-        Self { centre, runs, coordinates, squares, biases, by_distance }
+        Self {
+            centre,
+            runs,
+            coordinates,
+            squares,
+            biases,
+            by_distance,
+            is_anisotropic: recipe.is_anisotropic,
+        }
     }
 
     /// Writes `query` as the centroids meet it. Returns the share of their biases that counts, and the cost at the centre.
@@ -217,10 +237,17 @@ impl<const N: usize> Encoder for Pq<N> {
     }
 
     fn encode(&self, row: &mut [f32], code: &mut [u8]) {
+        let whole = (self.is_anisotropic && self.centre.metric() != Metric::L2).then(|| row.to_vec());
         floats::add_scaled(row, -1.0, self.centre.point());
-        let mut costs = [0.0; N];
+        let (weighed, mut costs) = (
+            self.is_anisotropic.then(|| self.weighed_choices(row, whole.as_deref().unwrap_or(row))),
+            [0.0; N],
+        );
         for (at, (run, squares)) in self.runs.iter().zip(&self.squares).enumerate() {
-            let centroid = nearest(&row[run.clone()], &self.coordinates[run.clone()], squares, &mut costs);
+            let centroid = match &weighed {
+                Some(choices) => choices[at],
+                None => nearest(&row[run.clone()], &self.coordinates[run.clone()], squares, &mut costs),
+            };
             code[at * Self::BITS / 8] |= centroid << (at * Self::BITS % 8);
         }
     }
