@@ -115,7 +115,7 @@ def promising(path):
         ("rows.npy", promising, "cut short"),
         ("rows.npy", lambda path: np.save(path, SMALL.astype(object)), "pickled"),
         ("rows.npy", lambda path: np.save(path, SMALL + 1j), "real numbers"),
-        ("rows.npy", lambda path: np.save(path, SMALL[None]), "shape [1, 40, 5]"),
+        ("rows.npy", lambda path: np.save(path, SMALL[None, None]), "shape [1, 1, 40, 5]"),
         (
             "rows.npy",
             lambda path: np.save(path, np.where(np.arange(40)[:, None] == 9, np.nan, SMALL)),

@@ -9,7 +9,7 @@ from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall
 
 ROWS, QUERIES = embeddings(3000, 50), embeddings(200, 50, seed=1)
 SCORES = {metric: true_scores(ROWS, QUERIES, metric) for metric in METRICS}
-STRUCTURES = ["flat", "fused", "hnsw(ef_construction=60)", "ivf", "ivf/residual", "flat/centroid/residual"]
+STRUCTURES = ["flat", "fused", "hnsw(ef_construction=60)", "vamana(ef_construction=40)", "nsg", "ivf", "ivf/residual", "ivf(spill=1)", "ivf(spill=1)/residual", "lsh(16)", "forest(8)", "flat/centroid/residual"]
 # Each encoder, and the recall that it must give with no rescoring.
 ENCODERS = {
     "f32": 0.94,
@@ -26,6 +26,12 @@ ENCODERS = {
     "pq(13)": 0.6,
     "pq(13,norms=true)": 0.55,
     "pq(23,bits=4)": 0.5,
+    "pq(25,bits=4,loss=anisotropic)": 0.45,
+    "opq/pq(13)": 0.6,
+    "pca(32)/i8": 0.8,
+    "prefix(48)/f16": 0.7,
+    "bytes": 0.93,
+    "binary": 0.3,
 }
 
 

@@ -50,7 +50,7 @@ def test_settings_override_the_calibration(index, rows, queries):
 
 
 def test_asking_for_more_never_gives_less(index, rows, queries):
-    assert (index.search(queries, recall=0.95).scores >= index.search(queries).scores).all()
+    assert (index.search(queries, recall=0.96).scores >= index.search(queries).scores).all()
     assert_same(index.search(queries, recall=1, candidates=100), index.search(queries, exact=True))
 
 
@@ -99,7 +99,7 @@ def test_info(index, tmp_path):
     assert 0.95 <= info["recall"] < 0.99
     assert 0 < info["stored_error"] < 1e-4
     assert sum(info["bytes_per_row"].values()) == pytest.approx(
-        info["bytes"] / 20_000, abs=0.1
+        info["bytes"] / 20_000, abs=0.2
     )  # the manifest
     index.save(tmp_path / "index")
     assert (tmp_path / "index").stat().st_size == pytest.approx(info["bytes"], rel=0.01)

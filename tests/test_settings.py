@@ -81,8 +81,8 @@ def test_patience_stops_after_a_run_of_misses(stages, queries, scores):
 @pytest.mark.parametrize(
     ("spec", "settings", "message"),
     [
-        ("hnsw/f16", {"nprobe": 3}, "are: slack, ef$"),
-        ("ivf/rabitq(2) > i8", {"ef": 3}, "are: nprobe, query_bits, bound, candidates, prune, patience$"),
+        ("hnsw/f16", {"nprobe": 3}, "are: ef, slack$"),
+        ("ivf/rabitq(2) > i8", {"ef": 3}, "are: bound, candidates, nprobe, patience, prune, query_bits$"),
         ("hnsw/f16", {"ef": 0}, "ef must be a whole number from 1 up"),
         ("ivf/f16", {"nprobe": 1.5}, "nprobe must be a whole number"),
         ("flat/rabitq", {"query_bits": 3}, "query_bits must be one of 1, 2, 4, 8"),

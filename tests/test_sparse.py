@@ -286,7 +286,7 @@ def test_kmeans(spherical):
         (ROWS, {"spec": "flat/f16 > pq"}, "cannot store sparse rows; use f32"),
         (ROWS, {"spec": "ivf(route=fused)/f16"}, "fused cannot index sparse rows"),
         (ROWS, {"spec": "hnsw(build=rabitq)/f16"}, "cannot store sparse rows"),
-        (ROWS, {"spec": "ivf/residual/f16"}, "only dense rows can be residuals of centroids"),
+        (ROWS, {"spec": "ivf/residual/f16"}, "sparse rows cannot be residuals of centroids"),
         (ROWS, {"spec": "postings/bm25"}, "cannot store sparse rows"),
         (np.eye(3), {"spec": "postings/f16"}, "cannot index dense rows"),
         (np.eye(3), {"spec": "flat/packed"}, "cannot store dense rows"),

@@ -39,6 +39,7 @@ impl Level {
     }
 
     /// The level that the environment variable `ANEAR_SIMD` names, or else the fastest.
+    #[inline]
     pub fn requested() -> Result<Self, &'static str> {
         REQUESTED.as_ref().copied().map_err(String::as_str)
     }

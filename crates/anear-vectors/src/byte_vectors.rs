@@ -2,7 +2,7 @@
 
 use anear_kernels::prefetch;
 
-use crate::vectors::{rescale_in_place, unit_factor};
+use crate::vectors::unit_factor;
 use crate::{Job, Metric, Result, Rows, Vectors, ensure};
 
 /// Dense vectors of `u8` or `i8` values that lie one after another. Under [`Metric::Hamming`] they are packed bits.
@@ -63,7 +63,8 @@ impl<'a> ByteVectors<'a> {
             || vec![0.0; self.dimension()],
             |values, task| Ok(task.map(|row| factor(values, row)).collect::<Vec<_>>()),
         )?;
-        Ok((Widened(self, metric), factors.concat()))
+        let factors = factors.concat();
+        Ok((Widened(self, factors.iter().map(|&factor| factor as f32).collect()), factors))
     }
 
     fn read(&self, row: usize, out: &mut [f32]) {
@@ -81,7 +82,7 @@ impl<'a> ByteVectors<'a> {
     }
 }
 
-struct Widened<'a>(ByteVectors<'a>, Metric);
+struct Widened<'a>(ByteVectors<'a>, Vec<f32>);
 
 impl Rows for Widened<'_> {
     fn count(&self) -> usize {
@@ -94,9 +95,7 @@ impl Rows for Widened<'_> {
 
     fn read(&self, row: usize, out: &mut [f32]) {
         self.0.read(row, out);
-        if self.1 == Metric::Cosine {
-            rescale_in_place(out, anear_kernels::floats::largest_magnitude(out), self.1);
-        }
+        self.1.get(row).into_iter().for_each(|factor| out.iter_mut().for_each(|value| *value *= factor));
     }
 
     fn prefetch(&self, row: usize) {

@@ -125,7 +125,7 @@ impl Cascade {
     pub fn footprint(&self) -> usize {
         let screen =
             self.screen.as_ref().filter(|_| self.dial().is_some()).map_or(0, |screen| screen.save().size());
-        self.save().size() + self.order.save().size() + screen * (views::MOST_COPIES + 1)
+        self.save().size() + self.order.save().size() + screen * (views::MOST_COPIES + 2)
     }
 
     /// Its spec, with every option resolved.

@@ -11,6 +11,9 @@ use crate::{CALIBRATED_K, Request, Work};
 
 /// A structure may always do this much: below it, a scan saves nothing worth having.
 const LEAST_BUDGET: Work = 1 << 19;
+/// However little a screened scan costs, a structure may do this many times its usual work for each so many neighbours.
+const PATIENT_WORK: Work = 16;
+const DEEPEST_CALIBRATED: usize = 100;
 /// Candidates that the first stage could not tell apart are sought again, this many times as many.
 const CROWD_WIDENING: usize = 16;
 const WARY_WIDENING: usize = 4;
@@ -40,10 +43,9 @@ pub(super) struct Quest<'a> {
 }
 
 impl Cascade {
-    /// The screen, if that is the way to scan, and what that costs. A structure that gave up with all rows allowed has
-    /// met a hard query, which the screen would spare little, and a batch scans faster by products.
+    /// The screen, if that is the way to scan, and what that costs.
     pub(super) fn screen_for(&self, settings: &Settings, allowed: &Allowed) -> Option<(&Screen, Work)> {
-        let suits = self.dial().is_none() || (allowed.among.is_some() && settings.reach.is_some());
+        let suits = self.dial().is_none() || settings.reach.is_some();
         let screen = self.screen.as_ref().filter(|_| suits && settings.expected.is_some())?;
         Some((screen, screen.work(allowed)))
     }
@@ -91,6 +93,11 @@ impl Quest<'_> {
                 && self.is_remote(&found.hits)
                 && !self.agree(&shallower, &found.hits)
             {
+                // Two searches that differ show that the structure is lost here, and a screen never is.
+                if !shallower.is_empty() && cascade.screen_for(&self.settings, self.allowed).is_some() {
+                    (reach, candidates) = (None, usual);
+                    continue;
+                }
                 shallower.clone_from(&found.hits);
                 depth = depth.saturating_mul(REMOTE_DEEPENING);
                 REMOTE_DEEPENING
@@ -136,10 +143,17 @@ impl Quest<'_> {
         let scan_work = cascade.screen_for(settings, allowed).map_or_else(plain_scan, |(_, work)| work);
         let is_forced = cascade.is_forced_by(settings.knobs);
         // The estimate of a diluted search is rough, and giving up near its end would waste it.
+        let usual = settings.expected.map_or(0, |expected| expected.work)
+            * request.k.div_ceil(DEEPEST_CALIBRATED) as Work;
+        let patient = if allowed.dilution() > FILTERED {
+            0
+        } else {
+            usual.saturating_mul(PATIENT_WORK).min(plain_scan())
+        };
         let budget = if is_forced {
             Work::MAX
         } else {
-            (scan_work * if allowed.among.is_some() { 2 } else { 1 }).max(LEAST_BUDGET)
+            (scan_work * if allowed.among.is_some() { 2 } else { 1 }).max(patient).max(LEAST_BUDGET)
         };
         let mut request = Request {
             knobs: settings.knobs,

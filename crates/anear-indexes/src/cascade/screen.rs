@@ -3,7 +3,9 @@
 //! The signs of a row give a bound that its cost is very likely to exceed. Only the rows whose bounds are within
 //! the cutoff are scored by the first stage, so how much is spared depends on the data, and the recall does not.
 
-use anear_vectors::encode::{BOUND, DenseCodes, Encoded, Offsets, Scorer, Shape, Stage};
+use std::sync::OnceLock;
+
+use anear_vectors::encode::{BOUND, Codes, DenseCodes, Encoded, Offsets, Scorer, Shape, Stage};
 use anear_vectors::scan::RowScorer;
 use anear_vectors::store::Sections;
 use anear_vectors::{Hit, Job, Kind, Knobs, Result, Rows, Top, Vector};
@@ -27,6 +29,8 @@ pub(super) struct Screen {
     /// In blocks, if all rows are scanned. Otherwise a filter's rows are gathered into a view.
     signs: DenseCodes,
     views: Views,
+    /// All of them in blocks, once a scan has needed that.
+    whole: OnceLock<Codes>,
 }
 
 impl Screen {
@@ -53,7 +57,11 @@ impl Screen {
     }
 
     fn of(signs: &Encoded) -> Option<Self> {
-        Some(Self { signs: signs.get::<DenseCodes>()?.clone(), views: Views::new(signs.count()) })
+        Some(Self {
+            signs: signs.get::<DenseCodes>()?.clone(),
+            views: Views::new(signs.count()),
+            whole: OnceLock::new(),
+        })
     }
 
     pub fn save(&self) -> Sections {
@@ -95,7 +103,7 @@ impl Screener {
     /// Offers `top` the `allowed` rows that may be among its best. It misses at most about that share of them.
     pub fn scan(
         &mut self,
-        Screen { signs, views }: &Screen,
+        Screen { signs, views, whole }: &Screen,
         query: Vector,
         allowed: &Allowed,
         missed: f32,
@@ -107,15 +115,14 @@ impl Screener {
             offer(&mut *self.first, allowed.list(), &mut self.costs, top);
             return Ok(());
         }
-        let gathered = signs
-            .encoder()
-            .head()
-            .filter(|_| signs.codes().blocks().is_none())
-            .map(|head| (head, allowed.list()));
-        let view = gathered
-            .map(|(head, places)| views.of(places, || signs.codes().chosen_in_blocks(head, places)))
-            .transpose()?;
-        let codes = view.as_ref().map_or(signs.codes(), |view| &view.codes);
+        let head = signs.encoder().head().filter(|_| signs.codes().blocks().is_none());
+        let gather = |head| signs.codes().chosen_in_blocks(head, allowed.list());
+        if let Some(head) = head.filter(|_| allowed.among.is_none() && whole.get().is_none()) {
+            _ = whole.set(gather(head)?);
+        }
+        let gathered = head.filter(|_| allowed.among.is_some()).map(|head| (head, allowed.list()));
+        let view = gathered.map(|(head, places)| views.of(places, || gather(head))).transpose()?;
+        let codes = view.as_ref().map(|view| &view.codes).or(whole.get()).unwrap_or(signs.codes());
         let place = |row: u32| match gathered {
             Some((_, places)) => Some(places[row as usize]),
             None => Some(row).filter(|&row| allowed.among.as_ref().is_none_or(|among| among.has(row))),

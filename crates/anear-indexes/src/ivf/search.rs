@@ -11,6 +11,9 @@ use crate::{Cascade, Outcome, Request, Scope, Searcher, Settings, Work};
 /// What turning to another list costs.
 const LIST_OVERHEAD: Work = 2048;
 
+/// A reach between two that were measured is rounded up, unless it is this near the lower.
+const NEARLY_WHOLE: f32 = 0.05;
+
 /// Settings that find nearly all of the `lists` nearest centroids.
 pub(crate) fn routing(router: &Cascade, lists: usize) -> Settings<'static> {
     let reach = router.dial().map(|dial| dial.ample);
@@ -85,7 +88,7 @@ impl Searcher for IvfSearcher {
     fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome> {
         let (Ivf { stored, lists, router, .. }, hidden) = (&*self.ivf, request.hidden);
         let (mut probes, mut work) =
-            ((request.reach_for_depth(NPROBE).round() as usize).clamp(1, lists.count()), 0);
+            (((request.reach_for_depth(NPROBE) - NEARLY_WHOLE).ceil() as usize).clamp(1, lists.count()), 0);
         let routed = if spread::counts(stored.kind(), stored.metric()) {
             self.lifted.clear();
             spread::push_query(query.values, &mut self.lifted);

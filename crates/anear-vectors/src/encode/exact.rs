@@ -3,12 +3,12 @@
 use super::{binary, whole};
 use crate::{Job, Kind, Result, Rows};
 
-/// With fewer values, rows of floats may pass by chance, and little is saved.
-const LEAST_DIMENSION: usize = 16;
+/// Beside the first of each row, which sets its step, fewer values may pass by chance.
+const LEAST_VALUES: usize = 7;
 
 /// `binary` or `bytes`, if that encoder keeps all `rows` exactly.
 pub fn exact_word(rows: &dyn Rows, job: &Job) -> Result<Option<&'static str>> {
-    if rows.kind() != Kind::Dense || rows.dimension() < LEAST_DIMENSION {
+    if rows.kind() != Kind::Dense || rows.count() * (rows.dimension() - 1) < LEAST_VALUES {
         return Ok(None);
     }
     let all = |passes: fn(&[f32]) -> bool| {

@@ -99,6 +99,10 @@ impl Shorts {
         self.step = short_step(query).log2().ceil().exp2();
         self.values.resize(query.len(), 0);
         integers::round(query, self.step.recip(), &mut self.values);
+        // This makes the product with the query itself exact.
+        self.step = Some(floats::dot(query, query) / floats::dot(query, &self.values))
+            .filter(|step| (step / self.step - 1.0).abs() < 0.01)
+            .unwrap_or(self.step);
         self.sum = self.values.iter().fold(0, |sum: i32, &value| sum.wrapping_add(value.into()));
     }
 }

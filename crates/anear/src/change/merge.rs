@@ -7,7 +7,7 @@ use anear_vectors::Job;
 use super::policy::{self, Size};
 use crate::definition::FieldView;
 use crate::meta::table::Table;
-use crate::plan::Descent;
+use crate::plan::{Buffering, Descent};
 use crate::segment::{Field, Ids, Live, Making, Part, Segment, Sources};
 use crate::snapshot::Snapshot;
 use crate::{Input, Kind, Result};
@@ -133,7 +133,12 @@ fn indexed(field: FieldView, sources: &Sources, descent: Descent, room: usize, j
     if let Some(main) = main.filter(|_| sources.picks.len() < buffer_rows(field)) {
         let screened =
             main.cascade.dial().is_some() || main.calibration.weakest().default.recall.mean < EXACT_RECALL;
-        return Field::build(sources, Making::Buffer { screened }, &field.space, job);
+        return Field::build(
+            sources,
+            Making::Buffer(Buffering { screened, packed: !main.cascade.is_lossless() }),
+            &field.space,
+            job,
+        );
     }
     // Otherwise they take the spec only for what `auto` would not give: the very values, or a scan.
     let spec = field.spec.as_ref().filter(|_| {

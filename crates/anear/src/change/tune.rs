@@ -3,6 +3,7 @@
 use anear_vectors::{Job, Rows, ensure};
 
 use crate::calibration::MOST_PROBES;
+use crate::plan::Buffering;
 use crate::segment::{Field, Making, Part, Segment, Sources};
 use crate::snapshot::Snapshot;
 use crate::{EvalOptions, Index, Input, Kind, Report, Result, WriteOptions};
@@ -50,7 +51,8 @@ impl Snapshot {
             if let Some(drawn) =
                 part.vectors().map(|part| Rows::sample(&*part.rows, most, &mut job.random("samples")))
             {
-                let (count, making) = (drawn.len(), Making::Buffer { screened: false });
+                let (count, making) =
+                    (drawn.len(), Making::Buffer(Buffering { screened: false, packed: true }));
                 field.samples =
                     Some((count, Field::build(&Sources::of(part, drawn), making, &field.space, job)?.into()));
                 numbers.push(number);

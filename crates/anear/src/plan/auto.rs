@@ -2,8 +2,7 @@
 
 use anear_indexes::Spec;
 use anear_vectors::encode::{Encoded, exact_word};
-use anear_vectors::{Chosen, Rows};
-use rand::RngExt;
+use anear_vectors::Chosen;
 
 use super::candidates::{Family, Needs};
 use super::{Planner, Tuned};
@@ -108,18 +107,7 @@ impl Planner<'_> {
             &mut self.job.random("trial"),
         );
         let (rows, job) = (Chosen { source: self.rows, rows: &drawn }, self.job.step("planning").muted());
-        // With no samples of such queries, the trial asks in random directions.
-        let mut scrambled = Chosen {
-            source: self.rows,
-            rows: &probes.drawn
-                [..if is_uneven && self.sample_queries.is_none() { probes.drawn.len() } else { 0 }],
-        }
-        .to_matrix();
-        let mut random = job.random("scrambling");
-        scrambled.values.iter_mut().filter(|_| random.random()).for_each(|value| *value = -*value);
-        let queries =
-            self.sample_queries.or(Some(&scrambled as &dyn Rows).filter(|queries| queries.count() > 0));
-        let mut trial = Planner::new(&rows, self.metric, queries, &job);
+        let mut trial = Planner::new(&rows, self.metric, self.sample_queries, &job);
         trial.thoroughness = Thoroughness::Trial;
         let work = |family| {
             let needs = Needs {

@@ -36,16 +36,25 @@ pub(crate) struct Trained {
     recall: f64,
 }
 
+/// How to keep rows that have no structure.
+#[derive(Clone, Copy)]
+pub(crate) struct Buffering {
+    /// Scans may take a shortcut.
+    pub screened: bool,
+    /// Rows that came quantised may stay so, and meet queries in 16 bits.
+    pub packed: bool,
+}
+
 impl Tuned {
     /// Keeps `rows` as they are, to be scanned.
     pub fn buffer(
         rows: &dyn Rows,
         metric: Metric,
         fidelity: Fidelity,
-        screened: bool,
+        Buffering { screened, packed }: Buffering,
         job: &Job,
     ) -> Result<Self> {
-        let spec = format!("flat/{}", exact_word(rows, job)?.unwrap_or("f32"));
+        let spec = format!("flat/{}", if packed { exact_word(rows, job)? } else { None }.unwrap_or("f32"));
         let cascade = Cascade::build(&spec.parse()?, rows, metric, None, job)?;
         Ok(Self {
             cascade: Arc::new(if screened { cascade.with_screen(usize::MAX, job)? } else { cascade }),

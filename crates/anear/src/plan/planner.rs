@@ -13,7 +13,7 @@ use crate::{Kind, Metric, Result};
 /// A structure gets a screen for its filtered scans if that adds at most this part to its size.
 const SCREEN_PART: usize = 20;
 /// With the views that it keeps, a screen takes up to this many times its own size.
-const SCREEN_COPIES: usize = 4;
+const SCREEN_COPIES: usize = 5;
 /// An index is built for the sample queries that calibration leaves over, if they are this many.
 const LEAST_TO_BUILD_FOR: usize = 200;
 /// Rows that are this many times as strange to the queries as those are to each other are unlike them.

@@ -13,7 +13,7 @@ use super::factors::Factors;
 use super::sources::{Part, Sources, VectorPart};
 use crate::calibration::Calibration;
 use crate::persist::{from_json, to_json};
-use crate::plan::{Descent, Planner, Trained, Tuned};
+use crate::plan::{Buffering, Descent, Planner, Trained, Tuned};
 use crate::space::Space;
 use crate::{Input, Kind, Metric, Result};
 
@@ -44,8 +44,8 @@ pub(crate) struct TextField {
 /// How to index vectors.
 #[derive(Clone, Copy)]
 pub(crate) enum Making<'a> {
-    /// As they are. If `screened`, scans may take a shortcut.
-    Buffer { screened: bool },
+    /// As they are.
+    Buffer(Buffering),
     /// Under a spec, or one that is chosen to fit in `room` bytes, and calibrated.
     Structure { spec: Option<&'a Spec>, descent: Descent<'a>, samples: Option<Input<'a>>, room: usize },
 }
@@ -74,7 +74,7 @@ impl Field {
         sources.joined(job, |VectorPart { rows, vocabulary, factors, fidelity }| {
             let metric = space.metric();
             let tuned = match making {
-                Making::Buffer { screened } => Tuned::buffer(&**rows, metric, *fidelity, screened, job)?,
+                Making::Buffer(how) => Tuned::buffer(&**rows, metric, *fidelity, how, job)?,
                 Making::Structure { spec, descent, samples, room } => {
                     let samples = samples
                         .map(|samples| space.numbered(samples, vocabulary.as_ref(), "sample query", job))
