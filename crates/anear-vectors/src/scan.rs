@@ -63,8 +63,8 @@ pub trait RowScorer: Send {
         rows.for_each(|row| top.offer(row as u32, self.cost(row)));
     }
 
-    /// Hints that a scan will soon start at `row`.
-    fn will_scan(&mut self, _row: usize) {}
+    /// Hints that a scan will soon start at `row`, the first of a `cluster`.
+    fn will_scan(&mut self, _cluster: usize, _row: usize) {}
 }
 
 /// Rows scored as they read, at full precision.

@@ -148,7 +148,7 @@ impl Quest<'_> {
         let patient = if allowed.dilution() > FILTERED {
             0
         } else {
-            usual.saturating_mul(PATIENT_WORK).min(plain_scan())
+            usual.saturating_mul(PATIENT_WORK).min(plain_scan()).min(scan_work.saturating_mul(4))
         };
         let budget = if is_forced {
             Work::MAX

@@ -96,7 +96,7 @@ impl Rescorer {
         &mut self,
         query: Vector,
         k: usize,
-        &Settings { knobs, is_traced, .. }: &Settings,
+        &Settings { knobs, is_traced, is_rough, .. }: &Settings,
         found: &mut Found,
     ) -> bool {
         found.passed.clear();
@@ -106,7 +106,7 @@ impl Rescorer {
         if is_ordered {
             hits.sort_unstable();
         }
-        for (at, stage) in self.stages.iter_mut().enumerate() {
+        for (at, stage) in self.stages.iter_mut().enumerate().filter(|_| !is_rough) {
             hits.truncate(prune.map_or(hits.len(), |share| unpruned(hits, |hit| hit.cost(), k, share)));
             if is_traced {
                 found.passed.push(hits.clone());

@@ -33,6 +33,8 @@ pub struct Settings<'a> {
     /// A dense query whose best hit has a greater [`remoteness`] is unlike those that were measured. It is searched ever
     /// more deeply until that changes nothing.
     pub familiar: Option<f32>,
+    /// Whether the first stage's costs suffice, so that nothing is rescored.
+    pub is_rough: bool,
     /// Whether to note [what each stage passed on](Found::passed).
     pub is_traced: bool,
 }

@@ -28,6 +28,7 @@ const MOST_COMPARED: usize = 16_384;
 /// Centroids get the coarsest codes that find the nearest for this share of some rows.
 const CODES_SUFFICE: f64 = 0.9;
 const TRIAL_ROWS: usize = 256;
+const MANY_PROBES: usize = 4;
 
 pub(super) fn build(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Built> {
     let kept = source.previous.and_then(|previous| keep(recipe, previous, source, job));
@@ -225,9 +226,14 @@ pub(crate) fn router(route: &Route, centroids: &dyn Rows, source: &Source, job: 
     let exact =
         scan::nearest(&Unencoded(centroids, source.metric), &queries, scan::Wanted::best(1), job)?.concat();
     let is_long_scan = structure == "flat" && centroids.count() * centroids.dimension() > MOST_SCANNED_BYTES;
-    for stages in &["pq(bits=4) > i8", "i8"][usize::from(!is_long_scan)..] {
+    // Queries that are unlike the rows probe so many lists that a rough order of those will do.
+    let (short, probed) = match source.whitening {
+        Some(_) => (format!("pq({},bits=4)", centroids.dimension()), MANY_PROBES),
+        None => ("pq(bits=4) > i8".into(), 1),
+    };
+    for stages in &[&short, "i8"][usize::from(!is_long_scan)..] {
         let router = build(&format!("{structure}/{stages}").parse()?)?;
-        let found = router.search_batch(&queries, &routing(&router, 1), Scope::default(), job)?;
+        let found = router.search_batch(&queries, &routing(&router, probed), Scope::default(), job)?;
         let same = found
             .iter()
             .zip(&exact)

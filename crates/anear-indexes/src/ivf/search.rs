@@ -17,7 +17,14 @@ const NEARLY_WHOLE: f32 = 0.05;
 /// Settings that find nearly all of the `lists` nearest centroids.
 pub(crate) fn routing(router: &Cascade, lists: usize) -> Settings<'static> {
     let reach = router.dial().map(|dial| dial.ample);
-    Settings { k: lists, reach, candidates: lists + lists / 4 + 12, ..Settings::default() }
+    let is_rough = router.stages().count() == 1 && router.stages().all(|stage| stage.is_in_blocks());
+    Settings {
+        k: lists,
+        reach,
+        candidates: if is_rough { lists } else { lists + lists / 4 + 12 },
+        is_rough,
+        ..Settings::default()
+    }
 }
 
 pub(super) struct IvfSearcher {
@@ -72,12 +79,13 @@ fn scan(
     request: &Request,
     top: &mut Top,
 ) -> usize {
-    let (mut runs, mut rows) = (nearest.iter().map(|hit| lists.get(hit.row() as usize)).peekable(), 0);
-    runs.peek().inspect(|first| scorer.will_scan(first.start));
+    let (mut runs, mut rows) =
+        (nearest.iter().map(|hit| (hit.row() as usize, lists.get(hit.row() as usize))).peekable(), 0);
+    runs.peek().inspect(|(list, first)| scorer.will_scan(*list, first.start));
     scorer.hasten(request.knobs);
     scorer.prepare(query);
-    while let Some(run) = runs.next() {
-        runs.peek().inspect(|next| scorer.will_scan(next.start));
+    while let Some((_, run)) = runs.next() {
+        runs.peek().inspect(|(list, next)| scorer.will_scan(*list, next.start));
         rows += run.len();
         scorer.scan(run, top);
     }

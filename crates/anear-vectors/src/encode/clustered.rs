@@ -250,11 +250,11 @@ impl RowScorer for ClusterScorer {
         }
     }
 
-    fn will_scan(&mut self, row: usize) {
+    fn will_scan(&mut self, cluster: usize, row: usize) {
         let clusters = &*self.clusters;
-        self.upcoming = [self.upcoming[1], clusters.runs.find(row)];
+        self.upcoming = [self.upcoming[1], cluster.min(clusters.runs.count() - 1)];
         prefetch(clusters.centroid(self.upcoming[1]));
         prefetch(clusters.offsets.get(4 * row..4 * (row + 2 * BLOCK_ROWS)).unwrap_or_default());
-        self.remainders.will_scan(row);
+        self.remainders.will_scan(cluster, row);
     }
 }

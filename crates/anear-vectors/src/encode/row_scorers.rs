@@ -47,7 +47,7 @@ impl RowScorer for ByCode {
         self.scan_with(rows, Offsets::default(), top);
     }
 
-    fn will_scan(&mut self, row: usize) {
+    fn will_scan(&mut self, _: usize, row: usize) {
         self.codes.prefetch_run(row);
     }
 }

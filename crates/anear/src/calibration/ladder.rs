@@ -53,7 +53,7 @@ pub(super) fn climb(
             && (point.reach.is_none() || point.reach >= dial.map(|dial| dial.least_default))
     };
     let mut above = points.iter().position(suffices).unwrap_or(last);
-    for _ in 0..if probes.k > K { 1 } else { DEFAULT_HALVINGS } {
+    for _ in 0..if probes.k > K || probes.is_trial { 1 } else { DEFAULT_HALVINGS } {
         if above > 0 && points[above - 1].recall.assured < target && points[above].reach.is_some() {
             let between = points[above - 1].towards(&points[above], 0.5);
             let between = ladder.measure(between.reach, between.surplus.ceil())?;
@@ -92,6 +92,7 @@ impl Exam<'_> {
         for _ in 0..MOST_TRIES {
             let first_good = points.iter().find(|point| is_good(point));
             let high_enough = missed(&last) <= LEAST_MISSED
+                || (self.probes.is_trial && last.recall.assured >= DEFAULT_RECALL)
                 || first_good.is_some_and(|good| last.work > MOST_EFFORT * good.work);
             let dearer_than_scan = points.len() > 1 && last.work > scan_work;
             if (high_enough || dearer_than_scan) && reach >= dial.least_default {
@@ -120,7 +121,8 @@ impl Exam<'_> {
     /// Rescores more candidates for as long as that pays like the last step of reach did. Where that finds nothing at
     /// all, it is not tried again until fewer neighbours are missed than `idle_until`.
     fn widened(&mut self, mut point: Point, payoff_of_reach: f64, idle_until: &mut f64) -> Result<Point> {
-        while self.can_widen(&point) && missed(&point) < *idle_until {
+        let most_work = MOST_RISE * point.work;
+        while self.can_widen(&point) && missed(&point) < *idle_until && point.work < most_work {
             let wider = self.measure(point.reach, (WIDENING * point.surplus + 1.0).ceil())?;
             *idle_until = if wider.recall.mean == point.recall.mean && self.is_dear() {
                 missed(&point) / 5.0
@@ -150,7 +152,7 @@ impl Exam<'_> {
     }
 
     fn is_dear(&self) -> bool {
-        self.rows.kind() == Kind::Multi || self.probes.k > K
+        self.rows.kind() == Kind::Multi || self.probes.k > K || self.probes.is_trial
     }
 
     fn can_widen(&self, point: &Point) -> bool {

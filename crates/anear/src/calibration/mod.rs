@@ -2,11 +2,12 @@
 
 mod curve;
 mod exam;
+mod form;
 mod ladder;
 mod probes;
 
 use anear_indexes::{Cascade, Work};
-use anear_vectors::{Job, Rows, ensure};
+use anear_vectors::{Job, Rows, Vector, ensure};
 use serde::{Deserialize, Serialize};
 
 use self::curve::{Curve, Point, Recall, log_share};
@@ -23,7 +24,8 @@ const ERROR_SAMPLE: usize = 256;
 /// What a build measured of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Calibration {
-    /// One, or for sparse and multi-vector rows one for each of several lengths of query, shortest first.
+    /// One, or for sparse and multi-vector rows one for each of several forms of query: by rising length, and the
+    /// typed ones last.
     pub lengths: Vec<Curves>,
     /// How many queries they were measured on.
     pub queries: usize,
@@ -38,14 +40,15 @@ pub(crate) struct Calibration {
 pub(crate) struct Curves {
     /// How many entries or tokens they had, or 0 if these serve all.
     entries: usize,
+    is_typed: bool,
     /// For [`K`] neighbours and fewer.
     pub usual: Curve,
     /// For [`DEEP_K`] and more, unless that is a good part of all rows.
     deep: Option<Curve>,
 }
 
-/// Which curves serve a query, and how often its length doubles the longest that was measured.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Which curves serve a query, and how often its work is to be doubled for a length that was not measured.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Plan {
     length: usize,
     doublings: u8,
@@ -65,7 +68,7 @@ impl Calibration {
         let default = Point { recall: whole, first: whole, ..Point::default() };
         let usual = Curve { points: vec![default], default };
         Self {
-            lengths: vec![Curves { entries: 0, usual, deep: None }],
+            lengths: vec![Curves { entries: 0, is_typed: false, usual, deep: None }],
             queries: 0,
             familiar: None,
             stored_error: 0.0,
@@ -98,6 +101,7 @@ impl Calibration {
             };
             Ok(Curves {
                 entries: each.entries,
+                is_typed: each.is_typed,
                 usual: climb(each, 0)?,
                 deep: each.deep.as_deref().map(|deep| climb(deep, 1)).transpose()?,
             })
@@ -116,14 +120,31 @@ impl Calibration {
         Ok(self)
     }
 
-    /// How to search for a query with so many sparse `entries`, or tokens.
-    pub fn plan_for(&self, entries: usize) -> Plan {
-        let (longer, last) =
-            (self.lengths.partition_point(|curves| curves.entries < entries), self.lengths.len() - 1);
-        if longer > last {
-            let longest = self.lengths[last].entries;
+    /// How to search for a `query`. A dense one has the default plan.
+    pub fn plan_for(&self, query: Vector) -> Plan {
+        if query.token_size > 0 {
+            return self.plan_for_tokens(query.parts());
+        }
+        self.plan(query.parts(), form::are_typed(&query.values[..query.terms.len()]))
+    }
+
+    /// Likewise for so many `tokens`. Very few tell rows apart badly.
+    pub fn plan_for_tokens(&self, tokens: usize) -> Plan {
+        let (plan, shortest) = (self.plan(tokens, false), self.lengths[0].entries);
+        if tokens >= shortest || self.lengths.len() == 1 {
+            return plan;
+        }
+        Plan { doublings: (shortest as f32 / tokens.max(1) as f32).log2().round() as u8, ..plan }
+    }
+
+    fn plan(&self, entries: usize, is_typed: bool) -> Plan {
+        let (typed, all) = (self.lengths.partition_point(|curves| !curves.is_typed), self.lengths.len());
+        let (first, end) = if typed == 0 || (is_typed && typed < all) { (typed, all) } else { (0, typed) };
+        let longer = first + self.lengths[first..end].partition_point(|curves| curves.entries < entries);
+        if longer == end {
+            let longest = self.lengths[end - 1].entries;
             return Plan {
-                length: last,
+                length: end - 1,
                 doublings: if longest == 0 {
                     0
                 } else {
@@ -132,7 +153,7 @@ impl Calibration {
             };
         }
         // Longer queries are harder for postings, and shorter ones for graphs.
-        let shorter = longer.saturating_sub(usize::from(self.lengths[longer].entries > entries));
+        let shorter = longer.saturating_sub(usize::from(self.lengths[longer].entries > entries)).max(first);
         let is_dearer = self.lengths[shorter].usual.default.work > self.lengths[longer].usual.default.work;
         Plan { length: if is_dearer { shorter } else { longer }, doublings: 0 }
     }

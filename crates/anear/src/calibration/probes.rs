@@ -5,10 +5,11 @@ use anear_kernels::floats;
 use anear_vectors::encode::Encoded;
 use anear_vectors::multi::NO_TOKENS;
 use anear_vectors::scan::{self, Unencoded, Wanted};
-use anear_vectors::{Chosen, Hit, Job, Random, Row, Rows};
-use rand::seq::{IndexedRandom, SliceRandom};
+use anear_vectors::{Chosen, Hit, Job, Row, Rows};
+use rand::seq::SliceRandom;
 
 use super::exam::Marks;
+use super::form::Form;
 use super::{DEEP_K, K};
 use crate::{Kind, Metric, Result};
 
@@ -20,13 +21,9 @@ const ROWS_PER_DEEP_QUERY: usize = 500;
 const LEAST_DEEP_QUERIES: usize = 32;
 /// A row is a copy of another at this share of the squared distance that is usual among neighbours.
 const COPY_SHARE: f32 = 0.01;
-/// Sparse rows are cut to these many entries, as far as most rows have over a third as many.
-const LENGTHS: [usize; 4] = [4, 16, 64, 256];
-const QUERIES_PER_LENGTH: usize = 400;
-/// Likewise for tokens, as far as most rows have nearly as many.
-const MULTI_LENGTHS: [usize; 4] = [1, 4, 16, 32];
+const QUERIES_PER_FORM: usize = 300;
 /// Each token of a query costs as much as a dense query does.
-const MULTI_QUERIES: usize = 250;
+const MULTI_QUERIES: usize = 180;
 const QUERIES_FOR_PRECISION: usize = 200;
 
 /// How much measuring some rows are worth.
@@ -74,6 +71,10 @@ pub(crate) struct Probes {
     queries: Queries,
     /// How many entries most of the queries stay within, or 0 if they are dense.
     pub entries: usize,
+    /// See [`Form::is_typed`].
+    pub is_typed: bool,
+    /// See [`Thoroughness::Trial`].
+    pub is_trial: bool,
     /// For a query that is a stored row, that row and its copies, which it would find too easily.
     hidden: Vec<Vec<u32>>,
     /// The nearest other rows, best first.
@@ -89,7 +90,7 @@ pub(crate) struct Probes {
 }
 
 impl Probes {
-    /// One set of probes, or for rows that are not dense and have no sample queries one for each length.
+    /// One set of probes, or for rows that are not dense and have no sample queries one for each form.
     pub fn sets(
         rows: &dyn Rows,
         metric: Metric,
@@ -102,7 +103,7 @@ impl Probes {
         let most = if rows.kind() == Kind::Multi {
             MULTI_QUERIES
         } else if are_cut {
-            QUERIES_PER_LENGTH
+            QUERIES_PER_FORM
         } else {
             MOST_PROBES
         };
@@ -121,26 +122,28 @@ impl Probes {
             0
         };
         let whole: Vec<Row> = drawn.iter().map(|&row| source.row(row as usize)).collect();
-        let longer_than = |length: usize| whole.iter().filter(|row| row.view().parts() > length).count();
-        let (usual, ninths) = if rows.is_sparse() { (LENGTHS, 3) } else { (MULTI_LENGTHS, 8) };
-        let is_common =
-            |&length: &usize| length <= LENGTHS[0] || 2 * longer_than(length * ninths / 9) > longer_than(0);
-        let lengths: Vec<usize> =
-            if are_cut { usual.into_iter().filter(is_common).collect() } else { vec![0] };
+        let forms = if are_cut { Form::all_for(&whole) } else { vec![Form::WHOLE] };
         let mut all = Vec::new();
-        for &length in &lengths {
+        for form in &forms {
             all.extend(
                 whole
                     .iter()
                     .enumerate()
-                    .map(|(at, row)| cut(row, length, metric, (at % 4 > 0).then_some(&mut random))),
+                    .map(|(at, row)| form.query(row, metric, (at % 4 > 0).then_some(&mut random))),
             );
         }
+        // Deep searches of tokens are dear, and the usual curve serves short queries well enough.
+        let deep_of =
+            |form: usize| if rows.kind() == Kind::Multi && form + 1 < forms.len() { 0 } else { deep };
         let held = |queries| Queries { rows: queries, dimension: rows.dimension(), kind: rows.kind() };
         let mut all = held(all);
-        let mut near =
-            exact_answers(&Unencoded(rows, metric), &all, |query| query % whole.len() < deep, job)?;
-        let set = |_| {
+        let mut near = exact_answers(
+            &Unencoded(rows, metric),
+            &all,
+            |query| query % whole.len() < deep_of(query / whole.len()),
+            job,
+        )?;
+        let set = |(at, form): (usize, &Form)| {
             let (queries, near): (Queries, _) =
                 (held(all.rows.drain(..whole.len()).collect()), near.drain(..whole.len()).collect());
             let mut lengths: Vec<usize> =
@@ -151,6 +154,8 @@ impl Probes {
                 metric,
                 queries,
                 entries,
+                is_typed: form.is_typed,
+                is_trial: thoroughness == Thoroughness::Trial,
                 hidden: Vec::new(),
                 near,
                 crowded: false,
@@ -159,10 +164,10 @@ impl Probes {
                 drawn: drawn.clone(),
             };
             let probes = if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) };
-            let deep = probes.drawn.iter().take_while(|row| drawn[..deep].contains(row)).count();
+            let deep = probes.drawn.iter().take_while(|row| drawn[..deep_of(at)].contains(row)).count();
             probes.with_deep(deep)
         };
-        Ok(lengths.into_iter().map(set).collect())
+        Ok(forms.iter().enumerate().map(set).collect())
     }
 
     /// Makes a set of its own of the first `count` queries, whose answers go deeper.
@@ -393,28 +398,6 @@ fn exact_answers(
         }
     }
     Ok(all)
-}
-
-/// A query made of `row`. If a `length` is given, that many entries stay: the heaviest, as a model would choose,
-/// or `random` ones, as people type common words too. Of tokens the first stay, or random ones.
-fn cut(row: &Row, length: usize, metric: Metric, random: Option<&mut Random>) -> Row {
-    let mut query = row.clone();
-    if length > 0 && row.token_size > 0 {
-        let tokens: Vec<&[f32]> = row.view().tokens().collect();
-        query.values = match random {
-            Some(random) => tokens.sample(random, length).copied().collect::<Vec<_>>().concat(),
-            None => tokens[..length.min(tokens.len())].concat(),
-        };
-    } else if length > 0 {
-        if let Some(random) = random {
-            let kept: Vec<u32> = row.terms.sample(random, length).copied().collect();
-            query.retain(|term, _| kept.contains(&term));
-        }
-        query.keep_heaviest(|_| length);
-        let norm = if metric == Metric::Cosine { query.view().squared_length().sqrt() } else { 1.0 };
-        query.values.iter_mut().for_each(|value| *value /= norm);
-    }
-    query
 }
 
 /// The share of the best `k` that hits with these true `costs` match. A tie with the last counts.

@@ -1,8 +1,8 @@
 //! `auto`: choosing a spec from the data, by counted work and measured recall.
 
 use anear_indexes::Spec;
-use anear_vectors::encode::{Encoded, exact_word};
 use anear_vectors::Chosen;
+use anear_vectors::encode::{Encoded, exact_word};
 
 use super::candidates::{Family, Needs};
 use super::{Planner, Tuned};
@@ -22,11 +22,13 @@ const STORED_RECALL: f64 = 0.995;
 const HALF_RECALL: f64 = 0.99;
 /// Below this intrinsic dimension a graph is the fastest, with no trial.
 const EASY_DIMENSION: f32 = 30.0;
+/// Above this one, no graph serves queries that are unlike the rows.
+const HARD_DIMENSION: f32 = 60.0;
 /// A trial takes one of this many rows, but at least and at most so many.
-const TRIAL_PART: usize = 20;
+const TRIAL_PART: usize = 32;
 const LEAST_TRIAL_ROWS: usize = 2048;
 const MOST_TRIAL_ROWS: usize = 65_536;
-/// The work of lists grows faster than that of a graph, by about this power of the rows.
+/// The work of lists grows faster than that of a graph, by about this power of the rows, unless lengths count.
 const LISTS_GROWTH: f64 = 0.15;
 
 impl Planner<'_> {
@@ -102,6 +104,9 @@ impl Planner<'_> {
         if (dimension < EASY_DIMENSION && !is_uneven) || count < 4 * LEAST_TRIAL_ROWS {
             return Ok((Family::Graph, format!("{found}, and a graph needs far less work than a scan")));
         }
+        if dimension > HARD_DIMENSION && is_uneven && self.whitening()?.is_some() {
+            return Ok((Family::Lists, format!("{found}, and graphs lose such queries")));
+        }
         let drawn = self.rows.sample(
             (count / TRIAL_PART).clamp(LEAST_TRIAL_ROWS, MOST_TRIAL_ROWS),
             &mut self.job.random("trial"),
@@ -123,7 +128,8 @@ impl Planner<'_> {
                 anear_indexes::Cascade::build_for(self.whitening()?, &spec, &rows, self.metric, None, &job)?;
             Ok::<_, Error>(trial.calibration(&cascade, None)?.0.default_work() as f64)
         };
-        let ratio = work(Family::Lists)? * (count as f64 / drawn.len() as f64).powf(LISTS_GROWTH)
+        let ratio = work(Family::Lists)?
+            * (count as f64 / drawn.len() as f64).powf(if is_uneven { 0.0 } else { LISTS_GROWTH })
             / work(Family::Graph)?;
         let tried = format!(
             "{found}; by a trial on {} rows, lists need {ratio:.2} times the work of a graph",

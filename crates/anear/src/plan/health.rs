@@ -27,7 +27,7 @@ pub(super) fn of(tuned: &Tuned, rows: &dyn Rows, job: &Job) -> Result<Health> {
         || stored.stage().scorer(),
         |scorer, &row| {
             let query = rows.row(row as usize);
-            let settings = tuned.settings(tuned.calibration.plan_for(query.view().parts()), K, &options)?;
+            let settings = tuned.settings(tuned.calibration.plan_for(query.view()), K, &options)?;
             let Some(settings) = settings.filter(|_| rows.kind() == Kind::Dense || query.view().parts() > 0)
             else {
                 return Ok(true);

@@ -32,7 +32,7 @@ impl FieldSearch<'_> {
             (Some(tuned), Queries::One(query)) => return self.one_dense(tuned, query, k, scope),
             (Some(tuned), Queries::Vectors(queries)) if queries.kind() == Kind::Dense => {
                 let queries = Chosen { source: &**queries, rows: served };
-                return self.by_plan(tuned, tuned.calibration.plan_for(0), queries, k, scope);
+                return self.by_plan(tuned, Plan::default(), queries, k, scope);
             }
             (Some(tuned), Queries::Vectors(queries)) => (tuned, &**queries),
             (Some(tuned), Queries::Sparse(numbered)) => (tuned, &*numbered[number]),
@@ -42,9 +42,10 @@ impl FieldSearch<'_> {
         let mut all: Each<_> = smallvec![Vec::new(); served.len()];
         let (mut planned, mut query) = (BTreeMap::<Plan, Vec<usize>>::new(), Row::default());
         for (at, &asked) in served.iter().enumerate() {
-            let mut entries = |queries: &dyn Rows| {
+            let mut plan = |queries: &dyn Rows| {
                 if let Some(tokens) = queries.tokens(asked as usize) {
-                    return Some(tokens.run.len()).filter(|&count| count > 0);
+                    return (!tokens.run.is_empty())
+                        .then(|| tuned.calibration.plan_for_tokens(tokens.run.len()));
                 }
                 queries.fetch(asked as usize, &mut query);
                 // The last dimension stands for all unknown terms.
@@ -52,13 +53,13 @@ impl FieldSearch<'_> {
                     .terms
                     .first()
                     .filter(|&&term| term as usize + 1 < queries.dimension())
-                    .map(|_| query.terms.len())
+                    .map(|_| tuned.calibration.plan_for(query.view()))
             };
-            match entries(queries) {
-                Some(count) => planned.entry(tuned.calibration.plan_for(count)).or_default().push(at),
-                None if numbered.iter().all(|queries| entries(&**queries).is_none()) => {}
+            match plan(queries) {
+                Some(plan) => planned.entry(plan).or_default().push(at),
+                None if numbered.iter().all(|queries| plan(&**queries).is_none()) => {}
                 None if self.field.space.metric() == Metric::L2 => {
-                    planned.entry(tuned.calibration.plan_for(1)).or_default().push(at)
+                    planned.entry(Plan::default()).or_default().push(at)
                 }
                 // These rows all score 0. They are no hits, but they rank above negative scores.
                 None => {
@@ -82,7 +83,7 @@ impl FieldSearch<'_> {
     }
 
     fn one_dense(&self, tuned: &Tuned, query: &[f32], k: usize, scope: Scope) -> Result<Each<Vec<Hit>>> {
-        Ok(match tuned.settings(tuned.calibration.plan_for(0), k, self.search.options)? {
+        Ok(match tuned.settings(Plan::default(), k, self.search.options)? {
             Some(settings) => smallvec![self.taken(
                 tuned,
                 tuned.cascade.search(Vector::dense(query), &settings, scope, self.search.job)?,
