@@ -19,7 +19,6 @@ import anear
 from collection import Collection, load, parser_for
 from systems import PEERS, Built, named
 
-RECALLS = (0.9, 0.95, 0.99)
 ROUNDS = 3
 SLOWEST_PASS_S = 10
 
@@ -27,24 +26,23 @@ SLOWEST_PASS_S = 10
 def timed_pass(built: Built, setting: Any, data: Collection, batch: bool) -> tuple[float, float]:
     """Recall and queries per second."""
     search = built.searcher(setting)
-    calls = (
-        [data.queries] if batch else list(data.queries if built.takes_one_vector else data.queries[:, None])
-    )
+    given = data.given(data.queries)
+    calls = [given] if batch else list(given if built.takes_one_vector else given[:, None])
     start = time.perf_counter()
     found = [search(queries) for queries in calls]
     speed = len(data.queries) / (time.perf_counter() - start)
     return data.recall(np.vstack(found)), speed
 
 
-def useful_settings(built: Built, data: Collection) -> list[Any]:
+def useful_settings(built: Built, data: Collection, targets: list[float]) -> list[Any]:
     """The settings on either side of each recall that is reported."""
     recalls = []
     for setting in built.settings:
         recall, speed = timed_pass(built, setting, data, batch=True)
         recalls.append(recall)
-        if recall >= RECALLS[-1] or len(data.queries) / speed > SLOWEST_PASS_S:
+        if recall >= max(targets) or len(data.queries) / speed > SLOWEST_PASS_S:
             break
-    above = {next((at for at, recall in enumerate(recalls) if recall >= target), 0) for target in RECALLS}
+    above = {next((at for at, recall in enumerate(recalls) if recall >= target), 0) for target in targets}
     return [built.settings[at] for at in sorted(above | {max(at - 1, 0) for at in above})]
 
 
@@ -55,8 +53,8 @@ def speed_at(points: list[tuple[float, float]], recall: float) -> str:
 
 
 def build(name: str, data: Collection) -> tuple[Built, list[str]]:
-    start = time.perf_counter()
-    built = named(name)(data.rows, data.metric, data.k)
+    rows, start = data.given(data.rows), time.perf_counter()
+    built = named(name)(rows, data.metric, data.k)
     seconds = time.perf_counter() - start
     with tempfile.TemporaryDirectory() as folder:
         built.save(f"{folder}/index")
@@ -68,7 +66,9 @@ def main() -> None:
     parser.add_argument(
         "systems", nargs="*", default=["auto", "symphonyqg"], help=f"specs, or: {', '.join(PEERS)}"
     )
+    parser.add_argument("--recall", type=float, action="append", help="[default: 0.9, 0.95 and 0.99]")
     arguments = parser.parse_intermixed_args()
+    arguments.recall = arguments.recall or [0.9, 0.95, 0.99]
 
     for name in set(arguments.systems) - set(PEERS):
         try:
@@ -78,7 +78,7 @@ def main() -> None:
     data = load(arguments)
     systems = [build(name, data) for name in arguments.systems]
     with threadpool_limits(1):
-        settings = [useful_settings(built, data) for built, _ in systems]
+        settings = [useful_settings(built, data, arguments.recall) for built, _ in systems]
         points: dict[tuple[int, bool], list[tuple[float, float]]] = {}
         for _ in range(ROUNDS):
             for at, (built, _) in enumerate(systems):
@@ -91,11 +91,11 @@ def main() -> None:
         "System",
         "Build, s",
         "MiB",
-        *(f"{mode} {recall:.0%}" for mode in ("Single", "Batch") for recall in RECALLS),
+        *(f"{mode} {recall:.0%}" for mode in ("Single", "Batch") for recall in arguments.recall),
     ]
     print("|", " | ".join(header), "|\n|---" + "|--:" * (len(header) - 1) + "|")
     for at, (_, cells) in enumerate(systems):
-        speeds = [speed_at(points[at, batch], recall) for batch in (False, True) for recall in RECALLS]
+        speeds = [speed_at(points[at, batch], recall) for batch in (False, True) for recall in arguments.recall]
         print("|", " | ".join(cells + speeds), "|")
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import anear
 from collection import Floats
 
@@ -61,6 +63,74 @@ def faiss_index(factory: str, rows: Floats, metric: str, k: int) -> Built:
     return Built(settings, searcher, partial(faiss.write_index, index))
 
 
+def faiss_nsg(rows: Floats, metric: str, k: int) -> Built:
+    import faiss
+
+    index = faiss.IndexNSGFlat(rows.shape[1], 32, faiss.METRIC_INNER_PRODUCT if metric == "ip" else faiss.METRIC_L2)
+    index.add(rows)
+    return tunable(index, index.nsg, "search_L", beams(k), k, faiss.write_index)
+
+
+def faiss_lsh(bits: int, rows: Floats, _: str, k: int) -> Built:
+    """A scan of random signs, rescored by Euclidean distance."""
+    import faiss
+
+    index = faiss.IndexRefineFlat(faiss.IndexLSH(rows.shape[1], bits, True, True))
+    index.train(rows)
+    index.add(rows)
+    return tunable(index, index, "k_factor", beams(2), k, faiss.write_index)
+
+
+def faiss_binary(factory: str, rows: Floats, _: str, k: int) -> Built:
+    import faiss
+
+    index = faiss.index_binary_factory(8 * rows.shape[1], factory)
+    index.add(rows)
+    dial = (index.hnsw, "efSearch", beams(k)) if "HNSW" in factory else (index, "use_heap", [True, False])
+    return tunable(index, *dial, k, faiss.write_index_binary)
+
+
+def tunable(index: Any, owner: Any, name: str, values: list[Any], k: int, write: Callable[..., object]) -> Built:
+    """A FAISS index whose dial is an attribute of `owner`."""
+
+    def searcher(value: Any) -> Search:
+        setattr(owner, name, value)
+        return lambda queries: index.search(queries, k)[1]
+
+    return Built(values, searcher, partial(write, index))
+
+
+def annoy(trees: int, rows: Floats, metric: str, k: int) -> Built:
+    from annoy import AnnoyIndex
+
+    index = AnnoyIndex(rows.shape[1], {"cosine": "angular", "ip": "dot", "l2": "euclidean"}[metric])
+    for number, row in enumerate(rows):
+        index.add_item(number, row.tolist())
+    index.build(trees)
+
+    def searcher(nodes: int) -> Search:
+        return lambda queries: [index.get_nns_by_vector(query, k, nodes) for query in queries.tolist()]
+
+    return Built([100 * beam for beam in beams(k)], searcher, index.save)
+
+
+def usearch(exact: bool, rows: Floats, _: str, k: int) -> Built:
+    """Its scan or its graph of packed bits."""
+    from usearch.index import Index, MetricKind, search
+
+    if exact:
+        scan = partial(search, rows, count=k, metric=MetricKind.Hamming, exact=True, threads=1)
+        return Built([None], lambda _: lambda queries: scan(queries).keys, rows.tofile)
+    index = Index(ndim=8 * rows.shape[1], metric="hamming", dtype="b1")
+    index.add(np.arange(len(rows)), rows)
+
+    def searcher(beam: int) -> Search:
+        index.expansion_search = beam
+        return lambda queries: index.search(queries, k, threads=1).keys
+
+    return Built(beams(k), searcher, index.save)
+
+
 Builder = Callable[[Floats, str, int], Built]
 
 PEERS: dict[str, Builder] = {
@@ -69,6 +139,14 @@ PEERS: dict[str, Builder] = {
     "symphonyqg-64": partial(symphonyqg, 32, 64),
     "faiss-hnsw": partial(faiss_index, "HNSW16"),
     "faiss-flat": partial(faiss_index, "Flat"),
+    "faiss-nsg": faiss_nsg,
+    "faiss-lsh": partial(faiss_lsh, 256),
+    "faiss-lsh-512": partial(faiss_lsh, 512),
+    "annoy": partial(annoy, 100),
+    "faiss-binary-flat": partial(faiss_binary, "BFlat"),
+    "faiss-binary-hnsw": partial(faiss_binary, "BHNSW16"),
+    "usearch-exact": partial(usearch, True),
+    "usearch": partial(usearch, False),
 }
 
 

@@ -28,7 +28,6 @@ pub(crate) struct Forest {
 
 impl Scheme for Forest {
     const WORDS: [&str; 3] = ["forest", "trees", "levels"];
-    const USUAL_TABLES: usize = 32;
 
     fn planes(bits: usize) -> usize {
         (1 << bits) - 1

@@ -27,7 +27,6 @@ pub(crate) struct Lsh {
 
 impl Scheme for Lsh {
     const WORDS: [&str; 3] = ["lsh", "tables", "bits"];
-    const USUAL_TABLES: usize = 64;
 
     fn planes(bits: usize) -> usize {
         bits

@@ -28,14 +28,14 @@ use crate::{Built, Dial, Health, Searcher, Source, Structure, StructureRecipe, b
 /// With these, a bucket's number and a tree's node fit 32 bits.
 const MOST_TABLES: usize = 512;
 const MOST_BITS: usize = 22;
+const USUAL_TABLES: usize = 64;
 /// By default a bucket has from this many rows to twice as many.
-const USUAL_ROWS: usize = 64;
+const USUAL_ROWS: usize = 96;
 
 /// A way to cut rows into `2^bits` buckets, and one thread's state for finding the near ones.
 pub(crate) trait Scheme: Default + Send + Sync + 'static {
     /// What it calls itself, its tables and its bits.
     const WORDS: [&str; 3];
-    const USUAL_TABLES: usize;
 
     /// How many planes a table has.
     fn planes(bits: usize) -> usize;
@@ -84,7 +84,7 @@ impl<S: Scheme> StructureRecipe for BucketsRecipe<S> {
         nodes.resize(nodes.len().max(2), nodes[0]);
         let usual = (nodes.len() / USUAL_ROWS).max(2).ilog2() as usize;
         let bits = self.bits.unwrap_or(usual).min(nodes.len().ilog2() as usize).min(MOST_BITS);
-        let (tables, splitting) = (self.tables.unwrap_or(S::USUAL_TABLES), job.step("splitting"));
+        let (tables, splitting) = (self.tables.unwrap_or(USUAL_TABLES), job.step("splitting"));
         let table = |(): &mut (), table: usize| {
             S::table(&sketch, &nodes, bits, &mut job.random(&format!("table {table}")), &splitting.alone())
         };

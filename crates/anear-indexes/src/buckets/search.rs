@@ -17,7 +17,7 @@ pub(super) const POSTINGS: Knob = Knob { name: "postings", values: Values::Count
 pub(super) const DEPTH: Knob = Knob { name: "depth", values: Values::Count };
 /// By default a row is scored for this many entries of each table, but at most so many in all.
 const POSTINGS_PER_ROW: usize = 2;
-const MOST_POSTINGS_PER_ROW: usize = 48;
+const MOST_POSTINGS_PER_ROW: usize = 20;
 const POSTING_WORK: Work = 24;
 const BUCKET_WORK: Work = 1024;
 /// The first bucket's vote is this much over the tables, and the last one's is 1.

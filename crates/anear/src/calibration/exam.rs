@@ -6,8 +6,8 @@
 use anear_indexes::Cascade;
 use anear_vectors::{Hit, Job, Rows};
 
-use super::Probes;
 use super::curve::{Point, Recall};
+use super::{K, Probes};
 use crate::Result;
 
 /// One of this many probes is always searched.
@@ -92,8 +92,9 @@ impl<'a> Exam<'a> {
             let [mean, ceiling] = [0, 1].map(|part| {
                 ((each().map(|mark| mark[part]).sum::<f64>() + unseen[which][part]) / count).clamp(0.0, 1.0)
             });
-            // The added quarter keeps a few lucky queries from looking certain.
-            let spread = (each().map(|mark| (mark[0] - mean).powi(2)).sum::<f64>() + 0.25).sqrt() / count;
+            // The added doubt keeps a few lucky queries from looking certain.
+            let doubt = 0.25 * K as f64 / self.probes.k as f64;
+            let spread = (each().map(|mark| (mark[0] - mean).powi(2)).sum::<f64>() + doubt).sqrt() / count;
             Recall {
                 mean: self.fidelity * mean,
                 assured: self.fidelity * (mean - SURE * spread),

@@ -178,7 +178,9 @@ impl Calibration {
         }
         let on = |curve: &Curve| {
             let point = match aim {
-                Aim::Recall(recall) => curve.at_recall(recall, k),
+                Aim::Recall(recall) => {
+                    curve.at_recall(recall, k).or_else(|| curve.at_recall(recall, k.max(K)))
+                }
                 Aim::Effort(effort) => curve.at_effort(effort, exact_work),
             };
             curve.lengthened(point?, plan.doublings, exact_work)

@@ -12,9 +12,11 @@ const ORDER_BYTES: usize = 8;
 const SIGNS_DIMENSION: usize = 256;
 /// Codes must allow this recall to be the last stage of a search for 95%.
 const ENOUGH_RECALL: f64 = 0.965;
-/// Centroids take at most this part of the memory.
+/// Centroids take at most this part of the memory, and so does a rotation.
 const CENTROIDS_PART: usize = 24;
 const LEAST_LISTS: usize = 32;
+const PACKING_SAVES: usize = 60;
+const MOST_ROTATED: usize = 1024;
 const SIZE_SAMPLE: usize = 256;
 
 /// How candidates are found.
@@ -81,77 +83,111 @@ impl Needs<'_> {
     }
 
     fn dense(&self, recall_of: RecallOf) -> Result<Vec<Part>> {
-        let (size, fine) = (self.rows.dimension(), self.fine_stages());
-        let over = |head: &str, own: usize, stages: &[Part]| -> Vec<Part> {
-            stages.iter().map(|(stages, bytes)| (format!("{head}{stages}"), own + bytes)).collect()
+        let (size, fine, coarse) =
+            (self.rows.dimension(), self.fine_stages(), self.coarse_stages(recall_of)?);
+        let (mut all, both) = (Vec::new(), [&fine[..], &coarse].concat());
+        let mut add = |(head, own): &Part, stages: &[Part]| {
+            all.extend(stages.iter().map(|(stages, bytes)| (format!("{head}{stages}"), own + bytes)))
         };
-        let rabitq = |bits: usize| (format!("rabitq({bits})"), size.next_multiple_of(128) * bits / 8 + 12);
-        // Finding out what codes allow takes time, so only those that may be needed are tried.
-        let mut coarse = Vec::new();
-        let is_tight = self.per_row() < 2 * size + GRAPH_BYTES + 64 && !self.are_bits();
-        for stage in (3..=7).rev().map(rabitq).filter(|stage| is_tight && stage.1 <= self.per_row()) {
+        let before = |(head, own): &Part, (stage, bytes): Part| (format!("{head}{stage} > "), own + bytes);
+        if self.family == Family::Graph {
+            let graph = (format!("{SMALL_GRAPH}/"), GRAPH_BYTES + ORDER_BYTES);
+            if !self.are_bits() {
+                fine.iter()
+                    .filter_map(|stages| Some((self.fused(stages.1)?, stages)))
+                    .for_each(|(head, stages)| add(&head, std::slice::from_ref(stages)));
+            }
+            if size >= SIGNS_DIMENSION && !self.are_bits() {
+                add(&before(&graph, self.rabitq(1)), &both);
+            }
+            add(&graph, if size >= SIGNS_DIMENSION { &both } else { &fine });
+        }
+        let lists = self.lists();
+        if lists.1 > 0 && !self.are_bits() {
+            let halves = |runs: usize| (format!("pq({runs},bits=4)"), runs.div_ceil(8) * 4);
+            let skewed = ("residual/opq/pq(bits=4)".into(), size / 4 + 4);
+            add(
+                &before(
+                    &lists,
+                    if self.is_skewed && size <= MOST_ROTATED { skewed } else { halves(size.div_ceil(3)) },
+                ),
+                &fine,
+            );
+            add(&before(&lists, halves(size.div_ceil(4))), &coarse);
+        }
+        add(&lists, &both);
+
+        // The usual recall is out of reach, so what counts is how near the codes come.
+        let room = self.per_row().saturating_sub(lists.1);
+        add(
+            &lists,
+            &Vec::from_iter(
+                (3..=7).map(|bits| self.rabitq(bits)).rfind(|stage| (room * 7 / 8..=room).contains(&stage.1)),
+            ),
+        );
+        let rotation = 4 * size * size * if self.is_skewed { 2 } else { 1 };
+        if size <= MOST_ROTATED && rotation <= self.room / CENTROIDS_PART {
+            add(
+                &(format!("{}opq/", lists.0), lists.1),
+                &products(size, room.saturating_sub(rotation.div_ceil(self.rows.count()))),
+            );
+        }
+        add(&lists, &products(size, room));
+        Ok(all)
+    }
+
+    fn rabitq(&self, bits: usize) -> Part {
+        (format!("rabitq({bits})"), self.rows.dimension().next_multiple_of(128) * bits / 8 + 12)
+    }
+
+    /// The smaller stages that still allow the usual recall. Finding that out takes time, so none is tried with room to spare.
+    fn coarse_stages(&self, recall_of: RecallOf) -> Result<Vec<Part>> {
+        let (mut coarse, is_tight) =
+            (Vec::new(), self.per_row() < 2 * (self.rows.dimension() + GRAPH_BYTES) && !self.are_bits());
+        for stage in
+            (3..=7).rev().map(|bits| self.rabitq(bits)).filter(|stage| is_tight && stage.1 <= self.per_row())
+        {
             if recall_of(&stage.0)? < ENOUGH_RECALL {
                 break;
             }
             coarse.push(stage);
         }
-
-        let mut all = Vec::new();
-        if self.family == Family::Graph {
-            all.extend(fine.iter().filter(|_| !self.are_bits()).filter_map(|stages| self.fused(stages)));
-            let signs = if size >= SIGNS_DIMENSION && !self.are_bits() {
-                ("rabitq(1) > ", rabitq(1).1)
-            } else {
-                ("", 0)
-            };
-            all.extend(over(
-                &format!("{SMALL_GRAPH}/{}", signs.0),
-                GRAPH_BYTES + ORDER_BYTES + signs.1,
-                &fine,
-            ));
-            all.extend(over(&format!("{SMALL_GRAPH}/"), GRAPH_BYTES + ORDER_BYTES, &coarse));
-        }
-        let (head, own) = self.lists();
-        if head != "flat" && !self.are_bits() {
-            let (first, bytes) = if self.is_skewed {
-                ("residual/opq/pq(bits=4)".into(), size / 4 + 4)
-            } else {
-                (format!("pq({},bits=4)", 2 * size / 6), size / 6)
-            };
-            all.extend(over(&format!("{head}/{first} > "), own + bytes, &[&fine[..], &coarse].concat()));
-            all.extend(over(&format!("{head}/"), own, &coarse));
-        } else {
-            all.extend(over(&format!("{head}/"), own, &[fine, coarse].concat()));
-        }
-        all.extend(over(&format!("{head}/"), own, &products(size, self.per_row().saturating_sub(own))));
-        Ok(all)
+        Ok(coarse)
     }
 
-    /// A fused graph over `stages`, whose edges' codes may be narrowed to fit.
-    fn fused(&self, (stages, bytes): &Part) -> Option<Part> {
-        let (size, size_at) = (self.rows.dimension(), |width: usize| bytes + 4 * width + 304);
-        let widest = (size * 5 / 8).max(size.next_multiple_of(32).clamp(64, 128));
-        if size_at(widest) + size_at(widest) / 100 <= self.per_row() {
-            return Some((format!("fused/{stages}"), 0));
+    /// The fused graph that fits beside stages of so many `bytes`. Its edges' codes may be narrowed, and their ids packed.
+    fn fused(&self, bytes: usize) -> Option<Part> {
+        let (size, room) = (self.rows.dimension(), self.per_row().checked_sub(bytes)?);
+        let (own, widest) =
+            (|width: usize| 4 * width + 304, (size * 5 / 8).max(size.next_multiple_of(32).clamp(64, 128)));
+        if own(widest) <= room {
+            return Some(("fused/".into(), 0));
         }
-        let width = (size / 96..=widest / 32)
-            .map(|steps| 32 * steps.max(2))
-            .rfind(|&width| size_at(width) <= self.per_row())?;
-        Some((format!("fused({width})/{stages}"), 0))
+        let (narrowest, narrow) = (size.div_ceil(4).next_multiple_of(32), (size / 2).next_multiple_of(32));
+        let fitting = (narrowest..=narrow)
+            .rev()
+            .step_by(32)
+            .find(|&width| own(width) <= room)
+            .map(|width| format!("fused({width})/"));
+        let packed = || {
+            (own(narrowest) - PACKING_SAVES <= room)
+                .then(|| format!("fused({narrowest},links=packed,order=bisect)/"))
+        };
+        fitting.or_else(packed).map(|head| (head, 0))
     }
 
     /// `ivf` with as many lists as the memory is worth, or `flat`; and what that takes for each row.
-    fn lists(&self) -> (String, usize) {
+    fn lists(&self) -> Part {
         let (count, centroid) =
             (self.rows.count(), self.rows.dimension() * if self.is_skewed { 6 } else { 2 });
         let (usual, affordable) =
             ((4 * count.isqrt()).min(count / 64), self.room / CENTROIDS_PART / centroid);
         let bytes = ORDER_BYTES + (usual.min(affordable) * centroid).div_ceil(count);
         match self.family {
-            Family::Scan => ("flat".into(), 0),
-            _ if affordable < LEAST_LISTS.min(usual) || self.per_row() < 3 * bytes => ("flat".into(), 0),
-            _ if affordable < usual => (format!("ivf({affordable})"), bytes),
-            _ => ("ivf".into(), bytes),
+            Family::Scan => ("flat/".into(), 0),
+            _ if affordable < LEAST_LISTS.min(usual) || self.per_row() < 3 * bytes => ("flat/".into(), 0),
+            _ if affordable < usual => (format!("ivf({affordable})/"), bytes),
+            _ => ("ivf/".into(), bytes),
         }
     }
 
