@@ -114,6 +114,20 @@ def annoy(trees: int, rows: Floats, metric: str, k: int) -> Built:
     return Built([100 * beam for beam in beams(k)], searcher, index.save)
 
 
+def hnswlib(rows: Floats, metric: str, k: int) -> Built:
+    from hnswlib import Index
+
+    index = Index("l2" if metric == "l2" else "ip", rows.shape[1])
+    index.init_index(len(rows), M=16, ef_construction=200)
+    index.add_items(rows)
+
+    def searcher(beam: int) -> Search:
+        index.set_ef(beam)
+        return lambda queries: index.knn_query(queries, k, 1)[0]
+
+    return Built(beams(k), searcher, index.save_index)
+
+
 def usearch(exact: bool, rows: Floats, _: str, k: int) -> Built:
     """Its scan or its graph of packed bits."""
     from usearch.index import Index, MetricKind, search
@@ -140,9 +154,10 @@ PEERS: dict[str, Builder] = {
     "faiss-hnsw": partial(faiss_index, "HNSW16"),
     "faiss-flat": partial(faiss_index, "Flat"),
     "faiss-nsg": faiss_nsg,
+    "hnswlib": hnswlib,
     "faiss-lsh": partial(faiss_lsh, 256),
     "faiss-lsh-512": partial(faiss_lsh, 512),
-    "annoy": partial(annoy, 100),
+    "annoy": partial(annoy, 64),
     "faiss-binary-flat": partial(faiss_binary, "BFlat"),
     "faiss-binary-hnsw": partial(faiss_binary, "BHNSW16"),
     "usearch-exact": partial(usearch, True),

@@ -26,6 +26,8 @@ def built(spec, metric):
         ("auto", "cosine"),
         ("fused(order=bisect)/i8 > residual/i8", "ip"),
         ("hnsw(ef_construction=60)/f16", "l2"),
+        ("ivf(spill=1)/pq(bits=4) > f16", "cosine"),
+        ("forest(8)/f16", "ip"),
         ("ivf/residual/pq(bits=4) > f16", "l2"),
         ("ivf/f32", "cosine"),
         ("flat/rabitq > f16", "cosine"),

@@ -7,7 +7,7 @@ import anear
 from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall, true_scores
 
 ROWS, QUERIES = 12_000, 300
-SPECS = ["auto", "fused/f32", "fused/i8 > f32", "hnsw(order=bisect)/f32", "ivf/residual/f32"]
+SPECS = ["auto", "fused/f32", "fused/i8 > f32", "hnsw(order=bisect)/f32", "ivf/residual/f32", "nsg/f32", "forest(8)/f32", "lsh(16)/f32"]
 
 
 def everyday(random):

@@ -16,6 +16,7 @@ SCORES = true_scores(ROWS, QUERIES, "l2")
     [
         ("hnsw(8,ef_construction=40)", "hnsw(links=packed,order=bisect)", {"ef": 12}),
         ("hnsw(order=bisect,edges=products)", "hnsw(16,order=none,links=fixed)", {"ef": 12}),
+        ("vamana(1.1,degree=12,ef_construction=30)", "vamana(links=packed,order=bisect)", {"ef": 12}),
         ("ivf(40,route=hnsw)", "ivf", {"nprobe": 1}),
         ("ivf(40,route=flat/f32)", "ivf(40,route=flat/f32)", {"nprobe": 1}),
     ],

@@ -98,7 +98,11 @@ fn nonsense_under_valid_checksums_never_panics() {
         ("hnsw(4)/i8", Metric::Ip),
         ("ivf(9,route=hnsw)/residual/pq(3,bits=4) > residual/i8", Metric::L2),
         ("ivf(9)/residual/rabitq(3)", Metric::Cosine),
-        ("ivf(9)/pq(3)", Metric::Ip),
+        ("ivf(9,spill=1)/opq/pq(5,loss=anisotropic)", Metric::Ip),
+        ("ivf(9,spill=1)/residual/f16", Metric::L2),
+        ("forest(2,levels=3)/bytes", Metric::Ip),
+        ("lsh(2)/binary > pca(3)/i8", Metric::L2),
+        ("nsg(4)/prefix(3)/binary", Metric::Cosine),
     ] {
         let (values, whole) = saved(spec, metric, 600);
         forge_and_search(

@@ -72,7 +72,7 @@ impl Family {
     pub fn wiring(self) -> Wiring {
         let flat = |degree: Option<usize>, tolerances| {
             let degree = degree.unwrap_or(DEFAULT_DEGREE);
-            Wiring { degree, per_node: degree, tolerances, has_levels: false }
+            Wiring { degree, per_node: degree / 2, tolerances, has_levels: false }
         };
         match self {
             Self::Hnsw { m } => {

@@ -47,7 +47,12 @@ pub(super) fn climb(
         points.extend(scans);
     }
     let last = points.len() - 1;
-    let target = DEFAULT_RECALL.min(SHARE_OF_BEST * points[last].recall.mean);
+    let best = points[last].recall;
+    let target = if best.assured > DEFAULT_RECALL + LEAST_MISSED {
+        DEFAULT_RECALL
+    } else {
+        DEFAULT_RECALL.min(SHARE_OF_BEST * best.mean)
+    };
     let suffices = |point: &Point| {
         point.recall.assured >= target
             && (point.reach.is_none() || point.reach >= dial.map(|dial| dial.least_default))

@@ -245,12 +245,9 @@ impl Probes {
             .collect();
         each.sort_by(f32::total_cmp);
         let at = |percent: usize| each.get(each.len().checked_sub(1)? * percent / 100).copied();
-        // A few outliers among the probes must not make every query look familiar.
-        if is_expected {
-            at(90)
-        } else {
-            Some(at(100)?.min(at(95)? + 1.5 * (at(95)? - at(50)?).max(0.1 * at(50)?.abs())))
-        }
+        // A few outliers among the probes must not make every query look familiar, nor may the odd usual one look strange.
+        let (far, gap) = (at(95)?, (at(95)? - at(50)?).max(0.1 * at(50)?.abs()));
+        if is_expected { at(90) } else { Some(at(100)?.min(far + 4.0 * gap).max(far + 1.5 * gap)) }
     }
 
     /// The median of the dense queries' local intrinsic dimensions: by what power the rows within a distance grow.

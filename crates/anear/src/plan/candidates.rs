@@ -11,7 +11,7 @@ const ORDER_BYTES: usize = 8;
 /// From this dimension up, a walk by signs is faster than one by bytes.
 const SIGNS_DIMENSION: usize = 256;
 /// Codes must allow this recall to be the last stage of a search for 95%.
-const ENOUGH_RECALL: f64 = 0.965;
+const ENOUGH_RECALL: f64 = 0.958;
 /// Centroids take at most this part of the memory, and so does a rotation.
 const CENTROIDS_PART: usize = 24;
 const LEAST_LISTS: usize = 32;
@@ -93,9 +93,9 @@ impl Needs<'_> {
         if self.family == Family::Graph {
             let graph = (format!("{SMALL_GRAPH}/"), GRAPH_BYTES + ORDER_BYTES);
             if !self.are_bits() {
-                fine.iter()
-                    .filter_map(|stages| Some((self.fused(stages.1)?, stages)))
-                    .for_each(|(head, stages)| add(&head, std::slice::from_ref(stages)));
+                for (at, stages) in fine.chunks(1).enumerate() {
+                    self.fused(stages[0].1, at + 1 == fine.len()).iter().for_each(|head| add(head, stages));
+                }
             }
             if size >= SIGNS_DIMENSION && !self.are_bits() {
                 add(&before(&graph, self.rabitq(1)), &both);
@@ -113,7 +113,9 @@ impl Needs<'_> {
                 ),
                 &fine,
             );
-            add(&before(&lists, halves(size.div_ceil(4))), &coarse);
+            for runs in [size.div_ceil(4), size.div_ceil(8)] {
+                add(&before(&lists, halves(runs)), &coarse);
+            }
         }
         add(&lists, &both);
 
@@ -155,8 +157,9 @@ impl Needs<'_> {
         Ok(coarse)
     }
 
-    /// The fused graph that fits beside stages of so many `bytes`. Its edges' codes may be narrowed, and their ids packed.
-    fn fused(&self, bytes: usize) -> Option<Part> {
+    /// The fused graph that fits beside stages of so many `bytes`. If it `may_shrink`, its edges' codes may be narrowed
+    /// and their ids packed.
+    fn fused(&self, bytes: usize, may_shrink: bool) -> Option<Part> {
         let (size, room) = (self.rows.dimension(), self.per_row().checked_sub(bytes)?);
         let (own, widest) =
             (|width: usize| 4 * width + 304, (size * 5 / 8).max(size.next_multiple_of(32).clamp(64, 128)));
@@ -173,7 +176,7 @@ impl Needs<'_> {
             (own(narrowest) - PACKING_SAVES <= room)
                 .then(|| format!("fused({narrowest},links=packed,order=bisect)/"))
         };
-        fitting.or_else(packed).map(|head| (head, 0))
+        fitting.or_else(packed).filter(|_| may_shrink).map(|head| (head, 0))
     }
 
     /// `ivf` with as many lists as the memory is worth, or `flat`; and what that takes for each row.
