@@ -109,3 +109,42 @@ def test_scans_agree_at_any_thread_count(spec):
     assert_same(batch, index.search(queries, threads=1))
     for at, query in enumerate(queries):
         assert_same(batch[at], index.search(query))
+
+
+@pytest.mark.parametrize(
+    ("plain", "improved", "settings"),
+    [
+        ("flat/pq(10)", "flat/opq/pq(10)", {}),
+        ("ivf(50)/f32", "ivf(50,spill=1)/f32", {"nprobe": 2}),
+    ],
+)
+def test_refinements_find_more(plain, improved, settings):
+    before, after = (
+        recall(anear.build(ROWS, spec=spec).search(QUERIES, **settings), SCORES["cosine"]) for spec in (plain, improved)
+    )
+    assert after > before + 0.03
+
+
+def test_anisotropic_codes_err_less_along_their_rows():
+    def error_along(loss):
+        decoded = anear.build(ROWS, metric="ip", spec=f"flat/pq(25,bits=4,loss={loss})").get(range(3000)).vectors
+        return (((decoded - ROWS) * ROWS).sum(axis=1) ** 2).mean()
+
+    assert error_along("anisotropic") < 0.8 * error_along("squared")
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("flat/prefix(51)/f32", "at most 50"),
+        ("flat/i8 > pca(64)/f32", "at most 50"),
+        ("vamana(0.9)/f16", "from 1 to 4"),
+        ("forest(0)/f16", "from 1 to 512"),
+        ("lsh(bits=40)/f16", "from 1 to 22"),
+        ("ivf(spill=2)/f16", "one of 0, 1"),
+        ("flat/pq(loss=other)", "one of squared, anisotropic"),
+    ],
+)
+def test_unfit_options_are_refused_with_what_fits(spec, cause):
+    with pytest.raises(anear.ArgumentError, match=cause):
+        anear.build(ROWS, spec=spec)

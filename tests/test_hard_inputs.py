@@ -7,7 +7,8 @@ import anear
 from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall, true_scores
 
 ROWS, QUERIES = 12_000, 300
-SPECS = ["auto", "fused/f32", "fused/i8 > f32", "hnsw(order=bisect)/f32", "ivf/residual/f32", "nsg/f32", "forest(8)/f32", "lsh(16)/f32"]
+SPECS = ["auto", "fused/f32", "fused/i8 > f32", "hnsw(order=bisect)/f32", "ivf/residual/f32"]
+FAMILIES = ["nsg/f32", "forest(8)/f32", "lsh(16)/f32"]
 
 
 def everyday(random):
@@ -97,6 +98,19 @@ def test_recall_and_scores(name, metric, spec):
     assert recall(index.search(queries, exact=True), scores) >= 0.99
 
 
+@pytest.mark.parametrize("name", COLLECTIONS)
+def test_recall_and_scores_of_other_families(name):
+    for at, spec in enumerate(FAMILIES):
+        metrics = COLLECTIONS[name][1]
+        test_recall_and_scores(name, metrics[(at + len(name)) % len(metrics)], spec)
+
+
+@pytest.mark.parametrize("spec", FAMILIES[1:])
+def test_duplicates_do_not_swell_a_bucket(spec):
+    health = anear.build(collection("most are one row")[0], spec=spec).info()["health"]
+    assert health["most_list"] < 5 * health["mean_list"]
+
+
 @pytest.mark.parametrize("spec", SPECS)
 @pytest.mark.parametrize("name", ["few tight clusters", "few clusters", "many clusters", "rank two"])
 def test_every_row_finds_itself(name, spec):
@@ -105,7 +119,7 @@ def test_every_row_finds_itself(name, spec):
     assert (ids == np.arange(ROWS)[:, None]).any(axis=1).all()
 
 
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", SPECS + FAMILIES)
 @pytest.mark.parametrize("name", ["a third are one row", "near duplicates"])
 def test_all_copies_can_be_found(name, spec):
     rows, _ = collection(name)

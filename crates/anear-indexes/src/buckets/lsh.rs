@@ -14,6 +14,8 @@ use rand::seq::IndexedRandom;
 use super::planes::{Margins, Plane};
 use super::{Scheme, Table};
 
+/// A normal is a random mix of this many rows. It so leans to where the rows vary most, along which near ones differ least.
+const MIXED_ROWS: usize = 32;
 /// A plane lies at the median of this many rows.
 const MEDIAN_SAMPLE: usize = 501;
 
@@ -34,9 +36,11 @@ impl Scheme for Lsh {
 
     fn table(sketch: &Sketch, nodes: &[u32], bits: usize, random: &mut Random, job: &Job) -> Result<Table> {
         let mut draw = |_| {
-            let plane = Plane::across(&Vec::from_iter(
-                (0..sketch.dimension()).map(|_| random.random_range(-1.0..1.0)),
-            ));
+            let mut direction = sketch.buffer();
+            for &row in Vec::from_iter(nodes.sample(random, MIXED_ROWS)) {
+                sketch.add_to(row as usize, random.random_range(-1.0..1.0), &mut direction);
+            }
+            let plane = Plane::across(&direction);
             let mut heights: Vec<f32> =
                 nodes.sample(random, MEDIAN_SAMPLE).map(|&row| plane.height(sketch, row)).collect();
             heights.sort_unstable_by(f32::total_cmp);

@@ -15,9 +15,8 @@ use crate::{Outcome, Request, Searcher, Work};
 /// How many entries of buckets are read, and how many rows are scored.
 pub(super) const POSTINGS: Knob = Knob { name: "postings", values: Values::Count };
 pub(super) const DEPTH: Knob = Knob { name: "depth", values: Values::Count };
-/// By default a row is scored for this many entries of each table, but at most so many in all.
-const POSTINGS_PER_ROW: usize = 2;
-const MOST_POSTINGS_PER_ROW: usize = 20;
+/// By default, scoring rows takes this many times the work of reading entries, but for few tables, whose votes tell little.
+const SCORING_SHARE: Work = 2;
 const POSTING_WORK: Work = 24;
 const BUCKET_WORK: Work = 1024;
 /// The first bucket's vote is this much over the tables, and the last one's is 1.
@@ -75,10 +74,9 @@ impl<S: Scheme> BucketSearcher<S> {
 
 impl<S: Scheme> Searcher for BucketSearcher<S> {
     fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome> {
-        let (per_row, row_work) = (
-            (POSTINGS_PER_ROW * self.buckets.size.0).min(MOST_POSTINGS_PER_ROW),
-            self.buckets.stored.bytes_read() as Work + FETCH_OVERHEAD,
-        );
+        let row_work = self.buckets.stored.bytes_read() as Work + FETCH_OVERHEAD;
+        let per_row =
+            ((row_work / (SCORING_SHARE * POSTING_WORK)) as usize).clamp(1, 2 * self.buckets.size.0);
         let least = ((top.keep() + request.k) as f32 * request.dilution) as usize;
         let postings =
             (request.reach_for_depth(POSTINGS) as usize).max(least.saturating_mul(per_row / 2 + 1));
