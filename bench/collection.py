@@ -34,7 +34,9 @@ class Collection:
             for vectors in (self.rows, self.queries):
                 vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
         if self.metric == "hamming":  # the products of signs rank as their bits do
-            self.rows, self.queries = (np.where(each > 0, *np.array([1, -1], np.float32)) for each in (self.rows, self.queries))
+            self.rows, self.queries = (
+                (2 * (each > 0) - 1).astype(np.float32) for each in (self.rows, self.queries)
+            )
         bias = -0.5 * np.einsum("ij,ij->i", self.rows, self.rows) if self.metric == "l2" else 0
         depth = min(4 * self.k, len(self.rows))
         parts = np.array_split(self.queries, max(1, len(self.queries) // 50))
@@ -99,7 +101,9 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("file", type=Path, help="rows as .npy, or an ann-benchmarks or VIBE .hdf5 file")
     parser.add_argument("--queries", type=Path, help="a .npy file; by default some rows are held out")
     parser.add_argument(
-        "--metric", choices=["cosine", "ip", "l2", "hamming"], help="by default the file's own, or cosine; hamming takes the signs"
+        "--metric",
+        choices=["cosine", "ip", "l2", "hamming"],
+        help="by default the file's own, or cosine; hamming takes the signs",
     )
     parser.add_argument("--rows", type=int, help="use only this many")
     parser.add_argument("--count", type=int, default=1000, help="use at most this many queries")

@@ -95,7 +95,9 @@ def main() -> None:
     ]
     print("|", " | ".join(header), "|\n|---" + "|--:" * (len(header) - 1) + "|")
     for at, (_, cells) in enumerate(systems):
-        speeds = [speed_at(points[at, batch], recall) for batch in (False, True) for recall in arguments.recall]
+        speeds = [
+            speed_at(points[at, batch], recall) for batch in (False, True) for recall in arguments.recall
+        ]
         print("|", " | ".join(cells + speeds), "|")
 
 

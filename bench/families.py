@@ -44,16 +44,29 @@ def main() -> None:
     truth = np.asarray(exact.search(queries, data.k).ids)
     first, *others = indexes
     beside = {spec: indexes[spec] for spec in others}
-    report = indexes[first].evaluate(queries, data.k, efforts=EFFORTS, beside=beside, truth=truth, progress=False)
+    report = indexes[first].evaluate(
+        queries, data.k, efforts=EFFORTS, beside=beside, truth=truth, progress=False
+    )
     if arguments.plot:
-        arguments.plot.write_text(report.svg().replace(indexes[first].info()["spec"].replace(">", "&gt;"), first.replace(">", "&gt;")))
+        arguments.plot.write_text(
+            report.svg().replace(
+                indexes[first].info()["spec"].replace(">", "&gt;"), first.replace(">", "&gt;")
+            )
+        )
 
     print("| Spec | Build, s | Bytes a row |", " | ".join(f"At {recall:.0%}" for recall in RECALLS), "|")
     print("|---" + "|--:" * (2 + len(RECALLS)) + "|")
     for at, (spec, index) in enumerate(indexes.items()):
         own = report.measurements[at * len(EFFORTS) : (at + 1) * len(EFFORTS)]
-        speeds = (speed_at([(each["recall"], each["queries_per_second"]) for each in own], recall) for recall in RECALLS)
-        print(f"| `{spec}` | {seconds[spec]:.0f} | {index.info()['bytes'] / len(index):,.0f} |", " | ".join(speeds), "|")
+        speeds = (
+            speed_at([(each["recall"], each["queries_per_second"]) for each in own], recall)
+            for recall in RECALLS
+        )
+        print(
+            f"| `{spec}` | {seconds[spec]:.0f} | {index.info()['bytes'] / len(index):,.0f} |",
+            " | ".join(speeds),
+            "|",
+        )
 
 
 if __name__ == "__main__":

@@ -66,7 +66,9 @@ def faiss_index(factory: str, rows: Floats, metric: str, k: int) -> Built:
 def faiss_nsg(rows: Floats, metric: str, k: int) -> Built:
     import faiss
 
-    index = faiss.IndexNSGFlat(rows.shape[1], 32, faiss.METRIC_INNER_PRODUCT if metric == "ip" else faiss.METRIC_L2)
+    index = faiss.IndexNSGFlat(
+        rows.shape[1], 32, faiss.METRIC_INNER_PRODUCT if metric == "ip" else faiss.METRIC_L2
+    )
     index.add(rows)
     return tunable(index, index.nsg, "search_L", beams(k), k, faiss.write_index)
 
@@ -86,11 +88,14 @@ def faiss_binary(factory: str, rows: Floats, _: str, k: int) -> Built:
 
     index = faiss.index_binary_factory(8 * rows.shape[1], factory)
     index.add(rows)
-    dial = (index.hnsw, "efSearch", beams(k)) if "HNSW" in factory else (index, "use_heap", [True, False])
-    return tunable(index, *dial, k, faiss.write_index_binary)
+    if "HNSW" in factory:
+        return tunable(index, index.hnsw, "efSearch", beams(k), k, faiss.write_index_binary)
+    return tunable(index, index, "use_heap", [True], k, faiss.write_index_binary)
 
 
-def tunable(index: Any, owner: Any, name: str, values: list[Any], k: int, write: Callable[..., object]) -> Built:
+def tunable(
+    index: Any, owner: Any, name: str, values: list[Any], k: int, write: Callable[..., object]
+) -> Built:
     """A FAISS index whose dial is an attribute of `owner`."""
 
     def searcher(value: Any) -> Search:

@@ -111,7 +111,11 @@ def test_build_refuses(vectors, options, message):
         (ROWS, {"recall": 0.9, "effort": 2}, "at most one of"),
         (ROWS, {"exact": "no"}, "exact must be True or False"),
         (ROWS, {"exact": True, "slack": 1}, "takes no slack"),
-        (ROWS, {"nprobe": 3}, 'unknown search option "nprobe"; .* are: candidates, ef, patience, prune, slack'),
+        (
+            ROWS,
+            {"nprobe": 3},
+            'unknown search option "nprobe"; .* are: candidates, ef, patience, prune, slack',
+        ),
         (ROWS, {"slack": "much"}, "slack must be a finite number"),
         (ROWS, {"candidates": 3}, "candidates must be a whole number from k up"),
     ],

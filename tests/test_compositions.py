@@ -9,7 +9,20 @@ from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall
 
 ROWS, QUERIES = embeddings(3000, 50), embeddings(200, 50, seed=1)
 SCORES = {metric: true_scores(ROWS, QUERIES, metric) for metric in METRICS}
-STRUCTURES = ["flat", "fused", "hnsw(ef_construction=60)", "vamana(ef_construction=40)", "nsg", "ivf", "ivf/residual", "ivf(spill=1)", "ivf(spill=1)/residual", "lsh(16)", "forest(8)", "flat/centroid/residual"]
+STRUCTURES = [
+    "flat",
+    "fused",
+    "hnsw(ef_construction=60)",
+    "vamana(ef_construction=40)",
+    "nsg",
+    "ivf",
+    "ivf/residual",
+    "ivf(spill=1)",
+    "ivf(spill=1)/residual",
+    "lsh(16)",
+    "forest(8)",
+    "flat/centroid/residual",
+]
 # Each encoder, and the recall that it must give with no rescoring.
 ENCODERS = {
     "f32": 0.94,
@@ -120,14 +133,17 @@ def test_scans_agree_at_any_thread_count(spec):
 )
 def test_refinements_find_more(plain, improved, settings):
     before, after = (
-        recall(anear.build(ROWS, spec=spec).search(QUERIES, **settings), SCORES["cosine"]) for spec in (plain, improved)
+        recall(anear.build(ROWS, spec=spec).search(QUERIES, **settings), SCORES["cosine"])
+        for spec in (plain, improved)
     )
     assert after > before + 0.03
 
 
 def test_anisotropic_codes_err_less_along_their_rows():
     def error_along(loss):
-        decoded = anear.build(ROWS, metric="ip", spec=f"flat/pq(25,bits=4,loss={loss})").get(range(3000)).vectors
+        decoded = (
+            anear.build(ROWS, metric="ip", spec=f"flat/pq(25,bits=4,loss={loss})").get(range(3000)).vectors
+        )
         return (((decoded - ROWS) * ROWS).sum(axis=1) ** 2).mean()
 
     assert error_along("anisotropic") < 0.8 * error_along("squared")

@@ -40,13 +40,19 @@ def test_measurements(truth):
 def test_distances_are_counted():
     index = anear.build(ROWS, spec="flat/f32")
     assert index.evaluate(QUERIES, efforts=[1]).measurements[0]["distances"] == 4000
-    [all_lists] = index.rebuild("ivf(7,route=flat/f32)/f32").evaluate(QUERIES, efforts=[1], nprobe=7).measurements
+    [all_lists] = (
+        index.rebuild("ivf(7,route=flat/f32)/f32").evaluate(QUERIES, efforts=[1], nprobe=7).measurements
+    )
     assert all_lists["distances"] == 4000 + 7
 
 
 def test_ties_count_and_the_codes_own_truth_is_flagged():
-    assert anear.build(np.tile(ROWS[:50], (40, 1)), spec="ivf/f32").evaluate(ROWS[:50], efforts=[1]).recall == 1
-    assert "against the stored codes" in repr(anear.build(ROWS, spec="flat/i4").evaluate(QUERIES, efforts=[1]))
+    assert (
+        anear.build(np.tile(ROWS[:50], (40, 1)), spec="ivf/f32").evaluate(ROWS[:50], efforts=[1]).recall == 1
+    )
+    assert "against the stored codes" in repr(
+        anear.build(ROWS, spec="flat/i4").evaluate(QUERIES, efforts=[1])
+    )
 
 
 def test_several_indexes_share_a_plot():
@@ -62,7 +68,9 @@ def test_relevance(tmp_path):
     """The hits are a, b, c and d, c, b. The third query has no relevant row, so it does not count."""
     queries, qrels = [[0], [3], [1]], [{"b": 2, "d": 1}, {"d": 1}, {"a": 0}]
     (tmp_path / "trec").write_text("0 0 b 2\n0 0 d 1\n1 0 d 1\n2 0 a 0\n")
-    (tmp_path / "beir").write_bytes(b"\xef\xbb\xbfquery-id\tcorpus-id\tscore\r\n0\tb\t2\r\n0\td\t1\r\n1\td\t1\r\n\r\n")
+    (tmp_path / "beir").write_bytes(
+        b"\xef\xbb\xbfquery-id\tcorpus-id\tscore\r\n0\tb\t2\r\n0\td\t1\r\n1\td\t1\r\n\r\n"
+    )
     for given in (qrels, tmp_path / "trec", tmp_path / "beir"):
         [each] = LINE.evaluate(queries, 3, efforts=[1], qrels=given).measurements
         assert each["mrr"] == (1 / 2 + 1) / 2
@@ -78,6 +86,7 @@ def test_relevance(tmp_path):
         ({"truth": [["a"]]}, "but k is 2"),
         ({"truth": [["a", "z"]]}, "not in the index"),
         ({"qrels": [{"a": 0}]}, "no relevant row"),
+        ({"beside": anear.build([[0]] * 4)}, "beside one of 4 rows under cosine"),
         ({"beside": "fussed/i8"}, "not a structure"),
     ],
 )

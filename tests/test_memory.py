@@ -23,7 +23,9 @@ def least_that_works(rows, **options):
     return int(re.search(r"(?:is|needs) (\d+) bytes", str(refusal.value))[1])
 
 
-@pytest.mark.parametrize(("share", "least_recall"), [(2, 0.94), (1, 0.94), (1 / 2, 0.94), (1 / 4, 0.9), (1 / 16, 0.5)])
+@pytest.mark.parametrize(
+    ("share", "least_recall"), [(2, 0.94), (1, 0.94), (1 / 2, 0.94), (1 / 4, 0.9), (1 / 16, 0.5)]
+)
 def test_auto_keeps_within_the_memory(share, least_recall):
     memory = share * ROWS.nbytes
     index = anear.build(ROWS, memory=memory)
@@ -60,6 +62,19 @@ def test_the_bound_holds_through_changes_and_files():
     assert size(index.rebuild("auto", memory="1 MiB")) <= 2**20
 
 
+@pytest.mark.parametrize("share", [0.12, 0.3])
+def test_a_change_never_costs_the_other_rows_their_precision(share):
+    index = anear.build(ROWS[:4000], ids=np.arange(4000)[::-1], memory=share * ROWS[:4000].nbytes + 50_000)
+    before = index.get(range(1, 4000)).vectors
+    for _ in range(3):
+        index.upsert(ROWS[3999], ids=0)
+        index.compact()
+    np.testing.assert_array_equal(index.get(range(1, 4000)).vectors, before)
+    with pytest.raises(anear.ArgumentError, match="too small"):
+        index.add(ROWS[4000:], ids=range(4000, 12_000))
+    assert len(index) == 4000
+
+
 def test_rows_that_cannot_fit_are_refused_whole():
     index = anear.build(ROWS[:1000], spec="flat/f32", memory="1MB")
     before = pickle.dumps(index)
@@ -68,7 +83,7 @@ def test_rows_that_cannot_fit_are_refused_whole():
     assert pickle.dumps(index) == before
 
 
-@pytest.mark.parametrize("memory", ["lots", "", -1, "2 GBs", float("nan"), [1]])
+@pytest.mark.parametrize("memory", ["lots", "", -1, "2 GBs", float("nan"), [1], True])
 def test_unfit_sizes(memory):
     with pytest.raises(anear.ArgumentError, match="memory must be a size"):
         anear.build(ROWS[:10], memory=memory)

@@ -107,7 +107,10 @@ def test_binary_codes_are_rescored_by_the_float_query():
 
 
 def test_a_prefix_is_normalised_again():
-    hits, scores = anear.build(FLOATS, spec="flat/prefix(40)/f32").search(ASKED), true_scores(FLOATS[:, :40], ASKED[:, :40], "cosine")
+    hits, scores = (
+        anear.build(FLOATS, spec="flat/prefix(40)/f32").search(ASKED),
+        true_scores(FLOATS[:, :40], ASKED[:, :40], "cosine"),
+    )
     np.testing.assert_allclose(hits.scores, np.sort(scores)[:, :-11:-1], atol=1e-5)
 
 

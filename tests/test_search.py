@@ -11,7 +11,7 @@ from oracle import METRICS, assert_same, assert_scores_right, embeddings, recall
 def test_default_search_keeps_its_promise(rows, queries, metric):
     index, scores = anear.build(rows, metric=metric), true_scores(rows, queries, metric)
     hits = index.search(queries)
-    assert index.info()["spec"].startswith("fused")
+    assert index.info()["spec"].startswith(("fused", "ivf") if metric == "ip" else "fused")
     assert recall(hits, scores) >= 0.94
     assert_scores_right(hits, scores)
     assert recall(index.search(queries, recall=0.99), scores) >= 0.98

@@ -97,6 +97,13 @@ def test_queries_far_from_the_rows_get_more_work(spec, metric):
     assert recall(hits, true_scores(ROWS, queries, metric)) >= 0.93
 
 
+@pytest.mark.parametrize("spec", ["flat/binary > f32", "forest(8)/f16", "ivf/pq(16,bits=4) > f32"])
+def test_queries_near_the_centre_get_more_work(spec):
+    queries = 0.3 * QUERIES[:200]
+    hits = anear.build(ROWS, metric="l2", spec=spec).search(queries)
+    assert recall(hits, true_scores(ROWS, queries, "l2")) >= 0.93
+
+
 def test_an_index_built_for_its_queries_scores_fewer_rows():
     spec = "ivf/residual/opq/pq(bits=4) > f16"
     built_for = anear.build(KEYS, metric="ip", spec=spec, sample_queries=SAMPLES)

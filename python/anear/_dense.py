@@ -48,7 +48,9 @@ def as_bytes(array: NDArray[Any], allow_single: bool) -> NDArray[Any] | None:
     if array.dtype in (np.uint8, np.int8):
         return np.ascontiguousarray(array)
     least, most = array.min(initial=0), array.max(initial=0)
-    fitting = (kind for kind in (np.uint8, np.int8) if np.iinfo(kind).min <= least and most <= np.iinfo(kind).max)
+    fitting = (
+        kind for kind in (np.uint8, np.int8) if np.iinfo(kind).min <= least and most <= np.iinfo(kind).max
+    )
     return next((np.ascontiguousarray(array, kind) for kind in fitting), None)
 
 

@@ -153,14 +153,33 @@ class Index:
         self,
         spec: str | dict[str, str],
         *,
-        memory: int | float | str | None = None,
+        memory: float | str | None = None,
         sample_queries: _Rows | Mapping[str, _Rows] | None = None,
         seed: int = 0,
         threads: int | None = None,
         progress: _Progress = None,
     ) -> Index: ...
-    def tune(self, queries: _Rows | Mapping[str, _Rows], *, k: int = 10, threads: int | None = None, progress: _Progress = None) -> Report: ...
-    def evaluate(self, queries: _Rows | Mapping[str, _Rows], k: int = 10, *, efforts: Sequence[float] | None = None, beside: Index | str | Sequence[Index | str] | dict[str, Index] | None = None, truth: _Path | Iterable[_Ids] | None = None, qrels: _Path | Sequence[Mapping[Any, float]] | None = None, where: _Record | None = None, progress: _Progress = None, **settings: float) -> Report: ...
+    def tune(
+        self,
+        queries: _Rows | Mapping[str, _Rows],
+        *,
+        k: int = 10,
+        threads: int | None = None,
+        progress: _Progress = None,
+    ) -> Report: ...
+    def evaluate(
+        self,
+        queries: _Rows | Mapping[str, _Rows],
+        k: int = 10,
+        *,
+        efforts: Sequence[float] | None = None,
+        beside: Index | str | Sequence[Index | str] | dict[str, Index] | None = None,
+        truth: _Path | Iterable[_Ids] | None = None,
+        qrels: _Path | Sequence[Mapping[Any, float]] | None = None,
+        where: _Record | None = None,
+        progress: _Progress = None,
+        **settings: float,
+    ) -> Report: ...
     def save(self, path: _Path | None = None) -> None: ...
     def info(self) -> dict[str, Any]: ...
     def __len__(self) -> int: ...
@@ -172,7 +191,7 @@ def build(
     ids: _Ids | None = None,
     meta: _Meta | None = None,
     spec: str | dict[str, str] = "auto",
-    memory: int | float | str | None = None,
+    memory: float | str | None = None,
     sample_queries: _Rows | Mapping[str, _Rows] | None = None,
     seed: int = 0,
     threads: int | None = None,

@@ -16,7 +16,7 @@ mod walked;
 
 pub use cascade::{
     CANDIDATES, Cascade, Earlier, Expected, Found, InRowOrder, PATIENCE, PRUNE, Patience, Scope, Settings,
-    remoteness, unpruned,
+    Strangeness, unpruned,
 };
 pub use spec::{Spec, register};
 pub use structure::{

@@ -119,8 +119,11 @@ impl<'py> Building<'py> {
 
 /// A number's text reads as so many bytes.
 fn bytes(memory: &Object) -> PyResult<usize> {
-    let text =
-        memory.extract::<f64>().map_or_else(|_| memory.to_string(), |number| number.floor().to_string());
+    let text = memory
+        .extract::<f64>()
+        .ok()
+        .filter(|_| !memory.is_instance_of::<pyo3::types::PyBool>())
+        .map_or_else(|| memory.to_string(), |number| number.floor().to_string());
     anear::parse_bytes(&text).map_err(raise)
 }
 

@@ -1,5 +1,6 @@
 //! A structure finds candidates, and each further stage rescores fewer of them more precisely.
 
+mod familiar;
 mod order;
 mod quest;
 mod rescore;
@@ -10,18 +11,19 @@ mod search;
 mod views;
 
 use std::any::Any;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anear_vectors::encode::{Basis, Encoded, Shape};
 use anear_vectors::store::Sections;
 use anear_vectors::{Job, Knob, Knobs, Metric, Result, Rows, Whitening};
 
+pub use self::familiar::Strangeness;
 pub use self::order::InRowOrder;
 use self::order::Order;
 pub use self::rescore::{PATIENCE, PRUNE, Patience, unpruned};
 pub use self::scope::Scope;
 use self::screen::Screen;
-pub use self::search::{CANDIDATES, Expected, Found, Settings, remoteness};
+pub use self::search::{CANDIDATES, Expected, Found, Settings};
 use crate::{Built, Dial, Merged, Previous, Source, Spec, Structure, Work};
 
 /// A built [`Spec`].
@@ -30,6 +32,8 @@ pub struct Cascade {
     rescoring: Vec<Encoded>,
     order: Order,
     screen: Option<Screen>,
+    /// About the mean of the rows, once it was needed.
+    centre: OnceLock<Vec<f32>>,
     idle: Mutex<Vec<scratch::Scratch>>,
 }
 
@@ -108,7 +112,14 @@ impl Cascade {
     }
 
     fn over(structure: Arc<dyn Structure>, order: Order) -> Self {
-        Self { structure, rescoring: Vec::new(), order, screen: None, idle: Mutex::default() }
+        Self {
+            structure,
+            rescoring: Vec::new(),
+            order,
+            screen: None,
+            centre: OnceLock::new(),
+            idle: Mutex::default(),
+        }
     }
 
     /// All that it holds. Large sections are shared, not copied.

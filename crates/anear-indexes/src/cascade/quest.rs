@@ -6,7 +6,7 @@ use anear_vectors::{Hit, Job, Metric, Result, Rows, Vector};
 use super::scope::Allowed;
 use super::scratch::Scratch;
 use super::screen::Screen;
-use super::{Cascade, Found, Settings, remoteness};
+use super::{Cascade, Found, Settings};
 use crate::{CALIBRATED_K, Request, Work};
 
 /// A structure may always do this much: below it, a scan saves nothing worth having.
@@ -115,9 +115,8 @@ impl Quest<'_> {
 
     /// See [`Settings::familiar`]. A filter makes every query's hits remote, and has its own remedies.
     fn is_remote(&self, hits: &[Hit]) -> bool {
-        let metric = self.cascade.structure.stored().metric();
-        let is_beyond = |(familiar, best): (f32, &Hit)| {
-            remoteness(metric, self.query, best.cost().min(self.cutoff)) > familiar
+        let is_beyond = |(familiar, best): (_, &Hit)| {
+            self.cascade.strangeness(self.query, best.cost().min(self.cutoff)).exceeds(familiar)
         };
         self.settings.familiar.zip(hits.first()).is_some_and(is_beyond) && self.allowed.dilution() <= FILTERED
     }

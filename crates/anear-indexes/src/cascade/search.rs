@@ -1,13 +1,13 @@
 //! Searching a cascade for one query or for a batch.
 
 use anear_vectors::scan::{self, Wanted};
-use anear_vectors::{Chosen, Hit, Job, Kind, Knob, Knobs, Metric, Result, Row, Rows, Values, Vector};
+use anear_vectors::{Chosen, Hit, Job, Kind, Knob, Knobs, Result, Row, Rows, Values, Vector};
 
 use super::quest::Quest;
 use super::rescore::Rescorer;
 use super::scope::Allowed;
 use super::scratch::Lease;
-use super::{Cascade, Scope};
+use super::{Cascade, Scope, Strangeness};
 use crate::Work;
 
 /// How many hits of the first stage are rescored.
@@ -30,18 +30,13 @@ pub struct Settings<'a> {
     /// Whether the neighbours may be unlike those that were measured, as when a filter leaves only far rows. A coarse
     /// first stage then gets more candidates for as long as its last ones turn out best.
     pub is_wary: bool,
-    /// A dense query whose best hit has a greater [`remoteness`] is unlike those that were measured. It is searched ever
+    /// A dense query that is stranger in any way is unlike those that were measured. It is searched ever
     /// more deeply until that changes nothing.
-    pub familiar: Option<f32>,
+    pub familiar: Option<Strangeness>,
     /// Whether the first stage's costs suffice, so that nothing is rescored.
     pub is_rough: bool,
     /// Whether to note [what each stage passed on](Found::passed).
     pub is_traced: bool,
-}
-
-/// A `cost`, as it can be compared between dense queries.
-pub fn remoteness(metric: Metric, query: Vector, cost: f32) -> f32 {
-    if metric == Metric::Ip { cost / query.squared_length().sqrt().max(1e-30) } else { cost }
 }
 
 /// What a search was measured to do.

@@ -30,7 +30,7 @@ pub(crate) struct Calibration {
     /// How many queries they were measured on.
     pub queries: usize,
     /// See [`Settings::familiar`](anear_indexes::Settings::familiar).
-    pub familiar: Option<f32>,
+    pub familiar: Option<[f32; 2]>,
     /// The most precise copy's root mean square error, as a share of the rows' length.
     pub stored_error: f64,
 }

@@ -1,6 +1,6 @@
 //! Test queries with their exact answers.
 
-use anear_indexes::{Cascade, Found, Scope, Settings, remoteness};
+use anear_indexes::{Cascade, Found, Scope, Settings};
 use anear_kernels::floats;
 use anear_vectors::encode::Encoded;
 use anear_vectors::multi::NO_TOKENS;
@@ -237,17 +237,23 @@ impl Probes {
         self.near.len()
     }
 
-    /// The [`remoteness`] beyond which a dense query is unlike these. If `is_expected`, the hardest tenth of these are too.
-    pub fn familiar(&self, is_expected: bool) -> Option<f32> {
+    /// The remoteness and the centrality beyond which a dense query is unlike these. If a `percentile` is given, the probes
+    /// that are more remote than that are too.
+    pub fn familiar(&self, cascade: &Cascade, percentile: Option<usize>) -> Option<[f32; 2]> {
         let each = self.queries.rows.iter().zip(&self.near).filter(|_| self.queries.kind == Kind::Dense);
-        let mut each: Vec<f32> = each
-            .filter_map(|(query, near)| Some(remoteness(self.metric, query.view(), near.first()?.cost())))
-            .collect();
-        each.sort_by(f32::total_cmp);
-        let at = |percent: usize| each.get(each.len().checked_sub(1)? * percent / 100).copied();
+        let each =
+            each.filter_map(|(query, near)| Some(cascade.strangeness(query.view(), near.first()?.cost())));
+        let (mut remote, mut central): (Vec<f32>, Vec<f32>) =
+            each.map(|each| (each.remoteness, each.centrality)).unzip();
+        remote.sort_by(f32::total_cmp);
+        central.sort_by(f32::total_cmp);
+        let last = remote.len().checked_sub(1)?;
+        let at = |percent: usize| remote[last * percent / 100];
         // A few outliers among the probes must not make every query look familiar, nor may the odd usual one look strange.
-        let (far, gap) = (at(95)?, (at(95)? - at(50)?).max(0.1 * at(50)?.abs()));
-        if is_expected { at(90) } else { Some(at(100)?.min(far + 4.0 * gap).max(far + 1.5 * gap)) }
+        let gap = (at(95) - at(50)).max(0.1 * at(50).abs());
+        let beyond_all = at(100).min(at(95) + 4.0 * gap).max(at(95) + 1.5 * gap);
+        Some([percentile.map_or(beyond_all, at), 0.7 * central[last * 99 / 100]])
+            .filter(|limits| limits.iter().all(|limit| limit.is_finite()))
     }
 
     /// The median of the dense queries' local intrinsic dimensions: by what power the rows within a distance grow.

@@ -11,8 +11,6 @@ use crate::snapshot::Snapshot;
 
 /// A file's header, and the index's own manifest.
 const OVERHEAD: usize = 1 << 14;
-/// A merge fills only this share, so that the next rows need not cause another.
-const MERGED_SHARE: f64 = 0.85;
 
 impl Snapshot {
     /// The most bytes that it takes, in memory or in a new file.
@@ -36,10 +34,15 @@ impl Snapshot {
         } else {
             "the spec needs"
         };
+        let samples = if self.fields.iter().any(|field| field.samples.is_some()) {
+            " and their sample queries"
+        } else {
+            ""
+        };
         ensure!(
             least <= memory,
             Invalid,
-            "memory of {memory} bytes is too small for {rows} rows; {cause} {least} bytes ({shown})"
+            "memory of {memory} bytes is too small for {rows} rows{samples}; {cause} {least} bytes ({shown})"
         );
         Ok(())
     }
@@ -58,7 +61,7 @@ impl Snapshot {
         &self,
         weights: &[Option<f64>],
         labels: usize,
-        is_merged: bool,
+
         build: impl Fn(usize, usize) -> Result<Arc<Field>>,
     ) -> Result<Vec<Arc<Field>>> {
         let fixed = (0..weights.len())
@@ -82,7 +85,7 @@ impl Snapshot {
             }
             Ok((fields, used))
         };
-        let (fields, used) = share(if is_merged { MERGED_SHARE } else { 1.0 })?;
+        let (fields, used) = share(1.0)?;
         // One field's share may have been less than its least.
         if used > all && weights.iter().flatten().count() > 1 {
             share(0.0).map(|(fields, _)| fields)

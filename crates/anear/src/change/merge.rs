@@ -113,13 +113,9 @@ impl Snapshot {
             };
             indexed(field, &sources[number], descent, room, job).map(Arc::new).map_err(field.blame())
         };
-        let is_merged = rebuilt.is_empty() && !old.is_empty();
-        let fields = self.share_memory(
-            &weights,
-            Segment::labels_footprint(picks.len(), &ids, &meta),
-            is_merged,
-            build,
-        )?;
+
+        let fields =
+            self.share_memory(&weights, Segment::labels_footprint(picks.len(), &ids, &meta), build)?;
         let segment = Segment::new(self.next_serial, picks.len(), ids, meta, fields)?;
         self.segments.push(Live { segment: segment.into(), deleted: None });
         self.next_serial += 1;

@@ -123,6 +123,15 @@ impl Index {
         }
         given.iter().try_for_each(|index| index.check_evaluation(asked.all, k))?;
 
+        let outline = |index: &Index| {
+            index
+                .kind_and_metric(asked.field)
+                .map(|(_, metric)| format!("{} rows under {metric}", index.len()))
+        };
+        for other in &given {
+            let (own, theirs) = (outline(self)?, outline(other)?);
+            ensure!(own == theirs, Invalid, "an index of {own} cannot be measured beside one of {theirs}");
+        }
         let judge = Judge::new(&given, asked, options)?;
         let spec = self.info().named(asked.field).map(|field| field.spec.clone()).unwrap_or_default();
         let mut measurements = Vec::new();

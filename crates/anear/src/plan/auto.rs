@@ -1,11 +1,11 @@
 //! `auto`: choosing a spec from the data, by counted work and measured recall.
 
 use anear_indexes::Spec;
-use anear_vectors::Chosen;
 use anear_vectors::encode::{Encoded, exact_word};
+use anear_vectors::{Chosen, ensure};
 
 use super::candidates::{Family, Needs};
-use super::{Planner, Tuned};
+use super::{Descent, Planner, Tuned};
 use crate::calibration::Thoroughness;
 use crate::{Error, Kind, Result};
 
@@ -20,6 +20,10 @@ const STRUCTURE_ADVANTAGE: u64 = 3;
 const STEERING_RECALL: f64 = 0.9;
 const STORED_RECALL: f64 = 0.995;
 const HALF_RECALL: f64 = 0.99;
+/// A merge that needs another spec fills only this share of the memory, so that the next rows need not cause another.
+const MERGED_SHARE: f64 = 0.85;
+/// No change takes what the codes allow below this.
+const USEFUL_RECALL: f64 = 0.94;
 /// Below this intrinsic dimension a graph is the fastest, with no trial.
 const EASY_DIMENSION: f32 = 30.0;
 /// Above this one, no graph serves queries that are unlike the rows.
@@ -72,14 +76,36 @@ impl Planner<'_> {
 
     /// Builds the first candidate that fits, or else the last.
     fn best_that_fits(&self, needs: &Needs, reason: String) -> Result<Tuned> {
-        let all = needs.specs(&|stage| self.recall_of(&[stage]))?;
-        let unbounded = Needs { room: usize::MAX, ..*needs }.specs(&|_| Ok(0.0))?;
+        let old = if let Descent::Merged(old, _) = self.descent { Some(old) } else { None };
+        let room = if old.is_some() { (MERGED_SHARE * self.room as f64) as usize } else { self.room };
+        let mut all = Needs { room, ..*needs }.specs(&|stage| self.recall_of(&[stage]))?;
+        let fastest = Needs { room: usize::MAX, ..*needs }.specs(&|_| Ok(0.0))?.swap_remove(0);
+        // Other codes would add their own error, so under a bound the old ones stay for as long as they fit.
+        if let Some(old) = old.filter(|_| all[0] != fastest) {
+            let bytes =
+                old.cascade.footprint() as f64 * self.rows.count() as f64 / old.cascade.count() as f64;
+            let is_coarse = old.cascade.stages().all(|stage| !stage.encoding().recipe.is_fine());
+            if MERGED_SHARE * bytes <= self.room as f64 && (is_coarse || bytes > room as f64) {
+                all.insert(0, old.cascade.spec().to_string());
+            }
+        }
         for (at, spec) in all.iter().enumerate() {
             let (cascade, kept) = self.cascade(&spec.parse()?)?;
             if cascade.footprint() <= self.room || at + 1 == all.len() {
-                let limit =
-                    if *spec == unbounded[0] { "" } else { "; the memory allows nothing faster or finer" };
-                return self.finished(cascade, kept, reason + limit);
+                if *spec == fastest {
+                    return self.finished(cascade, kept, reason);
+                }
+                let is_kept = kept.is_some();
+                let tuned =
+                    self.finished(cascade, kept, reason + "; the memory allows nothing faster or finer")?;
+                let (before, after) = (old.map_or(0.0, |old| old.trained.recall), tuned.trained.recall);
+                ensure!(
+                    is_kept || after >= USEFUL_RECALL.min(before - 0.02),
+                    Invalid,
+                    "the memory is too small for {} rows: codes that fit would allow a recall of {after:.2}, not {before:.2}; rebuild with more memory",
+                    self.rows.count()
+                );
+                return Ok(tuned);
             }
         }
         Err(Error::Invalid("no spec suits the rows".into()))

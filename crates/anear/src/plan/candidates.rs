@@ -53,7 +53,9 @@ impl Needs<'_> {
     /// The specs that are likely to fit, and then the smallest that there is.
     pub fn specs(&self, recall_of: RecallOf) -> Result<Vec<String>> {
         let (parts, smallest) = match self.rows.kind() {
-            Kind::Dense => (self.dense(recall_of)?, "flat/pq(8,bits=4)"),
+            Kind::Dense => {
+                (self.dense(recall_of)?, if self.are_bits() { "flat/binary" } else { "flat/pq(8,bits=4)" })
+            }
             Kind::Multi => (self.multi(), "flat/pq(8,bits=4)"),
             _ => (self.sparse(), "flat/packed(4)"),
         };
@@ -118,6 +120,10 @@ impl Needs<'_> {
             }
         }
         add(&lists, &both);
+
+        if self.are_bits() {
+            return Ok(all);
+        }
 
         // The usual recall is out of reach, so what counts is how near the codes come.
         let room = self.per_row().saturating_sub(lists.1);

@@ -34,6 +34,16 @@ pub(crate) struct Trained {
     errors: Vec<f64>,
     /// The share of the true neighbours that an exact search finds.
     recall: f64,
+    /// The most rows that this holds for.
+    rows: usize,
+}
+
+impl Trained {
+    /// More rows lie closer together, so the same codes tell them apart less well.
+    fn recall_among(&self, rows: usize) -> f64 {
+        let odds = self.recall * (self.rows as f64 / rows as f64).min(1.0).powf(0.25);
+        odds / (odds + 1.0 - self.recall).max(f64::MIN_POSITIVE)
+    }
 }
 
 /// How to keep rows that have no structure.
@@ -61,7 +71,7 @@ impl Tuned {
             health: Health::new(),
             calibration: Calibration { stored_error: fidelity.error, ..Calibration::exact() },
             reason: "the rows are recent".into(),
-            trained: Trained { errors: Vec::new(), recall: fidelity.recall },
+            trained: Trained { errors: Vec::new(), recall: fidelity.recall, rows: rows.count() },
         })
     }
 

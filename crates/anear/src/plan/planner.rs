@@ -110,7 +110,11 @@ impl<'a> Planner<'a> {
             cascade: Arc::new(cascade),
             calibration,
             reason,
-            trained: Trained { errors, recall },
+            trained: Trained {
+                errors,
+                recall,
+                rows: kept.map_or(0, |kept| kept.rows).max(self.rows.count()),
+            },
             health: Health::new(),
         };
         Ok(Tuned { health: health::of(&tuned, self.rows, &job)?, ..tuned })
@@ -137,9 +141,11 @@ impl<'a> Planner<'a> {
             .iter()
             .try_fold(1.0, |least, each| each.ceiling(cascade, &job).map(|ceiling| ceiling.min(least)))?;
         // Codes that were kept have lost nothing more, whatever their decoded rows suggest.
-        let recall = kept.map_or(given * measured, |kept| kept.recall.min(measured));
+        let recall = kept.map_or(given * measured, |kept| kept.recall_among(cascade.count()).min(measured));
         let fidelity = if measured > 0.0 { recall / measured } else { given };
-        let familiar = probes[0].familiar(self.sample_queries.is_none() && self.expects_unlike_queries());
+        let percentile =
+            if self.expects_unlike_queries() { Some(90) } else { Some(97).filter(|_| !cascade.adapts()) };
+        let familiar = probes[0].familiar(cascade, percentile.filter(|_| self.sample_queries.is_none()));
         Ok((
             Calibration { familiar, ..Calibration::measure(cascade, self.rows, probes, fidelity, &job)? },
             recall,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anear_indexes::{CANDIDATES, Expected, Settings, Work};
+use anear_indexes::{CANDIDATES, Expected, Settings, Strangeness, Work};
 use anear_vectors::{Knob, Knobs, ensure};
 
 use crate::calibration::{Aim, K, Plan};
@@ -63,7 +63,10 @@ impl Tuned {
                 // A structure is measured for no fewer.
                 k: if usual.reach.is_some() { k.max(K) } else { k },
                 is_wary: options.filter.is_some() || options.allow.is_some(),
-                familiar: self.calibration.familiar,
+                familiar: self
+                    .calibration
+                    .familiar
+                    .map(|[remoteness, centrality]| Strangeness { remoteness, centrality }),
                 ..usual
             }));
         }

@@ -17,8 +17,14 @@ use crate::plan::{Buffering, Descent, Planner, Trained, Tuned};
 use crate::space::Space;
 use crate::{Input, Kind, Metric, Result};
 
-/// A field's manifest, and its share of a file's table and padding, stay within this.
-const FIELD_OVERHEAD: usize = 1 << 16;
+/// What a field's manifest, and its share of a file's table and padding, stay within. Calibration takes most of that.
+fn overhead(calibrated: Option<Kind>) -> usize {
+    match calibrated {
+        None => 4 << 10,
+        Some(Kind::Dense) => 32 << 10,
+        Some(_) => 96 << 10,
+    }
+}
 
 #[allow(clippy::large_enum_variant)]
 pub(crate) enum Field {
@@ -94,7 +100,7 @@ impl Field {
                     let rows: &dyn Rows = if is_rescaled { &*unit } else { &**rows };
                     let beside = factors.save().size()
                         + vocabulary.as_ref().map_or(0, |terms| terms.save().size())
-                        + FIELD_OVERHEAD;
+                        + overhead(Some(rows.kind()));
                     Planner::new(rows, metric, samples.as_deref(), job)
                         .after(descent, *fidelity)
                         .within(room.saturating_sub(beside))
@@ -160,12 +166,19 @@ impl Field {
     /// The most bytes that it takes, in memory or in a file.
     pub fn footprint(&self) -> Result<usize> {
         let Self::Vectors(VectorField { tuned, vocabulary, factors }) = self else {
-            return Ok(self.save()?.size() + FIELD_OVERHEAD);
+            return Ok(self.save()?.size() + overhead(None));
         };
         Ok(tuned.cascade.footprint()
             + factors.save().size()
             + vocabulary.as_ref().map_or(0, |terms| terms.save().size())
-            + FIELD_OVERHEAD)
+            + overhead(
+                tuned
+                    .cascade
+                    .stages()
+                    .next()
+                    .map(|stage| stage.kind())
+                    .filter(|_| tuned.calibration.queries > 0),
+            ))
     }
 
     /// The same, calibrated on `samples`. `None` if it needs no calibration.
