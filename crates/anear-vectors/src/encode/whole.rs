@@ -1,7 +1,8 @@
 //! `bytes`: a row as whole numbers of 8 bits times a step of its own. Rows that came as `int8` or `uint8` are so kept
 //! exactly, at any length. Others are rounded.
 //!
-//! A code is the numbers as `i8`, padded to 4 bytes, then the step and the squared length as `f32`. A negative step says
+//! A code is the numbers as `i8`, padded to 4 bytes, then as `f32` the step and, for `l2`, the squared distance from a
+//! centre of whole numbers. A negative step says
 //! that the numbers were lowered by 128.
 
 use std::fmt;
@@ -11,6 +12,7 @@ use anear_kernels::{floats, integers};
 
 use super::scaled::{Shorts, TRAILER_BYTES, split};
 use super::{Encoder, Recipe, Scorer};
+use crate::centre::Centre;
 use crate::store::Sections;
 use crate::{Job, Metric, Result, Rows};
 
@@ -29,12 +31,13 @@ impl Recipe for WholeRecipe {
         true
     }
 
-    fn train(&self, rows: &dyn Rows, metric: Metric, _: &Job) -> Result<Arc<dyn Encoder>> {
-        self.load(&Sections::default(), rows.dimension(), metric)
+    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
+        let centre = Centre::of(rows, metric, job).point().iter().map(|value| value.round()).collect();
+        Ok(Arc::new(Whole { centre, metric }))
     }
 
-    fn load(&self, _: &Sections, dimension: usize, metric: Metric) -> Result<Arc<dyn Encoder>> {
-        Ok(Arc::new(Whole { dimension, metric }))
+    fn load(&self, sections: &Sections, dimension: usize, metric: Metric) -> Result<Arc<dyn Encoder>> {
+        Ok(Arc::new(Whole { centre: sections.values("centre", dimension)?, metric }))
     }
 }
 
@@ -58,7 +61,7 @@ pub(super) fn step_of(row: &[f32]) -> (f32, bool) {
 }
 
 struct Whole {
-    dimension: usize,
+    centre: Vec<f32>,
     metric: Metric,
 }
 
@@ -68,7 +71,7 @@ fn lowering(step: f32) -> f32 {
 
 impl Encoder for Whole {
     fn code_bytes(&self) -> usize {
-        self.dimension.next_multiple_of(4) + TRAILER_BYTES
+        self.centre.len().next_multiple_of(4) + TRAILER_BYTES
     }
 
     fn encode(&self, row: &mut [f32], code: &mut [u8]) {
@@ -79,7 +82,7 @@ impl Encoder for Whole {
         row.iter_mut()
             .zip(numbers)
             .for_each(|(value, number)| *value = (f32::from(*number) + lowering(step)) * step.abs());
-        trailer.copy_from_slice(bytemuck::cast_slice(&[step, floats::dot(row, row)]));
+        trailer.copy_from_slice(bytemuck::cast_slice(&[step, floats::squared_distance(row, &self.centre)]));
     }
 
     fn add_decoded(&self, code: &[u8], sums: &mut [f32]) {
@@ -90,39 +93,43 @@ impl Encoder for Whole {
 
     fn scorer(self: Arc<Self>) -> Box<dyn Scorer> {
         Box::new(WholeScorer {
-            is_distance: self.metric == Metric::L2,
+            shifted: self.centre.clone(),
+            whole: self,
             query: Shorts::default(),
-            squared_length: 0.0,
+            base: 0.0,
         })
     }
 
     fn save(&self) -> Sections {
-        Sections::default()
+        Sections::default().with_values("centre", &self.centre)
     }
 }
 
 struct WholeScorer {
-    is_distance: bool,
+    whole: Arc<Whole>,
+    shifted: Vec<f32>,
     query: Shorts,
-    /// That of the query as it was rounded, so that a small distance errs little.
-    squared_length: f64,
+    /// What a distance has besides the row's terms. It is that of the query as rounded, so that a small one errs little.
+    base: f64,
 }
 
 impl Scorer for WholeScorer {
     fn prepare(&mut self, query: &[f32]) {
-        self.query.set(query);
-        let squares: i64 = self.query.values.iter().map(|&value| i64::from(i32::from(value).pow(2))).sum();
-        self.squared_length = squares as f64 * f64::from(self.query.step).powi(2);
+        let Whole { centre, metric } = &*self.whole;
+        floats::subtract(query, (*metric == Metric::L2).into(), centre, &mut self.shifted);
+        self.query.set(&self.shifted);
+        let held = self.query.values.iter().map(|&value| f64::from(value) * f64::from(self.query.step));
+        self.base = held.zip(centre).map(|(value, &centre)| value * (value + 2.0 * f64::from(centre))).sum();
     }
 
     #[inline(always)]
     fn cost(&self, code: &[u8]) -> f32 {
-        let (numbers, step, squared_length) = split::<i8>(code);
+        let (numbers, step, from_centre) = split::<i8>(code);
         let dot = f64::from(integers::dot(&self.query.values, numbers))
             + f64::from(lowering(step)) * f64::from(self.query.sum);
         let product = dot * f64::from(step.abs()) * f64::from(self.query.step);
-        (if self.is_distance {
-            self.squared_length + f64::from(squared_length) - 2.0 * product
+        (if self.whole.metric == Metric::L2 {
+            self.base + f64::from(from_centre) - 2.0 * product
         } else {
             -product
         }) as f32
