@@ -65,7 +65,7 @@ def check(spec, metric, least_recall, tmp_path):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("encoder", ENCODERS)
 @pytest.mark.parametrize("structure", STRUCTURES)
-@pytest.mark.cross_product
+@pytest.mark.cross_product(apart=("structure", "encoder"))
 def test_composition(structure, encoder, metric, rescoring, tmp_path):
     _, hits = check(
         f"{structure}/{encoder}{rescoring}", metric, 0.94 if rescoring else ENCODERS[encoder], tmp_path

@@ -84,11 +84,11 @@ def collection(name):
     return vectors[QUERIES:], vectors[:QUERIES]
 
 
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", SPECS + FAMILIES)
 @pytest.mark.parametrize(
     ("name", "metric"), [(name, metric) for name in COLLECTIONS for metric in COLLECTIONS[name][1]]
 )
-@pytest.mark.cross_product
+@pytest.mark.cross_product(apart=("name", "spec"))
 def test_recall_and_scores(name, metric, spec):
     rows, queries = collection(name)
     index, scores = anear.build(rows, metric=metric, spec=spec), true_scores(rows, queries, metric)
@@ -96,13 +96,6 @@ def test_recall_and_scores(name, metric, spec):
     assert recall(hits, scores) >= 0.94
     assert_scores_right(hits, scores)
     assert recall(index.search(queries, exact=True), scores) >= 0.99
-
-
-@pytest.mark.parametrize("name", COLLECTIONS)
-def test_recall_and_scores_of_other_families(name):
-    for at, spec in enumerate(FAMILIES):
-        metrics = COLLECTIONS[name][1]
-        test_recall_and_scores(name, metrics[(at + len(name)) % len(metrics)], spec)
 
 
 @pytest.mark.parametrize("spec", FAMILIES[1:])

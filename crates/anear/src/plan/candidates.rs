@@ -130,7 +130,7 @@ impl Needs<'_> {
         add(
             &lists,
             &Vec::from_iter(
-                (3..=7).map(|bits| self.rabitq(bits)).rfind(|stage| (room * 7 / 8..=room).contains(&stage.1)),
+                (3..=7).map(|bits| self.rabitq(bits)).rfind(|stage| (room - room / 8..=room).contains(&stage.1)),
             ),
         );
         let rotation = 4 * size * size * if self.is_skewed { 2 } else { 1 };
