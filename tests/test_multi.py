@@ -51,7 +51,7 @@ def test_the_default(index):
 @pytest.mark.parametrize(
     "structure", ["late", "late/residual", "hnsw(8,ef_construction=40)", "flat/centroid(50)/residual"]
 )
-@pytest.mark.cross_product
+@pytest.mark.cross_product(apart=("structure", "encoder"))
 def test_composition(structure, encoder, metric, rescoring):
     rows, true = ROWS[:300], scores(metric)[:, :300]
     index = anear.build(rows, metric=metric, spec=f"{structure}/{encoder}{rescoring}")

@@ -115,9 +115,7 @@ impl Needs<'_> {
                 ),
                 &fine,
             );
-            for runs in [size.div_ceil(4), size.div_ceil(8)] {
-                add(&before(&lists, halves(runs)), &coarse);
-            }
+            add(&before(&lists, halves(size.div_ceil(4))), &coarse);
         }
         add(&lists, &both);
 
@@ -130,7 +128,9 @@ impl Needs<'_> {
         add(
             &lists,
             &Vec::from_iter(
-                (3..=7).map(|bits| self.rabitq(bits)).rfind(|stage| (room - room / 8..=room).contains(&stage.1)),
+                (3..=7)
+                    .map(|bits| self.rabitq(bits))
+                    .rfind(|stage| (room - room / 8..=room).contains(&stage.1)),
             ),
         );
         let rotation = 4 * size * size * if self.is_skewed { 2 } else { 1 };
