@@ -77,6 +77,12 @@ def test_relevance(tmp_path):
         assert each["ndcg"] == pytest.approx((2 / np.log2(3) / (2 + 1 / np.log2(3)) + 1) / 2)
 
 
+def test_a_line_of_qrels_with_another_number_of_cells_is_refused(tmp_path):
+    (tmp_path / "qrels").write_text("Query-ID\tcorpus-id\tscore\n0\tb\tabout 2\n")
+    with pytest.raises(anear.ArgumentError, match="line 2"):
+        LINE.evaluate([[0]], qrels=tmp_path / "qrels")
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -52,6 +52,12 @@ def test_a_given_spec_is_never_changed_to_fit():
     assert anear.build(ROWS, spec="flat/f16", memory=least).info()["spec"] == "flat/f16"
 
 
+def test_a_given_spec_needs_no_room_for_what_is_optional():
+    whole = anear.build(ROWS, spec="fused/i8").info()
+    assert "screen" in whole["bytes_per_row"]
+    assert size(anear.build(ROWS, spec="fused/i8", memory=whole["bytes"])) < whole["bytes"]
+
+
 def test_the_bound_holds_through_changes_and_files():
     index = anear.build(ROWS[:2000], memory="2.5MB")
     for part in np.split(ROWS[2000:], 5):

@@ -84,18 +84,25 @@ pub fn read_qrels(path: &Path, queries: &[Id], kind: Option<IdKind>) -> Result<V
     let read = |source: Source| {
         let text = source.text()?;
         let mut all = HashMap::<&str, Judgements>::new();
+        let mut columns = None;
         for (number, line) in (1..).zip(text.lines()) {
-            let (query, id, relevance) =
-                match line.trim_start_matches('\u{feff}').split_whitespace().collect::<Vec<_>>()[..] {
-                    [] | ["query-id", ..] => continue,
-                    [query, _, id, relevance] | [query, id, relevance] => {
-                        (query, id, relevance.parse::<f64>().ok())
-                    }
-                    _ => ("", "", None),
-                };
+            let cells: Vec<_> = line
+                .trim_start_matches('\u{feff}')
+                .split_whitespace()
+                .map(|cell| cell.trim_matches('"'))
+                .collect();
+            let (query, id, relevance) = match cells[..] {
+                [] => continue,
+                _ if *columns.get_or_insert(cells.len()) != cells.len() => ("", "", None),
+                [header, ..] if header.eq_ignore_ascii_case("query-id") => continue,
+                [query, _, id, relevance] | [query, id, relevance] => {
+                    (query, id, relevance.parse::<f64>().ok())
+                }
+                _ => ("", "", None),
+            };
             let unfit = || {
                 Error::Invalid(format!(
-                    "line {number} is not a query, 0, an id and a number for its relevance"
+                    "line {number} is not a query, 0, an id and a number for its relevance, in the columns of the first line"
                 ))
             };
             let relevance = relevance.filter(|relevance| relevance.is_finite()).ok_or_else(unfit)?;

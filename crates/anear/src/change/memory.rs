@@ -10,7 +10,7 @@ use crate::segment::Field;
 use crate::snapshot::Snapshot;
 
 /// A file's header, and the index's own manifest.
-const OVERHEAD: usize = 1 << 14;
+pub(super) const OVERHEAD: usize = 1 << 14;
 
 impl Snapshot {
     /// The most bytes that it takes, in memory or in a new file.

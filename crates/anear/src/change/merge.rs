@@ -100,7 +100,8 @@ impl Snapshot {
             .each_field()
             .map(|field| can_shrink(&field).then(|| sources[field.number].usual_values()))
             .collect();
-        let build = |number, room| {
+        let labels = Segment::labels_footprint(picks.len(), &ids, &meta);
+        let build = |number, room: usize| {
             let field = self.field(number);
             if let Some(same) = same(number) {
                 return Ok(same.segment.fields[number].clone());
@@ -111,11 +112,15 @@ impl Snapshot {
                 Some(main) if !carried.is_empty() => Descent::Merged(main, &carried),
                 _ => Descent::New,
             };
+            // A given spec stays as it is, but leaves out the signs for scans if those do not fit.
+            let room = self
+                .memory
+                .filter(|_| first == 0)
+                .map_or(room, |memory| room.min(memory.saturating_sub(labels + super::memory::OVERHEAD)));
             indexed(field, &sources[number], descent, room, job).map(Arc::new).map_err(field.blame())
         };
 
-        let fields =
-            self.share_memory(&weights, Segment::labels_footprint(picks.len(), &ids, &meta), build)?;
+        let fields = self.share_memory(&weights, labels, build)?;
         let segment = Segment::new(self.next_serial, picks.len(), ids, meta, fields)?;
         self.segments.push(Live { segment: segment.into(), deleted: None });
         self.next_serial += 1;
