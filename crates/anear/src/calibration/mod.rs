@@ -86,6 +86,7 @@ impl Calibration {
         rows: &dyn Rows,
         probes: &[Probes],
         fidelity: f64,
+        familiar: Option<[f32; 2]>,
         job: &Job,
     ) -> Result<Self> {
         let parts = 2 * probes.len();
@@ -109,7 +110,7 @@ impl Calibration {
         Ok(Self {
             lengths: probes.iter().enumerate().map(curves).collect::<Result<_>>()?,
             queries: probes.iter().map(Probes::count).sum(),
-            familiar: None,
+            familiar,
             stored_error: relative_error(rows, &cascade.most_precise()?, job),
         })
     }

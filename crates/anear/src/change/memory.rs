@@ -71,12 +71,12 @@ impl Snapshot {
             + labels
             + fixed.iter().flatten().map(|field| field.footprint()).sum::<Result<usize>>()?;
         let all = self.memory.map_or(usize::MAX, |memory| memory.saturating_sub(taken));
-        let share = |filled: f64| {
+        let share = |all: usize| {
             let (mut fields, mut used, mut weight_left) =
                 (Vec::new(), 0, weights.iter().flatten().sum::<f64>());
             for (number, fixed) in fixed.iter().enumerate() {
                 let weight = weights[number].unwrap_or(0.0);
-                let room = (filled * all as f64 - used as f64) * (weight / weight_left).min(1.0);
+                let room = (all as f64 - used as f64) * (weight / weight_left).min(1.0);
                 fields.push(fixed.clone().map_or_else(|| build(number, room as usize), Ok)?);
                 (used, weight_left) = (
                     used + weights[number].map_or(Ok(0), |_| fields[number].footprint())?,
@@ -85,10 +85,10 @@ impl Snapshot {
             }
             Ok((fields, used))
         };
-        let (fields, used) = share(1.0)?;
+        let (fields, used) = share(all)?;
         // One field's share may have been less than its least.
         if used > all && weights.iter().flatten().count() > 1 {
-            share(0.0).map(|(fields, _)| fields)
+            share(0).map(|(fields, _)| fields)
         } else {
             Ok(fields)
         }

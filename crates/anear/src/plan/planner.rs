@@ -146,10 +146,7 @@ impl<'a> Planner<'a> {
         let percentile =
             if self.expects_unlike_queries() { Some(90) } else { Some(97).filter(|_| !cascade.adapts()) };
         let familiar = probes[0].familiar(cascade, percentile.filter(|_| self.sample_queries.is_none()));
-        Ok((
-            Calibration { familiar, ..Calibration::measure(cascade, self.rows, probes, fidelity, &job)? },
-            recall,
-        ))
+        Ok((Calibration::measure(cascade, self.rows, probes, fidelity, familiar, &job)?, recall))
     }
 
     /// The cascade, and what was measured of the encoders that it has kept, if it has.

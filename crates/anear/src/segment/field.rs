@@ -26,6 +26,11 @@ fn overhead(calibrated: Option<Kind>) -> usize {
     }
 }
 
+/// The most that a field of vectors takes besides its cascade.
+fn beside_cascade(factors: &Factors, vocabulary: Option<&Vocabulary>, calibrated: Option<Kind>) -> usize {
+    factors.save().size() + vocabulary.map_or(0, |terms| terms.save().size()) + overhead(calibrated)
+}
+
 #[allow(clippy::large_enum_variant)]
 pub(crate) enum Field {
     Vectors(VectorField),
@@ -98,9 +103,7 @@ impl Field {
                         None => Box::new(Unit(&**rows)),
                     };
                     let rows: &dyn Rows = if is_rescaled { &*unit } else { &**rows };
-                    let beside = factors.save().size()
-                        + vocabulary.as_ref().map_or(0, |terms| terms.save().size())
-                        + overhead(Some(rows.kind()));
+                    let beside = beside_cascade(factors, vocabulary.as_ref(), Some(rows.kind()));
                     Planner::new(rows, metric, samples.as_deref(), job)
                         .after(descent, *fidelity)
                         .within(room.saturating_sub(beside))
@@ -168,17 +171,9 @@ impl Field {
         let Self::Vectors(VectorField { tuned, vocabulary, factors }) = self else {
             return Ok(self.save()?.size() + overhead(None));
         };
-        Ok(tuned.cascade.footprint()
-            + factors.save().size()
-            + vocabulary.as_ref().map_or(0, |terms| terms.save().size())
-            + overhead(
-                tuned
-                    .cascade
-                    .stages()
-                    .next()
-                    .map(|stage| stage.kind())
-                    .filter(|_| tuned.calibration.queries > 0),
-            ))
+        let kind = tuned.cascade.stages().next().map(|stage| stage.kind());
+        let calibrated = kind.filter(|_| tuned.calibration.queries > 0);
+        Ok(tuned.cascade.footprint() + beside_cascade(factors, vocabulary.as_ref(), calibrated))
     }
 
     /// The same, calibrated on `samples`. `None` if it needs no calibration.
