@@ -23,6 +23,9 @@ pub(crate) enum Token {
     /// With AVX-512 too, which only the kernels that gain by it are compiled for.
     #[cfg(target_arch = "x86_64")]
     Avx2(fearless_simd::Avx2, Option<fearless_simd::Avx512>),
+    /// With whether it has dot products.
+    #[cfg(target_arch = "aarch64")]
+    Neon(fearless_simd::Neon, bool),
 }
 
 impl Level {
@@ -34,6 +37,13 @@ impl Level {
             let best = fearless_simd::Level::new();
             let avx2 = |wide| Some(Token::Avx2(best.as_avx2()?, wide));
             levels.chain(avx2(None)).chain(best.as_avx512().and_then(|wide| avx2(Some(wide))))
+        };
+        #[cfg(target_arch = "aarch64")]
+        let levels = {
+            let neon = |has_dots| Some(Token::Neon(fearless_simd::Level::new().as_neon()?, has_dots));
+            levels
+                .chain(neon(false))
+                .chain(neon(true).filter(|_| std::arch::is_aarch64_feature_detected!("dotprod")))
         };
         levels.map(Self).collect()
     }
@@ -52,6 +62,8 @@ impl Level {
             Token::Avx2(_, None) => "avx2",
             #[cfg(target_arch = "x86_64")]
             Token::Avx2(..) => "avx512",
+            #[cfg(target_arch = "aarch64")]
+            Token::Neon(_, has_dots) => ["neon", "neon-dotprod"][usize::from(has_dots)],
         }
     }
 
@@ -91,6 +103,12 @@ macro_rules! dispatch {
             }
             #[cfg(target_arch = "x86_64")]
             $crate::level::Token::Avx2($isa, _) => fearless_simd::Simd::vectorize(
+                $isa,
+                #[inline(always)]
+                move || $body,
+            ),
+            #[cfg(target_arch = "aarch64")]
+            $crate::level::Token::Neon($isa, _) => fearless_simd::Simd::vectorize(
                 $isa,
                 #[inline(always)]
                 move || $body,

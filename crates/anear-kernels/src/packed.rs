@@ -4,7 +4,7 @@
 
 use fearless_simd::{f32x8, i8x32, i16x16, i32x8, prelude::*, u8x16, u8x32, u32x8};
 
-use crate::isa::Isa;
+use crate::isa::{Isa, Quads};
 
 /// The size of a group.
 pub const GROUP_BYTES: usize = 16;
@@ -70,22 +70,33 @@ pub fn dot(query: &[i8], groups: &[u8], bits: usize) -> i32 {
 fn dot_in_steps<S: Isa, const STEPS: usize>(isa: S, query: &[i8], groups: &[u8]) -> i32 {
     let bits = 4 / STEPS as u32;
     let halves = u32x8::load_array(isa, [0, 0, 0, 0, bits, bits, bits, bits]);
-    let mut sums = i32x8::splat(isa, 0);
-    for (group, query) in
-        groups.as_chunks::<GROUP_BYTES>().0.iter().zip(query.as_chunks::<32>().0.as_chunks::<STEPS>().0)
-    {
-        let mut runs = u8x32::block_splat(u8x16::load_array_ref(isa, group)).bitcast::<u32x8<S>>() >> halves;
-        let mut shorts = i16x16::splat(isa, 0);
-        for query in query {
-            shorts += isa.byte_products(
-                runs.bitcast::<u8x32<S>>() & ((1u8 << bits) - 1),
-                i8x32::load_array_ref(isa, query),
-            );
-            runs >>= 2 * bits;
-        }
-        sums += isa.pairwise_widening_add_i16x16(shorts);
-    }
-    sums.reduce_sum()
+    Quads::with(
+        isa,
+        #[inline(always)]
+        |by| {
+            let mut sums = i32x8::splat(isa, 0);
+            for (group, query) in groups
+                .as_chunks::<GROUP_BYTES>()
+                .0
+                .iter()
+                .zip(query.as_chunks::<32>().0.as_chunks::<STEPS>().0)
+            {
+                let mut runs =
+                    u8x32::block_splat(u8x16::load_array_ref(isa, group)).bitcast::<u32x8<S>>() >> halves;
+                let mut own = i32x8::splat(isa, 0);
+                for query in query {
+                    own = by.add(
+                        own,
+                        runs.bitcast::<u8x32<S>>() & ((1u8 << bits) - 1),
+                        i8x32::load_array_ref(isa, query),
+                    );
+                    runs >>= 2 * bits;
+                }
+                sums += by.totals(own);
+            }
+            sums.reduce_sum()
+        },
+    )
 }
 
 /// The product of `query` with numbers whose bits lie in planes of 1, 4, 2 and 1 bits, the highest first. Any

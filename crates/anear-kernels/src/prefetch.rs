@@ -35,5 +35,15 @@ fn hint(line: *const i8) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(line) }
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(target_arch = "aarch64")]
+#[inline(always)]
+#[allow(unsafe_code)]
+fn hint(line: *const i8) {
+    // SAFETY: a prefetch neither faults nor changes memory.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags))
+    }
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 fn hint(_line: *const i8) {}

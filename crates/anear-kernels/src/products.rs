@@ -3,9 +3,9 @@
 //! Every value lies within ±[`MAX_VALUE`] and every squared length within [`MAX_SQUARED_LENGTH`].
 //! Each product then fits in 16 bits, so sums may wrap on the way and need no widening.
 
-use fearless_simd::{f32x16, i8x32, i16x16, i16x32, i32x16, prelude::*, u8x64};
+use fearless_simd::{f32x16, i8x32, i32x8, i32x16, prelude::*, u8x64};
 
-use crate::isa::Isa;
+use crate::isa::{Isa, Quads};
 use crate::tokens::{LANES, Lanes, Shorts};
 
 /// The bound on a value's magnitude.
@@ -48,16 +48,19 @@ pub fn four_dots(a: Rounded, others: &[Rounded; 4]) -> [f32; 4] {
         for (row, other) in rows.iter_mut().zip(others) {
             *row = &other.values.as_chunks().0[..chunks.len()];
         }
-        let mut sums = [i16x16::splat(isa, 0); 4];
-        for (at, chunk) in chunks.iter().enumerate() {
-            let raised = (i8x32::load_array_ref(isa, chunk) + RAISE).bitcast();
-            for i in 0..4 {
-                sums[i] += isa.byte_products(raised, i8x32::load_array_ref(isa, &rows[i][at]));
+        let sums = Quads::with(isa, #[inline(always)] |quads| {
+            let mut sums = [i32x8::splat(isa, 0); 4];
+            for (at, chunk) in chunks.iter().enumerate() {
+                let raised = (i8x32::load_array_ref(isa, chunk) + RAISE).bitcast();
+                for i in 0..4 {
+                    sums[i] = quads.add(sums[i], raised, i8x32::load_array_ref(isa, &rows[i][at]));
+                }
             }
-        }
+            [quads.totals(sums[0]), quads.totals(sums[1]), quads.totals(sums[2]), quads.totals(sums[3])]
+        });
         let mut dots = [0.0; 4];
         for i in 0..4 {
-            let dot = sums[i].reduce_sum().wrapping_sub(others[i].excess() as i16);
+            let dot = sums[i].reduce_sum().wrapping_sub(others[i].excess()) as i16;
             dots[i] = f32::from(dot) * (a.step * others[i].step);
         }
         dots
@@ -200,22 +203,27 @@ impl Panel {
         for (quads, row) in quads.iter_mut().zip(rows) {
             *quads = &bytemuck::cast_slice(row.values)[..depth];
         }
-        let mut sums = [i16x32::splat(isa, 0); TILE_ROWS];
         let lines = &self.lines[group * depth..][..depth];
-        for at in 0..depth {
-            let columns = u8x64::load_array_ref(isa, &lines[at].0);
-            for row in 0..TILE_ROWS {
-                let quad = i32x16::splat(isa, i32::from_ne_bytes(quads[row][at])).bitcast();
-                sums[row] += isa.wide_byte_products(columns, quad);
-            }
-        }
-        let mut dots = [f32x16::splat(isa, 0.0); TILE_ROWS];
-        for row in 0..TILE_ROWS {
-            // A column's product is split over the two halves of its 32-bit lane.
-            let split: i32x16<S> = sums[row].bitcast();
-            dots[row] = isa.cvt_f32_i32x16((split + (split << 16) - (rows[row].excess() << 16)) >> 16);
-        }
-        dots
+        Quads::with(
+            isa,
+            #[inline(always)]
+            |by| {
+                let mut sums = [i32x16::splat(isa, 0); TILE_ROWS];
+                for at in 0..depth {
+                    let columns = u8x64::load_array_ref(isa, &lines[at].0);
+                    for row in 0..TILE_ROWS {
+                        let quad = i32x16::splat(isa, i32::from_ne_bytes(quads[row][at])).bitcast();
+                        sums[row] = by.add_wide(sums[row], columns, quad);
+                    }
+                }
+                let mut dots = [f32x16::splat(isa, 0.0); TILE_ROWS];
+                for row in 0..TILE_ROWS {
+                    dots[row] =
+                        isa.cvt_f32_i32x16((by.raised_totals(sums[row]) - (rows[row].excess() << 16)) >> 16);
+                }
+                dots
+            },
+        )
     }
 }
 

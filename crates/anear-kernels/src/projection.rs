@@ -1,8 +1,8 @@
 //! A byte matrix times a 7-bit vector: a quarter of the memory that floats would read.
 
-use fearless_simd::{i8x32, i16x16, i32x8, prelude::*, u8x32};
+use fearless_simd::{i8x32, i32x8, prelude::*, u8x32};
 
-use crate::isa::Isa;
+use crate::isa::Quads;
 
 /// Outputs come in groups of this many.
 pub const GROUP: usize = 32;
@@ -20,26 +20,26 @@ pub fn position(inputs: usize, input: usize, output: usize) -> usize {
 
 /// `out = weights × (input + 64)`, with `weights` laid out by [`position`].
 pub fn project_raised(weights: &[i8], input: &[i8], out: &mut [f32]) {
-    dispatch!(isa => {
+    dispatch!(isa => Quads::with(isa, #[inline(always)] |by| {
         let quads: &[[u8; 4]] = bytemuck::cast_slice(input);
         let lines = weights.as_chunks::<32>().0.as_chunks::<4>().0;
         for (out, lines) in out.as_chunks_mut::<GROUP>().0.iter_mut().zip(lines.chunks_exact(quads.len())) {
             let mut sums = [i32x8::splat(isa, 0); 4];
             for (lines, quads) in lines.as_chunks::<4>().0.iter().zip(quads.as_chunks::<4>().0) {
-                let mut shorts = [i16x16::splat(isa, 0); 4];
+                let mut shorts = [i32x8::splat(isa, 0); 4];
                 for (line, quad) in lines.iter().zip(quads) {
                     let raised = i32x8::splat(isa, i32::from_ne_bytes(*quad)).bitcast::<u8x32<_>>() + 64;
                     for i in 0..4 {
-                        shorts[i] += isa.byte_products(raised, i8x32::load_array_ref(isa, &line[i]));
+                        shorts[i] = by.add(shorts[i], raised, i8x32::load_array_ref(isa, &line[i]));
                     }
                 }
                 for i in 0..4 {
-                    sums[i] += isa.pairwise_widening_add_i16x16(shorts[i]);
+                    sums[i] += by.totals(shorts[i]);
                 }
             }
             for (out, sums) in out.as_chunks_mut::<8>().0.iter_mut().zip(sums) {
                 isa.cvt_f32_i32x8(sums).store_array(out);
             }
         }
-    })
+    }))
 }
