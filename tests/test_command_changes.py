@@ -119,8 +119,7 @@ def test_files_as_people_save_them(run, tmp_path, saved):
         ("add index rows.npy --ids bad.txt", "a\n\nb", "bad.txt: line 2 is blank"),
         ("add index rows.npy --ids bad.txt", "id\n3\n4\n5", "bad.txt: it has 4 ids, but rows.npy has 3"),
         ("upsert index rows.npy", "", "upsert needs ids"),
-        ("add index rows.npy --meta bad.csv", "a;b\n1;2\n3;4\n5;6", "takes commas"),
-        ("add index rows.npy --meta bad.csv", "a,b\n1,2\n3\n5,6", "line: 3"),
+        ("add index rows.npy --meta bad.csv", "a,b\n1,2\n3\n5,6", "row 1: it has 1 cells"),
         ("add index rows.npy --meta bad.csv", "a,a\n1,2\n3,4\n5,6", '"a" is given twice'),
         ("add index rows.npy --meta bad.csv", "year\n1\nsoon\n3", 'row 1 of the field "year"'),
         (

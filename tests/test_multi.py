@@ -212,6 +212,7 @@ def test_merges_keep_the_codes_of_old_rows():
         (lambda _: anear.MultiVectors(np.ones((2, 3, 4)), [1, 4]), "2 numbers of at most 3"),
         (lambda _: anear.MultiVectors(np.ones((5, 2)), [5], [1, 2]), "token_ids must have shape"),
         (lambda _: anear.build(ROWS, spec="ivf/f16"), "use late, hnsw or flat"),
+        (lambda _: anear.build(ROWS, spec="postings/f16"), "use late, hnsw or flat"),
         (lambda _: anear.build(np.ones((9, 4)), spec="late/f16"), "cannot index dense"),
         (lambda _: anear.build(ROWS, spec="late/centroid/pq"), "residual must follow centroid"),
         (lambda _: anear.kmeans(ROWS, 3), "not text or tokens"),

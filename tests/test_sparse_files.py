@@ -110,7 +110,5 @@ def test_bad_text_is_named(name, content, message, tmp_path):
 
 
 def test_other_archives_are_named(tmp_path):
-    np.savez(tmp_path / "dense.npz", rows=np.eye(3))
     sp.save_npz(tmp_path / "diagonal.npz", sp.eye(3, format="dia"))
-    assert "not a sparse matrix that SciPy saved" in run(tmp_path, "build dense.npz -o index").stderr
     assert "save it as csr, csc or coo" in run(tmp_path, "build diagonal.npz -o index").stderr

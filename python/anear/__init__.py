@@ -5,6 +5,8 @@
 >>> hits.ids, hits.scores
 """
 
+from typing import TYPE_CHECKING
+
 from anear._errors import (
     ArgumentError,
     ConflictError,
@@ -14,8 +16,21 @@ from anear._errors import (
     MissingIdError,
     OutOfMemoryError,
 )
-from anear._multi import MultiVectors
-from anear._native import VERSION, Fuse, Hits, Index, Near, Report, Rows, Stage, build, kmeans, load
+from anear._native import (
+    VERSION,
+    Fuse,
+    Hits,
+    Index,
+    Near,
+    Records,
+    Report,
+    Rows,
+    Stage,
+    build,
+    kmeans,
+    load,
+    read,
+)
 
 __all__ = [
     "ArgumentError",
@@ -30,11 +45,25 @@ __all__ = [
     "MultiVectors",
     "Near",
     "OutOfMemoryError",
+    "Records",
     "Report",
     "Rows",
     "Stage",
     "build",
     "kmeans",
     "load",
+    "read",
 ]
 __version__: str = VERSION
+
+if TYPE_CHECKING:
+    from anear._multi import MultiVectors
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports NumPy only when it is needed, since that takes longer than most commands do."""
+        if name != "MultiVectors":
+            raise AttributeError(f"module 'anear' has no attribute {name!r}")
+        from anear._multi import MultiVectors
+
+        return MultiVectors

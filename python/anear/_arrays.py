@@ -31,7 +31,7 @@ def convert(name: str, value: Any, allow_single: bool, allow_pair: bool, is_mult
     if isinstance(value, list | tuple) and value and isinstance(value[0], Stage):
         raise ArgumentError(f"{name} is a list of stages; for a batch, give each Near all its queries")
     if not isinstance(value, list | tuple):
-        value = _dense.unwrapped(name, value)
+        value = _dense.unwrapped(name, _without_table(name, value))
     is_column = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == object
     if (is_column or isinstance(value, list | tuple)) and _multi.are_rows(value, is_multi):
         return _multi.parts(_multi.of_rows(name, value))
@@ -42,6 +42,20 @@ def convert(name: str, value: Any, allow_single: bool, allow_pair: bool, is_mult
         return _objects(array.tolist())
     as_bytes = None if is_multi else _dense.as_bytes(array, allow_single)
     return _dense.floats(name, array, allow_single) if as_bytes is None else as_bytes
+
+
+def _without_table(name: str, value: Any) -> Any:
+    """A table's only column if that holds no single numbers, and else the table, each of whose columns is a dimension."""
+    columns = list(getattr(value, "column_names", getattr(value, "columns", ())))
+    if len(columns) == 1:
+        first = _dense.unwrapped(name, value[columns[0]][:1])
+        if first.ndim > 1 or first.dtype == object:
+            return value[columns[0]]
+    if "id" in map(str.lower, map(str, columns)):
+        raise ArgumentError(
+            f"{name} has a column of ids; give that as ids, and only the vectors' columns here"
+        )
+    return value
 
 
 def _objects(rows: Any) -> list[Any]:

@@ -14,6 +14,7 @@ __all__ = [
     "Hits",
     "Index",
     "Near",
+    "Records",
     "Report",
     "Rows",
     "Stage",
@@ -22,6 +23,7 @@ __all__ = [
     "from_bytes",
     "kmeans",
     "load",
+    "read",
     "run_command",
 ]
 
@@ -31,7 +33,10 @@ _Progress: TypeAlias = bool | Callable[[str, float], object] | None
 class _SciPyMatrix(Protocol):
     def tocsr(self) -> Any: ...
 
-_Rows: TypeAlias = ArrayLike | _SciPyMatrix | Sequence[Mapping[Any, float]] | Sequence[str] | MultiVectors
+_Files: TypeAlias = _Path | Sequence[PathLike[str]] | Records
+_Rows: TypeAlias = (
+    ArrayLike | _Files | _SciPyMatrix | Sequence[Mapping[Any, float]] | Sequence[str] | MultiVectors
+)
 _Metric: TypeAlias = Literal["cosine", "ip", "l2", "hamming"]
 _Scoring: TypeAlias = Callable[[NDArray[Any]], ArrayLike]
 _Query: TypeAlias = Mapping[Any, float] | tuple[ArrayLike, ArrayLike] | str
@@ -67,6 +72,18 @@ class Rows:
     def vectors(self) -> Any: ...
     @property
     def meta(self) -> Any: ...
+
+@final
+class Records:
+    @property
+    def vectors(self) -> Any: ...
+    @property
+    def ids(self) -> NDArray[Any] | None: ...
+    @property
+    def meta(self) -> list[dict[str, Any]]: ...
+    @property
+    def metric(self) -> _Metric | None: ...
+    def __len__(self) -> int: ...
 
 @final
 class Report:
@@ -210,6 +227,16 @@ def kmeans(
     progress: _Progress = None,
 ) -> tuple[NDArray[np.float32] | Any, NDArray[np.int64]]: ...
 def load(path: _Path, *, mmap: bool = False, verify: bool = True) -> Index: ...
+def read(
+    paths: _Path | Iterable[_Path],
+    *,
+    column: str | None = None,
+    id_column: str | None = None,
+    meta_columns: Sequence[str] | None = None,
+    header: bool | None = None,
+    doclens: _Path | None = None,
+    threads: int | None = None,
+) -> Records: ...
 def from_bytes(data: bytes) -> Index: ...
 def check_shape(rows: int, dimension: int) -> None: ...
 def run_command(arguments: Sequence[str]) -> int: ...

@@ -10,9 +10,9 @@ use clap::{Args, Parser, ValueEnum};
 
 /// Nearest-neighbour search over embeddings.
 ///
-/// Dense rows are read from .npy, .fvecs, .ivecs and .bvecs files; sparse ones from .npz, .csr, .bin and .jsonl;
-/// multi-vector ones from documents.npy with doclens.npy, or a .npy of three axes; and texts from .txt and .jsonl.
-/// A .jsonl file can hold rows of any kind, named fields, ids and metadata.
+/// Rows are read from .npy, .npz, .safetensors, .hdf5, .parquet, .csv, .tsv, .jsonl, .fvecs, .fbin and their kin,
+/// from the .txt, .vec and .bin of word vectors, from the .csr and .bin of sparse ones, and from a .txt of texts.
+/// Tables, archives and .jsonl can hold ids and metadata too.
 #[derive(Parser)]
 #[command(name = "anear", bin_name = "anear", version)]
 pub(crate) enum Command {
@@ -42,6 +42,13 @@ pub(crate) enum Command {
     Tune(Tune),
     /// Write each query's exact neighbours
     Truth(Truth),
+    /// Write the rows of files, or of an index, in another format
+    Convert(Convert),
+    /// Print the script that completes this command in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -61,27 +68,39 @@ pub(crate) struct Build {
 /// A value for the field with that name, or for all.
 pub(crate) type PerField<T> = (Option<String>, T);
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub(crate) struct Files {
-    /// The rows or queries
-    #[arg(required_unless_present = "fields", conflicts_with = "fields")]
-    pub file: Option<PathBuf>,
+    /// The rows or queries, one file after another
+    #[arg(value_name = "FILE", required_unless_present = "fields", conflicts_with = "fields")]
+    pub paths: Vec<PathBuf>,
     /// Those of one named field. A search fuses the hits of several
     #[arg(long = "field", value_name = "FIELD=FILE", value_parser = named::<PathBuf>)]
     pub fields: Vec<(String, PathBuf)>,
     /// A .npy of each multi-vector row's number of tokens [default: the doclens.npy beside a documents.npy]
     #[arg(long, value_name = "[FIELD=]FILE", value_parser = per_field::<PathBuf>)]
     pub doclens: Vec<PerField<PathBuf>>,
+    /// The column or array of the vectors or texts, or the start of the names of numbered columns [default: the only plausible one]
+    #[arg(long, value_name = "[FIELD=]NAME", value_parser = per_field::<String>)]
+    pub column: Vec<PerField<String>>,
+    /// The column or array of the ids, or '' for none [default: id]
+    #[arg(long, value_name = "NAME")]
+    pub id_column: Option<String>,
+    /// The columns to keep as metadata, with commas between them [default: all others]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', num_args = 0..=1)]
+    pub meta_columns: Option<Vec<String>>,
+    /// Whether a .csv or .tsv has a header [default: as its first row tells]
+    #[arg(long, value_name = "BOOL")]
+    pub header: Option<bool>,
 }
 
 #[derive(Args)]
 pub(crate) struct Rows {
     #[command(flatten)]
     pub files: Files,
-    /// Their ids: one on each line, or a .npy of integers [default: those of a .jsonl, or counting up]
+    /// Their ids: one on each line, a .npy of integers, or a table [default: those that came with them, or counting up]
     #[arg(long)]
     pub ids: Option<PathBuf>,
-    /// Their metadata: .csv or .tsv with a header, or .jsonl [default: that of a .jsonl]
+    /// Their metadata: .csv or .tsv with a header, .parquet or .jsonl [default: what came with them]
     #[arg(long)]
     pub meta: Option<PathBuf>,
 }
@@ -304,6 +323,18 @@ pub(crate) struct Truth {
     /// At most this many threads [default: one per core]
     #[arg(long)]
     pub threads: Option<usize>,
+}
+
+#[derive(Args)]
+pub(crate) struct Convert {
+    #[command(flatten)]
+    pub rows: Rows,
+    /// The file to write: .npy, .fvecs, .bvecs, .fbin, .u8bin, .i8bin, .csr, .bin, .jsonl, .csv or .tsv
+    #[arg(short, long)]
+    pub output: PathBuf,
+    /// Leave out any ids and metadata
+    #[arg(long)]
+    pub vectors_only: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

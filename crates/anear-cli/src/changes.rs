@@ -12,7 +12,7 @@ type Facts = Vec<(&'static str, Value)>;
 
 pub(crate) fn add(Add { changing, rows }: &Add, replaces: bool) -> Result<()> {
     change(changing, |index, options| {
-        let (Records { rows, ids, meta }, before) = (read_rows(rows, &index.info())?, index.len());
+        let (Records { rows, ids, meta, .. }, before) = (read_rows(rows, &index.info())?, index.len());
         let (count, options) = (rows.count()?, options.ids(ids.as_deref()).meta(&meta));
         if replaces {
             rows.with_input(|input| index.upsert(input, &options))?;
@@ -63,5 +63,5 @@ fn change(arguments: &Changing, work: impl FnOnce(&Index, WriteOptions) -> Resul
 
 fn given(Ids { typed, file }: &Ids, index: &Index) -> Result<Option<Vec<Id>>> {
     let from_file = file.as_deref().map(|path| read_ids(path, index.id_kind())).transpose()?;
-    Ok(from_file.or_else(|| (!typed.is_empty()).then(|| parse_ids(typed, index.id_kind()))))
+    Ok(from_file.or_else(|| (!typed.is_empty()).then(|| parse_ids(typed.clone(), index.id_kind()))))
 }

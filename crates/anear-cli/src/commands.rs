@@ -5,11 +5,13 @@ use std::path::Path;
 use std::time::Instant;
 
 use anear::{BuildOptions, Error, Index, Input, LoadOptions, Result};
-use anear_io::Records;
+use anear_io::{Records, Role};
+use clap::CommandFactory;
+use clap_complete::Generator;
 
-use crate::arguments::{Build, Building, Command, Info, PerField, Rebuild};
+use crate::arguments::{Build, Building, Command, Files, Info, PerField, Rebuild};
 use crate::output::{self, print};
-use crate::{ProgressBar, changes, measure, reading, search};
+use crate::{ProgressBar, changes, convert, measure, reading, search};
 
 pub(crate) fn run(command: Command) -> Result<()> {
     match command {
@@ -26,24 +28,26 @@ pub(crate) fn run(command: Command) -> Result<()> {
         Command::Eval(arguments) => measure::eval(&arguments),
         Command::Tune(arguments) => measure::tune(&arguments),
         Command::Truth(arguments) => measure::truth(&arguments),
+        Command::Convert(arguments) => convert::convert(&arguments),
+        Command::Completions { shell } => print(|out| shell.try_generate(&built(), out)),
     }
 }
 
+fn built() -> clap::Command {
+    let mut command = Command::command();
+    command.build();
+    command
+}
+
 fn build(Build { rows, metric, spec, building }: &Build) -> Result<()> {
-    let build = |Records { rows, ids, meta }, options: BuildOptions| {
-        let options = metric.iter().fold(options, |options, (field, metric)| match field {
+    let build = |Records { rows, ids, meta, metric: own }, options: BuildOptions| {
+        let options = metric.iter().fold(options.metric(own), |options, (field, metric)| match field {
             Some(field) => options.field_metric(field, *metric),
             None => options.metric(*metric),
         });
         rows.with_input(|rows| anear::build(rows, &options.ids(ids.as_deref()).meta(&meta)))
     };
-    write_index(
-        spec,
-        building,
-        rows.files.file.as_deref(),
-        || reading::read_rows(rows, &Default::default()),
-        build,
-    )
+    write_index(spec, building, rows.files.only(), || reading::read_rows(rows, &Default::default()), build)
 }
 
 fn rebuild(Rebuild { index, spec, building }: &Rebuild) -> Result<()> {
@@ -75,7 +79,7 @@ fn write_index<T>(
     let (rows, samples) = (
         read()?,
         (!sample_files.is_empty())
-            .then(|| reading::read_each(sample_files, &[], &Default::default()))
+            .then(|| reading::read(&Files::of(sample_files), Role::SampleQueries, &Default::default()))
             .transpose()?,
     );
     let (start, bar) = (Instant::now(), ProgressBar::default());

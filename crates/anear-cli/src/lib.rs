@@ -3,6 +3,7 @@
 mod arguments;
 mod changes;
 mod commands;
+mod convert;
 mod measure;
 mod output;
 mod progress;

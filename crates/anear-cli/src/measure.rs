@@ -1,12 +1,10 @@
 //! `anear eval`, `anear tune` and `anear truth`.
 
-use std::path::Path;
-
 use anear::{
     BuildOptions, Error, EvalOptions, Filter, Index, Kind, LoadOptions, Result, Rival, SearchOptions,
     WriteOptions,
 };
-use anear_io::{Records, read_qrels, read_truth};
+use anear_io::{Records, Role, read_qrels, read_truth};
 
 use crate::arguments::{Eval, Files, Rows, Truth, Tune};
 use crate::{ProgressBar, output, reading, search};
@@ -53,7 +51,7 @@ pub(crate) fn eval(arguments: &Eval) -> Result<()> {
 
 pub(crate) fn tune(Tune { changing, files, k }: &Tune) -> Result<()> {
     let index = anear::load(&changing.index, &LoadOptions::new())?;
-    let (queries, bar) = (reading::read(files, &index.info())?, ProgressBar::default());
+    let (queries, bar) = (reading::read(files, Role::Queries, &index.info())?, ProgressBar::default());
     let watcher = bar.watcher();
     let report = queries.rows.with_input(|queries| {
         index.tune(queries, *k, &WriteOptions::new().threads(changing.threads).watcher(&watcher))
@@ -65,42 +63,30 @@ pub(crate) fn tune(Tune { changing, files, k }: &Tune) -> Result<()> {
 pub(crate) fn truth(arguments: &Truth) -> Result<()> {
     let (output, files) = (&arguments.output, &arguments.files);
     anear_io::check_truth_path(output)?;
-    let mut inputs = [&arguments.rows]
-        .into_iter()
-        .chain(&files.file)
-        .chain(&arguments.ids)
-        .chain(files.fields.iter().map(|(_, path)| path));
-    if output
-        .canonicalize()
-        .is_ok_and(|output| inputs.any(|input| input.canonicalize().is_ok_and(|input| input == output)))
-    {
-        return Err(
-            Error::Invalid("it is one of the inputs, which the truth would replace".into()).in_file(output)
-        );
-    }
+    reading::check_apart(output, files.all().chain([&arguments.rows]).chain(&arguments.ids))?;
     let bar = ProgressBar::default();
     let watcher = bar.watcher();
     let index = exact_index(arguments, BuildOptions::new().threads(arguments.threads).watcher(&watcher))?;
     let options = SearchOptions::new().exact(true).threads(arguments.threads).watcher(&watcher);
-    let all = reading::read(files, &index.info())?
+    let all = reading::read(files, Role::Queries, &index.info())?
         .rows
         .with_input(|queries| index.search_batch(queries, arguments.k, &options))?;
     anear_io::write_truth(output, &all.into_iter().map(|hits| hits.ids).collect::<Vec<_>>())
 }
 
 fn exact_index(Truth { rows, metric, ids, .. }: &Truth, options: BuildOptions) -> Result<Index> {
-    if Path::extension(rows).is_some_and(|kind| kind == "anear") {
+    if crate::convert::is_index(rows) {
         if metric.is_some() || ids.is_some() {
             return Err(Error::Invalid("an index has its own metric and ids".into()).in_file(rows));
         }
         return anear::load(rows, &LoadOptions::new().mmap(true));
     }
-    let files = Files { file: Some(rows.clone()), fields: Vec::new(), doclens: Vec::new() };
-    let Records { rows: all, ids, .. } =
+    let files = Files { paths: vec![rows.clone()], ..Files::default() };
+    let Records { rows: all, ids, metric: own, .. } =
         reading::read_rows(&Rows { files, ids: ids.clone(), meta: None }, &Default::default())?;
     let spec = |kind| if kind == Some(Kind::Text) { "auto" } else { "flat/f32" };
     all.with_input(|all| {
-        anear::build(all, &options.spec(spec(all.kind())).metric(*metric).ids(ids.as_deref()))
+        anear::build(all, &options.spec(spec(all.kind())).metric(metric.or(own)).ids(ids.as_deref()))
     })
     .map_err(|error| error.in_file(rows))
 }

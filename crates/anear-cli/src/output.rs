@@ -2,7 +2,7 @@
 
 use std::io::{BufWriter, IsTerminal, Result, Write, stdout};
 
-use anear::{Collection, Error, Fetched, FieldInfo, Hits, Id, Info, Report, Term};
+use anear::{Error, Fetched, FieldInfo, Hits, Id, Info, Report};
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, to_string, to_writer};
 
@@ -87,48 +87,10 @@ fn one_query(out: &mut dyn Write, query: &Id, hits: &Hits, with_meta: bool, form
 
 /// Rows as `anear upsert` reads them.
 pub(crate) fn rows(ids: &[Id], Fetched { vectors, meta, .. }: &Fetched) -> anear::Result<()> {
-    let key = match vectors {
-        Collection::Text(_) => "text",
-        Collection::Fields(_) => "fields",
-        _ => "vector",
-    };
     print(|out| {
         ids.iter().zip(meta).enumerate().try_for_each(|(at, (id, record))| {
-            writeln!(
-                out,
-                r#"{{"id":{},"{key}":{},"meta":{}}}"#,
-                to_string(id)?,
-                row(vectors, at)?,
-                to_string(record)?
-            )
+            anear_io::write_json_line(out, Some(id), (vectors, at), record)
         })
-    })
-}
-
-fn row(rows: &Collection, at: usize) -> Result<String> {
-    Ok(match rows {
-        Collection::Dense { values, dimension } => to_string(&values[at * dimension..][..*dimension])?,
-        Collection::Bytes { values, width, .. } => to_string(&values[at * width..][..*width])?,
-        Collection::Text(texts) => to_string(&texts[at])?,
-        Collection::Sparse(table) => {
-            let name = |term| if let Term::Name(name) = term { name.to_owned() } else { term.to_string() };
-            to_string(
-                &table
-                    .entries(at)
-                    .map(|(term, weight)| (name(term), weight))
-                    .collect::<std::collections::BTreeMap<_, _>>(),
-            )?
-        }
-        Collection::Multi { values, dimension, offsets } => to_string(
-            &values[offsets[at] * dimension..offsets[at + 1] * dimension]
-                .chunks(*dimension)
-                .collect::<Vec<_>>(),
-        )?,
-        Collection::Fields(fields) => {
-            let entries =
-                fields.iter().map(|(name, rows)| Ok(format!("{}:{}", to_string(name)?, row(rows, at)?)));
-            format!("{{{}}}", entries.collect::<Result<Vec<_>>>()?.join(","))
-        }
     })
 }
 

@@ -1,19 +1,17 @@
 //! `anear search`.
 
-use std::path::PathBuf;
-
 use anear::{
     Allow, Error, Filter, Fuse, Index, Info, Input, LoadOptions, Near, QueryTree, Result, SearchOptions,
 };
-use anear_io::{Records, read_ids};
+use anear_io::{Records, Role, read_ids};
 
-use crate::arguments::{PerField, Queries, Search, Stages};
+use crate::arguments::{Files, Queries, Search, Stages};
 use crate::{ProgressBar, output, reading};
 
 pub(crate) fn open(arguments: &Queries) -> Result<(Index, Info, Records)> {
     let index = anear::load(&arguments.index, &LoadOptions::new().mmap(arguments.mmap))?;
     let info = index.info();
-    reading::read(&arguments.files, &info).map(|queries| (index, info, queries))
+    reading::read(&arguments.files, Role::Queries, &info).map(|queries| (index, info, queries))
 }
 
 /// The queries' own ids, or else their numbers.
@@ -29,13 +27,16 @@ pub(crate) fn search(arguments: &Search) -> Result<()> {
     let filter = arguments.filter.as_deref().map(str::parse::<Filter>).transpose()?;
     let (rerank, mut files) =
         (stages.rerank.clone().map(|(field, path)| (Some(field), path)), arguments.queries.files.clone());
-    let is_reranks = |(field, _): &mut PerField<PathBuf>| {
+    let is_reranks = |field: &Option<String>| {
         rerank.as_ref().is_some_and(|rerank| rerank.0 == *field)
-            && files.fields.iter().all(|(searched, _)| Some(searched) != field.as_ref())
+            && arguments.queries.files.fields.iter().all(|(searched, _)| Some(searched) != field.as_ref())
     };
-    let doclens: Vec<_> = files.doclens.extract_if(.., is_reranks).collect();
+    let doclens = files.doclens.extract_if(.., |(field, _)| is_reranks(field)).collect();
+    let column = files.column.extract_if(.., |(field, _)| is_reranks(field)).collect();
     let (index, info, queries) = open(&Queries { files, ..arguments.queries.clone() })?;
-    let rerank = rerank.map(|file| reading::read_each(&[file], &doclens, &info)).transpose()?;
+    let rerank = rerank
+        .map(|file| reading::read(&Files { doclens, column, ..Files::of(&[file]) }, Role::Queries, &info))
+        .transpose()?;
     let allow =
         arguments.allow.as_deref().map(|path| read_ids(path, index.id_kind()).map(Allow::ids)).transpose()?;
     let bar = ProgressBar::default();

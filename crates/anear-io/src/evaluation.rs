@@ -5,38 +5,66 @@ use std::path::Path;
 
 use anear::{Error, Id, IdKind, Judgements, Result};
 use anear_vectors::ensure;
-use npyz::WriterBuilder;
 use serde_json::Value;
 
+use crate::archives::{Archive, hdf5, npz};
+use crate::arrays::{Array, Stored, counted, npy, vecs};
+use crate::format::{Format, extension};
 use crate::ids::as_id;
-use crate::{Source, Table, dense, extension, parse_ids, write_atomically};
+use crate::source::Source;
+use crate::{ReadOptions, parse_ids, write_atomically};
 
-/// Reads each query's true neighbours: from a file of dense rows, or from the `ids` on each line of a `.jsonl`.
+/// Reads each query's true neighbours: from an array, or from the `ids` on each line of a `.jsonl`.
 pub fn read_truth(path: &Path) -> Result<Vec<Vec<Id>>> {
-    let read = |source: Source| {
-        if source.extension() == "jsonl" {
-            return (1..)
-                .zip(source.text()?.lines())
-                .filter(|(_, line)| !line.trim().is_empty())
-                .map(listed)
-                .collect();
-        }
-        let Table { values, columns } = dense::<i128>(source, ", .jsonl")?;
-        // Negative ids pad a list that is short.
-        let ids = |(row, values): (usize, &[i128])| {
-            values.iter().take_while(|value| **value >= 0).map(|&value| as_id(row, value)).collect()
-        };
-        values.chunks(columns.max(1)).enumerate().map(ids).collect()
+    let is_taken = |format| {
+        matches!(
+            format,
+            Format::Npy
+                | Format::Vecs(_)
+                | Format::Counted(_)
+                | Format::Npz
+                | Format::Hdf5
+                | Format::Bin
+                | Format::JsonLines
+        )
     };
-    Source::open(path).and_then(read).map_err(|error| error.in_file(path))
+    Source::read(path, &ReadOptions::default(), |source| match Format::of(path) {
+        Some(Format::Npy) => of_array(npy::open(source)?, source),
+        Some(Format::Vecs(stored)) => of_array(vecs::open(source, stored)?, source),
+        Some(Format::Counted(_) | Format::Bin) => of_array(counted::open(source, Stored::I32, true)?, source),
+        Some(Format::Npz) => of_archive(&npz::open(source)?, source),
+        Some(Format::Hdf5) => hdf5::with_file(source, |archive| of_archive(archive, source)),
+        Some(Format::JsonLines) => {
+            let mut all = Vec::new();
+            source.lines()?.for_each(|line| listed(line).map(|ids| all.push(ids))).map(|()| all)
+        }
+        _ => Err(Format::unknown(is_taken)),
+    })
 }
 
-fn listed((number, line): (usize, &str)) -> Result<Vec<Id>> {
+fn of_archive(archive: &impl Archive, source: &Source) -> Result<Vec<Vec<Id>>> {
+    let entry = archive.chosen(None, "neighbors", |entry| {
+        entry.shape.len() == 2 && entry.stored.is_some_and(|stored| !stored.is_float())
+    })?;
+    archive.with_array(&entry.name, |array| of_array(array, source))
+}
+
+/// Negative ids pad a list that is short.
+fn of_array(array: Array, source: &Source) -> Result<Vec<Vec<Id>>> {
+    ensure!(array.shape.len() < 3, Invalid, "it has three axes, but queries × neighbours is needed");
+    let columns = array.table()?.1.max(1);
+    let ids = |(row, values): (usize, &[i128])| {
+        values.iter().take_while(|value| **value >= 0).map(|&value| as_id(row, value)).collect()
+    };
+    array.values(&source.job)?.chunks(columns).enumerate().map(ids).collect()
+}
+
+fn listed(line: &str) -> Result<Vec<Id>, String> {
     let id = |id: &Value| id.as_str().map(Id::from).or(id.as_u64().map(Id::Number));
     let ids = serde_json::from_str::<Value>(line)
         .ok()
         .and_then(|line| line.get("ids")?.as_array()?.iter().map(id).collect());
-    ids.ok_or_else(|| Error::Invalid(format!("line {number} is not an object with a list of \"ids\"")))
+    ids.ok_or_else(|| "it is not an object with a list of \"ids\"".into())
 }
 
 /// Refuses a `path` that [`write_truth`] does not take.
@@ -63,34 +91,22 @@ pub fn write_truth(path: &Path, truth: &[Vec<Id>]) -> Result<()> {
     };
     write_atomically(path, |out| match &*kind {
         "jsonl" => truth.iter().try_for_each(|ids| writeln!(out, "{}", serde_json::json!({ "ids": ids }))),
-        "ivecs" => truth
-            .iter()
-            .flat_map(|ids| [width as i64].into_iter().chain(padded(ids)))
-            .try_for_each(|value| out.write_all(&(value as i32).to_le_bytes())),
-        _ => {
-            let mut array = npyz::WriteOptions::new()
-                .default_dtype()
-                .shape(&[truth.len() as u64, width as u64])
-                .writer(out)
-                .begin_nd()?;
-            array.extend(truth.iter().flat_map(padded)).and_then(|()| array.finish())
+        "ivecs" => {
+            vecs::write(out, &Vec::from_iter(truth.iter().flat_map(padded).map(|id| id as i32)), width)
         }
+        _ => npy::write(out, [truth.len(), width], truth.iter().flat_map(padded)),
     })
 }
 
 /// Reads the judgements for the `queries` with these names, of rows whose ids are of that `kind`. A line is TREC's
 /// `query 0 id relevance`, or BEIR's `query id relevance` under its header.
 pub fn read_qrels(path: &Path, queries: &[Id], kind: Option<IdKind>) -> Result<Vec<Judgements>> {
-    let read = |source: Source| {
-        let text = source.text()?;
+    let read = |source: &Source| {
+        let lines = source.lines()?.all()?;
         let mut all = HashMap::<&str, Judgements>::new();
         let mut columns = None;
-        for (number, line) in (1..).zip(text.lines()) {
-            let cells: Vec<_> = line
-                .trim_start_matches('\u{feff}')
-                .split_whitespace()
-                .map(|cell| cell.trim_matches('"'))
-                .collect();
+        for (number, line) in (1..).zip(&lines) {
+            let cells: Vec<_> = line.split_whitespace().map(|cell| cell.trim_matches('"')).collect();
             let (query, id, relevance) = match cells[..] {
                 [] => continue,
                 _ if *columns.get_or_insert(cells.len()) != cells.len() => ("", "", None),
@@ -106,8 +122,10 @@ pub fn read_qrels(path: &Path, queries: &[Id], kind: Option<IdKind>) -> Result<V
                 ))
             };
             let relevance = relevance.filter(|relevance| relevance.is_finite()).ok_or_else(unfit)?;
-            let earlier =
-                all.entry(query).or_default().insert(parse_ids(&[id], kind).swap_remove(0), relevance);
+            let earlier = all
+                .entry(query)
+                .or_default()
+                .insert(parse_ids(vec![id.into()], kind).swap_remove(0), relevance);
             ensure!(
                 earlier.is_none_or(|earlier| earlier == relevance),
                 Invalid,
@@ -116,5 +134,5 @@ pub fn read_qrels(path: &Path, queries: &[Id], kind: Option<IdKind>) -> Result<V
         }
         Ok(queries.iter().map(|query| all.get(&*query.to_string()).cloned().unwrap_or_default()).collect())
     };
-    Source::open(path).and_then(read).map_err(|error| error.in_file(path))
+    Source::read(path, &ReadOptions::default(), read)
 }

@@ -2,56 +2,80 @@
 
 use std::path::Path;
 
-use anear::{Error, Id, IdKind, MAX_ID, Result};
+use anear::{Error, Id, IdKind, MAX_ID, Result, Value};
 use anear_vectors::ensure;
 
-use crate::{Source, Table, npy};
+use crate::format::Format;
+use crate::source::Source;
+use crate::tables::{Want, delimited, parquet};
+use crate::{ReadOptions, arrays, json_lines};
 
-/// Reads ids: one on each line of a text file, or the integers of an array. See [`parse_ids`] for `kind`.
+/// Reads ids: the integers of a `.npy`, a table's only column or that called `id`, or else one on each line. See
+/// [`parse_ids`] for `kind`.
 pub fn read_ids(path: &Path, kind: Option<IdKind>) -> Result<Vec<Id>> {
-    let read = |source: Source| {
-        if source.extension() != "npy" {
-            let text = source.text()?;
-            let lines: Vec<&str> =
-                text.trim_end().lines().map(|line| line.trim_start_matches('\u{feff}').trim()).collect();
-            let blank = lines.iter().position(|line| line.is_empty());
-            ensure!(
-                blank.is_none(),
-                Invalid,
-                "line {} is blank, where an id is needed",
-                blank.unwrap_or(0) + 1
-            );
-            return Ok(parse_ids(&lines, kind));
-        }
-        let Table { values, .. } =
-            npy::read_any::<i128>(source.reader, source.len, path, |rows, columns| {
+    Source::read(path, &ReadOptions { id_kind: kind, ..ReadOptions::default() }, |source| {
+        match Format::of(path) {
+            Some(Format::Npy) => {
+                let numbers = arrays::npy::open(source)?.list::<i128>("ids", &source.job)?;
+                numbers.into_iter().enumerate().map(|(row, value)| as_id(row, value)).collect()
+            }
+            Some(Format::Delimited) => Ok(delimited::read(source, Want::Ids)?.ids.unwrap_or_default()),
+            Some(Format::Parquet) => Ok(parquet::read(source, Want::Ids)?.ids.unwrap_or_default()),
+            Some(Format::JsonLines) => json_lines::read_ids(source),
+            _ => {
+                let lines = source.lines()?.all()?;
+                let mut lines: Vec<String> = lines.into_iter().map(|line| line.trim().into()).collect();
+                lines.truncate(lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1));
+                let blank = lines.iter().position(|line| line.is_empty());
                 ensure!(
-                    rows.min(columns) <= 1,
+                    blank.is_none(),
                     Invalid,
-                    "it has shape ({rows}, {columns}), but one id for each row is needed"
+                    "line {} is blank, where an id is needed",
+                    blank.unwrap_or(0) + 1
                 );
-                Ok(())
-            })?;
-        values.into_iter().enumerate().map(|(row, value)| as_id(row, value)).collect()
-    };
-    Source::open(path).and_then(read).map_err(|error| error.in_file(path))
+                Ok(parse_ids(lines, kind))
+            }
+        }
+    })
 }
 
 /// Ids as they were typed, for an index whose ids are of that `kind`. If that is open, they are integers only where
 /// every one prints as it was typed, so that `007` stays a string.
-pub fn parse_ids(words: &[impl AsRef<str>], kind: Option<IdKind>) -> Vec<Id> {
+pub fn parse_ids(words: Vec<String>, kind: Option<IdKind>) -> Vec<Id> {
     let number = |word: &str| {
         word.parse::<u64>().ok().filter(|number| *number <= MAX_ID && number.to_string() == word)
     };
-    let words = || words.iter().map(AsRef::as_ref);
     let are_numbers =
-        kind.map_or_else(|| words().all(|word| number(word).is_some()), |kind| kind == IdKind::Integer);
-    words().map(|word| number(word).filter(|_| are_numbers).map_or_else(|| word.into(), Id::Number)).collect()
+        kind.map_or_else(|| words.iter().all(|word| number(word).is_some()), |kind| kind == IdKind::Integer);
+    let id = |word: String| number(&word).filter(|_| are_numbers).map_or(Id::Name(word), Id::Number);
+    words.into_iter().map(id).collect()
 }
 
 pub(crate) fn as_id(row: usize, value: i128) -> Result<Id> {
     let number = u64::try_from(value).ok().filter(|&number| number <= MAX_ID);
-    number
-        .map(Id::Number)
-        .ok_or_else(|| Error::Invalid(format!("row {row} holds a number that is not an id")))
+    number.map(Id::Number).ok_or_else(|| {
+        Error::Invalid(format!("row {row} holds a number that is not an id, which is from 0 to 2**63 - 1"))
+    })
+}
+
+/// The ids that a column of typed `values` holds.
+pub(crate) fn ids_of(values: Vec<Value>) -> Result<Vec<Id>> {
+    let id = |(row, value)| match value {
+        Value::Text(name) => Ok(name.into()),
+        Value::Int(number) => as_id(row, number),
+        // pandas makes floats of integers. Beyond 53 bits they have lost digits.
+        Value::Float(number) if number.fract() == 0.0 && number < (1u64 << 53) as f64 => {
+            as_id(row, number as i128)
+        }
+        other => Err(Error::Invalid(format!("row {row} holds {other}, which is not an id"))),
+    };
+    values.into_iter().enumerate().map(id).collect()
+}
+
+/// The labels of a table's rows are no ids if they only count from 0, or on from the earlier files.
+pub(crate) fn unless_counting(ids: Vec<Id>, are_labels: bool, source: &Source) -> Option<Vec<Id>> {
+    let count_from =
+        |first: usize| ids.iter().zip(first..).all(|(id, row)| id.to_string() == row.to_string());
+    let earlier = source.earlier.map_or(0, |earlier| earlier.unnamed_rows);
+    (!are_labels || !(count_from(0) || count_from(earlier))).then_some(ids)
 }

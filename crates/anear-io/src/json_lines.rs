@@ -1,35 +1,45 @@
 //! JSON Lines: on each line an object with a `vector`, a `text` or named `fields` of those, perhaps an `id`, and any metadata.
 
-use anear::{Collection, Error, Id, MAX_ID, Meta, Result, SparseTable, Value};
+use anear::{Collection, Id, MAX_ID, Meta, Result, SparseTable, Value};
 
-use crate::Records;
+use crate::records::untyped;
+use crate::source::Source;
+use crate::tables::roles::{ID_NAMES, the_only};
+use crate::{ReadOptions, Records};
 
 type Object = Vec<(String, Value)>;
 
 /// The rows of a file of vectors or texts.
-pub(crate) fn read(text: &str) -> Result<Records> {
+pub(crate) fn read(source: &Source) -> Result<Records> {
     let (mut rows, mut ids, mut meta, mut has_ids) = (None, Vec::new(), Meta::default(), None);
-    for_each_line(text, |mut line| {
-        let has =
-            |line: &Object, key: &str| line.iter().any(|(name, value)| name == key && *value != Value::Null);
-        if !has(&line, "vector")
-            && !has(&line, "text")
-            && let Some(Value::Map(fields)) = take(&mut line, "fields")?
-        {
-            push_fields(
-                rows.get_or_insert_with(|| {
+    let mut keys = None;
+    for_each_line(source, |mut line| {
+        let keys = match &keys {
+            Some(keys) => keys,
+            None => keys.insert(Keys::of(&line, source.options)?),
+        };
+        match (take(&mut line, &keys.rows)?, keys.rows.as_str()) {
+            (Some(Value::Map(fields)), "fields") => {
+                let empty = || {
                     Collection::Fields(
                         fields.iter().map(|(name, value)| (name.clone(), no_rows(Some(value)))).collect(),
                     )
-                }),
-                fields,
-            )?;
-        } else {
-            let vector = take(&mut line, "vector")?;
-            let text = if vector.is_none() { take(&mut line, "text")? } else { None };
-            push(rows.get_or_insert_with(|| no_rows(vector.as_ref())), vector, text)?;
+                };
+                push_fields(rows.get_or_insert_with(empty), fields)?;
+            }
+            (Some(value), _) => push(rows.get_or_insert_with(|| no_rows(Some(&value))), value, &keys.rows)?,
+            (None, key) if rows.is_some() => {
+                return Err(format!("it has no {key:?}, as the first line does"));
+            }
+            (None, key) => return Err(format!("it has no {key:?}")),
         }
-        match (take(&mut line, "id")?, has_ids) {
+        let is_guess = keys.rows == "text" && source.options.column.is_none();
+        if let Some((name, _)) = line.iter().find(|(name, value)| {
+            is_guess && (is_vector(value) || (name == "vector" && *value != Value::Null))
+        }) {
+            return Err(format!("it has a {name:?}, and the first line has none; choose with column"));
+        }
+        match (keys.id.as_ref().map_or(Ok(None), |key| take(&mut line, key))?, has_ids) {
             (None, Some(true)) => return Err("it has no \"id\", as the first line does".into()),
             (Some(_), Some(false)) => return Err("it has an \"id\", and the first line has none".into()),
             (id, _) => {
@@ -37,49 +47,97 @@ pub(crate) fn read(text: &str) -> Result<Records> {
                 ids.extend(id.map(as_id).transpose()?);
             }
         }
-        meta.push(flattened(line)).map_err(|cause| cause.to_string())
+        let is_kept = |(name, _): &(String, Value)| {
+            source.options.meta_columns.map_or(!keys.passed_over.contains(name), |kept| kept.contains(name))
+        };
+        meta.push(flattened(line).filter(is_kept)).map_err(|cause| cause.to_string())
     })?;
-    let rows = rows.unwrap_or(Collection::Dense { values: Vec::new(), dimension: 0 });
-    Ok(Records { rows: as_bytes(rows), ids: Some(ids).filter(|_| has_ids == Some(true)), meta })
+    let rows = rows.map_or(Records::none().rows, typed);
+    Ok(Records { ids: Some(ids).filter(|_| has_ids == Some(true)), meta, ..Records::of(rows) })
 }
 
-/// JSON has no types of numbers, so rows of whole numbers from 0 to 255 are bytes, which may be packed bits.
-fn as_bytes(rows: Collection) -> Collection {
-    match rows {
-        Collection::Dense { values, dimension }
-            if values.iter().all(|&value| f32::from(value as u8) == value) =>
-        {
-            Collection::Bytes {
-                values: values.iter().map(|&value| value as u8).collect(),
-                width: dimension,
-                is_signed: false,
-            }
+/// Which keys hold what, as the first line tells.
+struct Keys {
+    rows: String,
+    id: Option<String>,
+    /// Those of other vectors.
+    passed_over: Vec<String>,
+}
+
+impl Keys {
+    fn of(line: &Object, options: &ReadOptions) -> Result<Self, String> {
+        let names = |test: fn(&Value) -> bool| {
+            Vec::from_iter(line.iter().filter(|(_, value)| test(value)).map(|(name, _)| name.clone()))
+        };
+        let (vectors, quoted) = (names(is_vector), |names: &[String]| {
+            Vec::from_iter(names.iter().map(|name| format!("{name:?}")))
+        });
+        let usual = |name: &'static str| has(line, name).then_some(name);
+        let named = options
+            .column
+            .or(usual("vector"))
+            .or(usual("fields").filter(|_| !has(line, "text")))
+            .or(usual("embedding").or(usual("text")).filter(|_| vectors.is_empty()));
+        let rows = match named {
+            Some(name) => name.into(),
+            None if vectors.is_empty() => return Err("it has neither a \"vector\" nor a \"text\"".into()),
+            None => the_only(&quoted(&vectors), &[])
+                .map(|()| vectors[0].clone())
+                .map_err(|cause| cause.to_string())?,
+        };
+        let id = options.id_column.or(ID_NAMES[..2].iter().copied().find_map(usual)).unwrap_or("id");
+        if options.id_column.is_some_and(|key| !key.is_empty() && !has(line, key)) {
+            return Err(format!("it has no {id:?}"));
         }
+        Ok(Self {
+            passed_over: if options.column.is_some() { vectors } else { Vec::new() },
+            rows,
+            id: Some(id.into()).filter(|_| !id.is_empty()),
+        })
+    }
+}
+
+fn is_vector(value: &Value) -> bool {
+    let Value::List(items) = value else { return false };
+    items.iter().any(|item| matches!(item, Value::Float(_)) || is_vector(item))
+}
+
+fn has(line: &Object, key: &str) -> bool {
+    line.iter().any(|(name, value)| name == key && *value != Value::Null)
+}
+
+fn typed(rows: Collection) -> Collection {
+    match rows {
+        Collection::Dense { values, dimension } => untyped(values, dimension),
         Collection::Fields(fields) => {
-            Collection::Fields(fields.into_iter().map(|(name, rows)| (name, as_bytes(rows))).collect())
+            Collection::Fields(fields.into_iter().map(|(name, rows)| (name, typed(rows))).collect())
         }
         _ => rows,
     }
 }
 
 /// A file of metadata alone.
-pub(crate) fn read_meta(text: &str) -> Result<Meta> {
+pub(crate) fn read_meta(source: &Source) -> Result<Meta> {
     let mut meta = Meta::default();
-    for_each_line(text, |line| meta.push(flattened(line)).map_err(|cause| cause.to_string())).map(|()| meta)
+    for_each_line(source, |line| meta.push(flattened(line)).map_err(|cause| cause.to_string())).map(|()| meta)
 }
 
-fn for_each_line(text: &str, mut visit: impl FnMut(Object) -> Result<(), String>) -> Result<()> {
-    // Files that were joined each bring their own byte order mark.
-    let lines = (1..).zip(text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()));
-    lines.filter(|(_, line)| !line.is_empty()).try_for_each(|(number, line): (usize, _)| {
-        match serde_json::from_str(line) {
-            Ok(Value::Map(entries)) => visit(entries),
-            Err(cause) if line.starts_with('{') => {
-                Err(cause.to_string().replace(" at line 1 column", " at column"))
-            }
-            _ => Err("each line must be one JSON object".into()),
+/// The `id` on each line.
+pub(crate) fn read_ids(source: &Source) -> Result<Vec<Id>> {
+    let mut ids = Vec::new();
+    for_each_line(source, |mut line| {
+        as_id(take(&mut line, "id")?.ok_or("it has no \"id\"")?).map(|id| ids.push(id))
+    })
+    .map(|()| ids)
+}
+
+fn for_each_line(source: &Source, mut visit: impl FnMut(Object) -> Result<(), String>) -> Result<()> {
+    source.lines()?.for_each(|line| match serde_json::from_str(line) {
+        Ok(Value::Map(entries)) => visit(entries),
+        Err(cause) if line.starts_with('{') => {
+            Err(cause.to_string().replace(" at line 1 column", " at column"))
         }
-        .map_err(|cause| Error::Invalid(format!("line {number}: {cause}")))
+        _ => Err("each line must be one JSON object".into()),
     })
 }
 
@@ -117,74 +175,62 @@ fn push_fields(rows: &mut Collection, mut given: Object) -> Result<(), String> {
         return Err("it has \"fields\", and the first line has none".into());
     };
     for (name, rows) in fields {
-        let (vector, text) =
-            match take(&mut given, name)?.ok_or_else(|| format!("it lacks the field {name:?}"))? {
-                text if matches!(rows, Collection::Text(_)) => (None, Some(text)),
-                vector => (Some(vector), None),
-            };
-        push(rows, vector, text).map_err(|cause| format!("field {name:?}: {cause}"))?;
+        let value = take(&mut given, name)?.ok_or_else(|| format!("it lacks the field {name:?}"))?;
+        let key = if matches!(rows, Collection::Text(_)) { "text" } else { "vector" };
+        push(rows, value, key).map_err(|cause| format!("field {name:?}: {cause}"))?;
     }
     given
         .first()
         .map_or(Ok(()), |(name, _)| Err(format!("it has the field {name:?}, and the first line has not")))
 }
 
-fn push_values(values: &mut Vec<f32>, row: &[Value], dimension: usize) -> Result<(), String> {
+fn push_values(values: &mut Vec<f32>, row: &[Value], dimension: usize, key: &str) -> Result<(), String> {
     if row.len() != dimension || row.is_empty() {
-        return Err(format!(
-            "its \"vector\" has {} values, where {} are needed",
-            row.len(),
-            1.max(dimension)
-        ));
+        return Err(format!("its {key:?} has {} values, where {} are needed", row.len(), 1.max(dimension)));
     }
-    row.iter().try_for_each(|value| number(value).map(|value| values.push(value)))
+    row.iter().try_for_each(|value| number(value, key).map(|value| values.push(value)))
 }
 
-fn push(rows: &mut Collection, vector: Option<Value>, text: Option<Value>) -> Result<(), String> {
-    match (rows, vector, text) {
-        (Collection::Dense { values, dimension }, Some(Value::List(row)), _) => {
-            push_values(values, &row, *dimension)
+/// Adds the `value` of `key` as a row.
+fn push(rows: &mut Collection, value: Value, key: &str) -> Result<(), String> {
+    match (rows, value) {
+        (Collection::Dense { values, dimension }, Value::List(row)) => {
+            push_values(values, &row, *dimension, key)
         }
-        (Collection::Multi { values, dimension, offsets }, Some(Value::List(tokens)), _) => {
+        (Collection::Multi { values, dimension, offsets }, Value::List(tokens)) => {
             for token in &tokens {
                 let Value::List(token) = token else {
-                    return Err("its \"vector\" must be a list of tokens, as the first line's is".into());
+                    return Err(format!("its {key:?} must be a list of tokens, as the first line's is"));
                 };
                 *dimension = if values.is_empty() { token.len() } else { *dimension };
-                push_values(values, token, *dimension)?;
+                push_values(values, token, *dimension, key)?;
             }
             offsets.push(values.len() / 1.max(*dimension));
             Ok(())
         }
-        (Collection::Fields(_), ..) => Err("it must have \"fields\" alone, as the first line does".into()),
-        (Collection::Sparse(table), Some(Value::Map(entries)), _) => {
+        (Collection::Fields(_), _) => Err("it must have \"fields\" alone, as the first line does".into()),
+        (Collection::Sparse(table), Value::Map(entries)) => {
             let push = |(term, weight): &(String, Value)| {
-                table.push_name(term, number(weight)?).map_err(|cause| cause.to_string())
+                table.push_name(term, number(weight, key)?).map_err(|cause| cause.to_string())
             };
             entries.iter().try_for_each(push).map(|()| table.end_row())
         }
-        (Collection::Text(texts), None, Some(Value::Text(text))) => {
+        (Collection::Text(texts), Value::Text(text)) if key != "vector" => {
             texts.push(text);
             Ok(())
         }
-        (Collection::Text(_), None, Some(other)) => {
-            Err(format!("its \"text\" must be a string, not {other}"))
-        }
-        (Collection::Text(_), None, None) => Err("it has neither a \"vector\" nor a \"text\"".into()),
-        (Collection::Text(_), Some(_), _) => Err("it has a \"vector\", and the first line has none".into()),
-        (_, None, _) => Err("it has no \"vector\", as the first line does".into()),
-        _ => {
-            Err("every \"vector\" must be a list of numbers, or every one an object from terms to weights"
-                .into())
-        }
+        (_, other) if key == "text" => Err(format!("its \"text\" must be a string, not {other}")),
+        _ => Err(format!(
+            "every {key:?} must be a list of numbers, or every one an object from terms to weights"
+        )),
     }
 }
 
-fn number(value: &Value) -> Result<f32, String> {
+fn number(value: &Value, key: &str) -> Result<f32, String> {
     match *value {
         Value::Int(number) => Ok(number as f32),
         Value::Float(number) => Ok(number as f32),
-        _ => Err(format!("its \"vector\" holds {value}, which is not a number")),
+        _ => Err(format!("its {key:?} holds {value}, which is not a number")),
     }
 }
 

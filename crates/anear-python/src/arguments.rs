@@ -25,7 +25,8 @@ macro_rules! arguments {
 arguments!(
     usize => "a positive integer", u64 => "an integer from 0 to 2**64 - 1", f64 => "a number",
     Vec<f64> => "a list of numbers",
-    bool => "True or False", String => "a string", PathBuf => "a str or an os.PathLike"
+    Vec<String> => "a list of strings",
+bool => "True or False", String => "a string", PathBuf => "a str or an os.PathLike"
 );
 
 pub(crate) fn required<T: Argument>(name: &str, value: &Object) -> PyResult<T> {

@@ -16,7 +16,7 @@ use crate::watch::{Display, detached};
 /// Build and calibrate an index over the rows of `vectors`, of which there may be none.
 ///
 /// The rows are a 2-D array, a sparse matrix, a list of dicts from terms to weights, a list of 2-D arrays of tokens, or
-/// a list of strings. A dict of these makes named fields; `metric`, `spec` and `sample_queries` may then be dicts too.
+/// a list of strings. They may be read from a path, or from a list of paths. A dict of these makes named fields; `metric`, `spec` and `sample_queries` may then be dicts too.
 /// `metric` is "cosine" (the default for dense rows), "ip" (for others), "l2", or "hamming" for packed bits.
 /// `ids` are integers or strings, and count up from 0 by default. `meta` is a dict of columns, a list of dicts or a table.
 /// `spec` names a composition, or is "auto". `memory`, such as "2GB" or a number of bytes, is the most that the index may ever take.
@@ -49,14 +49,17 @@ pub(crate) fn build(
     };
     let metrics = field_metrics.iter().map(parsed).collect::<PyResult<Vec<_>>>()?;
     let building = Building::new(spec, memory, sample_queries, seed, threads, progress)?;
-    Fields::rows("vectors", vectors)?.with(|rows| {
-        let Labels { ids, meta } = Labels::new(ids, meta, rows.count(), false)?;
+    let given = Fields::rows("vectors", vectors)?;
+    let metric = metric.or(given.records().and_then(|read| read.metric));
+    given.with(|rows| {
+        let labels = Labels::new(ids, meta, rows.count(), false)?;
+        let (ids, meta) = labels.beside(&given);
         building.run(vectors.py(), |options| {
             let options = field_metrics
                 .iter()
                 .zip(metrics)
                 .fold(options, |options, ((field, _), metric)| options.field_metric(field, metric));
-            anear::build(rows, &options.metric(metric).ids(ids.as_deref()).meta(meta.as_ref()))
+            anear::build(rows, &options.metric(metric).ids(ids).meta(meta))
         })
     })
 }

@@ -1,26 +1,40 @@
 //! Rows that may come as a dict of named fields.
 
 use anear::Input;
+use anear_io::Role;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyMapping, PyString, PyTuple};
 
 use crate::arguments::{Object, required};
+use crate::files::Records;
 use crate::input::{Given, Room};
 
 pub(crate) enum Fields<'py> {
     Unnamed(Given<'py>),
     Named(Vec<(String, Given<'py>)>),
+    Read(Bound<'py, Records>),
 }
 
 impl<'py> Fields<'py> {
     /// Rows to build from.
     pub fn rows(name: &str, value: &Object<'py>) -> PyResult<Self> {
+        if let Some(records) =
+            Records::of(value, if name == "vectors" { Role::Rows } else { Role::SampleQueries }, None)?
+        {
+            return Ok(Self::Read(records));
+        }
         let Some(entries) = entries(value)? else { return Given::rows(name, value).map(Self::Unnamed) };
         Self::named(entries, |field, value| Given::rows(&format!("the field {field:?}"), value))
     }
 
     /// One row or several, for this `index`.
     pub fn one_or_more(name: &str, value: &Object<'py>, index: &anear::Index) -> PyResult<Self> {
+        let role = if name == "vectors" { Role::Rows } else { Role::Queries };
+        if !is_plain(value)
+            && let Some(records) = Records::of(value, role, Some(index))?
+        {
+            return Ok(Self::Read(records));
+        }
         let Some(entries) = entries(value)? else {
             return Given::one_or_more(
                 name,
@@ -49,14 +63,21 @@ impl<'py> Fields<'py> {
     pub fn is_single(&self) -> bool {
         match self {
             Self::Unnamed(given) => given.is_single,
+            Self::Read(_) => false,
             Self::Named(fields) => fields.iter().all(|(_, given)| given.is_single),
         }
+    }
+
+    /// The file's, if the rows came from one.
+    pub fn records(&self) -> Option<&Records> {
+        if let Self::Read(records) = self { Some(records.get()) } else { None }
     }
 
     /// Calls `work` with the rows.
     pub fn with<R>(&self, work: impl FnOnce(Input) -> PyResult<R>) -> PyResult<R> {
         let fields = match self {
             Self::Unnamed(given) => return given.with(work),
+            Self::Read(records) => return records.get().with(records.py(), work),
             Self::Named(fields) => fields,
         };
         let rooms: Vec<Room> = fields.iter().map(|(_, given)| given.room()).collect();
@@ -66,12 +87,17 @@ impl<'py> Fields<'py> {
     }
 }
 
+/// The usual forms of a query, which must take no longer to tell than this.
+fn is_plain(value: &Object) -> bool {
+    value.is_instance_of::<numpy::PyUntypedArray>() || value.is_instance_of::<PyString>()
+}
+
 /// The entries of a mapping whose first holds rows or a row. In a sparse row that is a number.
 fn entries<'py>(value: &Object<'py>) -> PyResult<Option<Vec<(Object<'py>, Object<'py>)>>> {
-    let is_plain = value.is_instance_of::<numpy::PyUntypedArray>()
-        || value.is_instance_of::<PyString>()
-        || value.is_instance_of::<PyTuple>();
-    let Some(mapping) = (!is_plain).then(|| value.cast::<PyMapping>().ok()).flatten() else {
+    let Some(mapping) = (!is_plain(value) && !value.is_instance_of::<PyTuple>())
+        .then(|| value.cast::<PyMapping>().ok())
+        .flatten()
+    else {
         return Ok(None);
     };
     let Some(first) = value.try_iter()?.next().transpose()? else { return Ok(None) };

@@ -308,10 +308,9 @@ impl Index {
     ) -> PyResult<T> {
         let given = Fields::one_or_more("vectors", vectors, &self.0)?;
         given.with(|rows| {
-            let Labels { ids, meta } = Labels::new(ids, meta, rows.count(), given.is_single())?;
-            change(vectors.py(), threads, progress, |options| {
-                write(rows, &options.ids(ids.as_deref()).meta(meta.as_ref()))
-            })
+            let labels = Labels::new(ids, meta, rows.count(), given.is_single())?;
+            let (ids, meta) = labels.beside(&given);
+            change(vectors.py(), threads, progress, |options| write(rows, &options.ids(ids).meta(meta)))
         })
     }
 }

@@ -7,17 +7,27 @@ use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use crate::arguments::Object;
 use crate::errors::{ArgumentError, raise};
+use crate::fields::Fields;
 
 /// A filter may have this many values. Lists that hold one list many times could otherwise stand for ever so many.
 const MOST_VALUES: usize = 1 << 24;
 
 /// What comes with some rows.
 pub(crate) struct Labels {
-    pub ids: Option<Vec<Id>>,
-    pub meta: Option<Meta>,
+    ids: Option<Vec<Id>>,
+    meta: Option<Meta>,
 }
 
 impl Labels {
+    /// These, or else those that were read with the `rows`.
+    pub fn beside<'a>(&'a self, rows: &'a Fields) -> (Option<&'a [Id]>, Option<&'a Meta>) {
+        let read = rows.records();
+        (
+            self.ids.as_deref().or(read.and_then(|read| read.ids.as_deref())),
+            self.meta.as_ref().or(read.map(|read| &read.meta)),
+        )
+    }
+
     /// For so many `rows`. A single one may have a dict for its metadata.
     pub fn new(ids: Option<&Object>, meta: Option<&Object>, rows: usize, is_single: bool) -> PyResult<Self> {
         let ids = ids.map(|given| self::ids("ids", &convert("ordered", (given,), given)?)).transpose()?;

@@ -4,6 +4,7 @@ mod arguments;
 mod build;
 mod errors;
 mod fields;
+mod files;
 mod hits;
 mod index;
 mod input;
@@ -24,6 +25,8 @@ mod native {
 
     #[pymodule_export]
     use crate::build::{build, from_bytes, load};
+    #[pymodule_export]
+    use crate::files::{Records, read};
     #[pymodule_export]
     use crate::hits::Hits;
     #[pymodule_export]

@@ -64,6 +64,10 @@ pub(crate) fn rows(py: Python, rows: Collection) -> PyResult<Object> {
             let count = values.len() / dimension.max(1);
             Ok(values.into_pyarray(py).reshape([count, dimension])?.into_any())
         }
+        Collection::Bytes { values, width, is_signed: true } => {
+            self::rows(py, Collection::Bytes { values, width, is_signed: false })?
+                .call_method1("view", ("int8",))
+        }
         Collection::Bytes { values, width, .. } => {
             let count = values.len() / width.max(1);
             Ok(values.into_pyarray(py).reshape([count, width])?.into_any())

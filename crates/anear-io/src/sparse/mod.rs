@@ -1,6 +1,4 @@
 //! The files that sparse rows come in.
 
 pub(crate) mod binary;
-pub(crate) mod npz;
-
-use anear::SparseTable;
+pub(crate) mod scipy;

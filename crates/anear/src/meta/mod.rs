@@ -71,6 +71,28 @@ impl Meta {
         })
     }
 
+    /// These rows and then those of `next`, which are as many as `counts` say even if they have no fields.
+    pub fn followed_by(mut self, next: Self, counts: [usize; 2]) -> Result<Self> {
+        for (name, cells) in next.columns {
+            self.cells(&name)?.extend(cells.into_iter().map(|(row, value)| (counts[0] as u32 + row, value)));
+        }
+        Ok(Self { rows: counts[0] + counts[1], ..self })
+    }
+
+    /// The values of one row.
+    pub fn record(&self, row: usize) -> Record {
+        let cell = |(name, cells): (&String, &Vec<(u32, Value)>)| {
+            let value = &cells[cells.binary_search_by_key(&row, |cell| cell.0 as usize).ok()?].1;
+            (*value != Value::Null).then(|| (name.clone(), value.clone()))
+        };
+        self.columns.iter().filter_map(cell).collect()
+    }
+
+    /// The names of its fields, in order.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.columns.keys().map(String::as_str)
+    }
+
     /// Whether any row has a field.
     pub fn has_fields(&self) -> bool {
         !self.columns.is_empty()

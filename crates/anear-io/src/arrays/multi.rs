@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anear::{Collection, Error, Result, Vectors};
-use anear_vectors::ensure;
-use half::f16;
+use anear::{Collection, Error, Result};
+use anear_vectors::{Job, ensure};
 
-use crate::npy::{self, Array};
-use crate::{Source, Table};
+use super::{Array, Stored, npy};
+use crate::source::Source;
 
 /// The `doclens.npy` beside a `documents.npy`, as ColBERT's tools and kANNolo name them.
 pub(crate) fn lengths_beside(tokens: &Path) -> Option<PathBuf> {
@@ -16,10 +15,8 @@ pub(crate) fn lengths_beside(tokens: &Path) -> Option<PathBuf> {
 }
 
 /// Where each row's tokens start, and where the last ends.
-pub(crate) fn offsets(lengths: Source) -> Result<Vec<usize>> {
-    let Table { values, columns } =
-        npy::read_any::<i128>(lengths.reader, lengths.len, lengths.path, |_, _| Ok(()))?;
-    ensure!(columns == 1 || columns == values.len(), Invalid, "it must be a list of lengths, not a table");
+pub(crate) fn offsets(lengths: &Source) -> Result<Vec<usize>> {
+    let values = npy::open(lengths)?.list::<i128>("lengths", &lengths.job)?;
     let mut offsets = vec![0];
     for (row, length) in values.into_iter().enumerate() {
         let length = u32::try_from(length)
@@ -29,18 +26,15 @@ pub(crate) fn offsets(lengths: Source) -> Result<Vec<usize>> {
     Ok(offsets)
 }
 
-/// Dense rows, unless `offsets` or a third axis make them tokens.
-pub(crate) fn read(source: Source, offsets: Option<Vec<usize>>) -> Result<Collection> {
-    let Array { table: Table { mut values, columns: dimension }, padded, is_u16 } =
-        npy::read_array::<f32>(source.reader, source.len, source.path, Vectors::check_shape)?;
-    if is_u16 && (offsets.is_some() || padded.is_some()) {
-        // kANNolo stores the bits of 16-bit floats so.
-        values.iter_mut().for_each(|value| *value = f16::from_bits(*value as u16).into());
-    }
-    let offsets = match (padded, offsets) {
-        (Some(shape), offsets) => unpad(&mut values, shape, dimension, offsets)?,
-        (None, Some(offsets)) => offsets,
-        (None, None) => return Ok(Collection::Dense { values, dimension }),
+/// The tokens of an `array` that has three axes, or `offsets`.
+pub(super) fn read(array: Array, offsets: Option<Vec<usize>>, job: &Job) -> Result<Collection> {
+    // kANNolo stores the bits of 16-bit floats so.
+    let stored = if array.stored == Stored::U16 { Stored::F16 } else { array.stored };
+    let (dimension, shape) = (array.table()?.1, array.shape.clone());
+    let mut values = Array { stored, ..array }.values(job)?;
+    let offsets = match shape[..] {
+        [rows, longest, _] => unpad(&mut values, (rows as usize, longest as usize), dimension, offsets)?,
+        _ => offsets.unwrap_or_default(),
     };
     let rows = Collection::Multi { values, dimension, offsets };
     rows.count().map(|_| rows)
