@@ -7,6 +7,7 @@ Builds use every core. Searches use one thread, and the systems take turns so th
 machine's speed touches all alike.
 """
 
+import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -21,6 +22,7 @@ from systems import PEERS, Built, named
 
 ROUNDS = 3
 SLOWEST_PASS_S = 10
+Points = list[tuple[float, float]]
 
 
 def timed_pass(built: Built, setting: Any, data: Collection, batch: bool) -> tuple[float, float]:
@@ -46,9 +48,12 @@ def useful_settings(built: Built, data: Collection, targets: list[float]) -> lis
     return [built.settings[at] for at in sorted(above | {max(at - 1, 0) for at in above})]
 
 
-def speed_at(points: list[tuple[float, float]], recall: float) -> str:
-    front = sorted(point for point in points if not any(r >= point[0] and s > point[1] for r, s in points))
-    recalls, speeds = zip(*front, strict=True)
+def front(points: Points) -> Points:
+    return sorted(point for point in points if not any(r >= point[0] and s > point[1] for r, s in points))
+
+
+def speed_at(points: Points, recall: float) -> str:
+    recalls, speeds = zip(*front(points), strict=True)
     return f"{np.exp(np.interp(recall, recalls, np.log(speeds))):,.0f}" if recalls[-1] >= recall else "-"
 
 
@@ -61,12 +66,32 @@ def build(name: str, data: Collection) -> tuple[Built, list[str]]:
         return built, [name, f"{seconds:.1f}", f"{Path(folder, 'index').stat().st_size / 2**20:,.1f}"]
 
 
+def plot(curves: dict[str, Points], arguments: argparse.Namespace, data: Collection) -> None:
+    from matplotlib import pyplot
+
+    pyplot.rcParams |= {"svg.fonttype": "none", "text.parse_math": False}
+    figure, axes = pyplot.subplots(figsize=(7, 3.6), layout="constrained")
+    for name, points in curves.items():
+        axes.plot(
+            *zip(*front(points), strict=True),
+            marker=".",
+            label=f"anear {name}" if name not in PEERS else name,
+        )
+    title = f"{arguments.file.stem}, {len(data.rows):,} × {data.rows.shape[1]}"
+    axes.set(title=title, xlabel=f"Recall@{data.k}", ylabel="Queries per second on one thread")
+    axes.set(xlim=(min(arguments.recall) - 0.01, 1), ylim=(0, None))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(arguments.plot, metadata={"Date": None})
+
+
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument(
         "systems", nargs="*", default=["auto", "symphonyqg"], help=f"specs, or: {', '.join(PEERS)}"
     )
     parser.add_argument("--recall", type=float, action="append", help="[default: 0.9, 0.95 and 0.99]")
+    parser.add_argument("--plot", type=Path, help="an .svg of the single calls to write")
     arguments = parser.parse_intermixed_args()
     arguments.recall = arguments.recall or [0.9, 0.95, 0.99]
 
@@ -79,7 +104,7 @@ def main() -> None:
     systems = [build(name, data) for name in arguments.systems]
     with threadpool_limits(1):
         settings = [useful_settings(built, data, arguments.recall) for built, _ in systems]
-        points: dict[tuple[int, bool], list[tuple[float, float]]] = {}
+        points: dict[tuple[int, bool], Points] = {}
         for _ in range(ROUNDS):
             for at, (built, _) in enumerate(systems):
                 for batch in (False, True):
@@ -99,6 +124,8 @@ def main() -> None:
             speed_at(points[at, batch], recall) for batch in (False, True) for recall in arguments.recall
         ]
         print("|", " | ".join(cells + speeds), "|")
+    if arguments.plot:
+        plot({name: points[at, False] for at, name in enumerate(arguments.systems)}, arguments, data)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,11 @@ from pathlib import Path
 
 import pytest
 
+import anear
+from oracle import embeddings
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
@@ -17,5 +20,15 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.MULTILINE)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+        ]
+
+
+def test_the_specs_for_other_libraries_indexes_build():
+    specs = re.findall(r"`((?:flat|hnsw|nsg|ivf)[(/][^`]*)`", (ROOT / "docs/moving.md").read_text())
+    assert len(specs) > 15
+    for spec in specs:
+        assert len(anear.build(embeddings(50, 32), spec=spec)) == 50
