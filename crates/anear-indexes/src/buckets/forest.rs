@@ -71,9 +71,8 @@ impl Scheme for Forest {
                 && let Some(Reverse(node)) = self.waiting.pop()
             {
                 self.loading.push_back(node);
-                if let (tree, inner) = split(node)
-                    && inner >> bits == 0
-                {
+                let (tree, inner) = split(node);
+                if inner >> bits == 0 {
                     margins.prefetch(tree * Self::planes(bits) + inner - 1);
                 }
             }
