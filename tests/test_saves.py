@@ -178,3 +178,17 @@ def test_kills_and_readers_during_saves(tmp_path, request):
         turn = turn_of(path)
         assert turn in (saved, saved + 1)
     assert turn > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_warming_brings_in_every_page(tmp_path):
+    def resident():
+        with open("/proc/self/smaps") as maps:
+            return 1024 * int(maps.read().split(str(path))[1].split("Rss:")[1].split()[0])
+
+    path = tmp_path / "large"
+    anear.build(np.ones((1000, 8000), np.float32), spec="flat/f32").save(path)
+    index = anear.load(path, mmap=True, verify=False)
+    assert resident() < path.stat().st_size / 2
+    index.warm()
+    assert resident() > path.stat().st_size * 0.99

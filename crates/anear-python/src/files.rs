@@ -98,28 +98,7 @@ impl Records {
         if let Ok(records) = value.cast::<Self>() {
             return Ok(Some(records.clone()));
         }
-        let is_path =
-            |item: &Object| item.get_type().hasattr(pyo3::intern!(item.py(), "__fspath__")).unwrap_or(false);
-        let is_named = |item: &Object, test: fn(&Path) -> bool| {
-            is_path(item)
-                || (index.is_none()
-                    && item
-                        .cast::<PyString>()
-                        .is_ok_and(|text| text.to_str().is_ok_and(|text| test(text.as_ref()))))
-        };
-        let has_extension = |path: &Path| {
-            path.extension().is_some_and(|kind| {
-                !kind.is_empty() && kind.as_encoded_bytes().iter().all(u8::is_ascii_alphanumeric)
-            })
-        };
-        let are_paths = match value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
-            true => {
-                value.try_iter()?.flatten().all(|item| is_named(&item, has_extension))
-                    && value.try_iter()?.flatten().any(|item| is_named(&item, anear_io::is_data_file))
-            }
-            false => is_named(value, has_extension),
-        };
-        if !are_paths {
+        if !are_paths(value, index.is_none())? {
             return Ok(None);
         }
         let info = index.filter(|_| role == Role::Rows).map(anear::Index::info).unwrap_or_default();
@@ -135,6 +114,32 @@ impl Records {
             None => Given::rows("vectors", self.vectors(py)?.bind(py))?.with(work),
         }
     }
+}
+
+/// Whether `value` names files, and is no rows.
+#[pyfunction]
+pub(crate) fn are_paths(value: &Object, may_be_strings: bool) -> PyResult<bool> {
+    let is_path =
+        |item: &Object| item.get_type().hasattr(pyo3::intern!(item.py(), "__fspath__")).unwrap_or(false);
+    let is_named = |item: &Object, test: fn(&Path) -> bool| {
+        is_path(item)
+            || (may_be_strings
+                && item
+                    .cast::<PyString>()
+                    .is_ok_and(|text| text.to_str().is_ok_and(|text| test(text.as_ref()))))
+    };
+    let has_extension = |path: &Path| {
+        path.extension().is_some_and(|kind| {
+            !kind.is_empty() && kind.as_encoded_bytes().iter().all(u8::is_ascii_alphanumeric)
+        })
+    };
+    Ok(match value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
+        true => {
+            value.try_iter()?.flatten().all(|item| is_named(&item, has_extension))
+                && value.try_iter()?.flatten().any(|item| is_named(&item, anear_io::is_data_file))
+        }
+        false => is_named(value, has_extension),
+    })
 }
 
 fn paths(value: &Object) -> PyResult<Vec<PathBuf>> {

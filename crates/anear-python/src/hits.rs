@@ -1,6 +1,9 @@
 //! `anear.Hits`. Arrays are made when first asked for, so a search pays only for those that are used.
 
+use std::collections::HashMap;
+
 use anear::{IdKind, Metric};
+use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -12,6 +15,11 @@ use crate::{labels, output};
 
 /// Each query's hits.
 pub(crate) type Found = smallvec::SmallVec<[anear::Hits; 1]>;
+
+/// What a batch is padded to.
+pub(crate) fn width_of(found: &Found, k: Option<usize>) -> usize {
+    k.unwrap_or_else(|| found.iter().map(|hits| hits.ids.len()).max().unwrap_or(0))
+}
 
 /// How hits are shown.
 #[derive(Clone, Copy)]
@@ -46,6 +54,41 @@ impl Hits {
             scores: PyOnceLock::new(),
             meta: PyOnceLock::new(),
         }
+    }
+
+    /// What `combine` makes of each query's hits in `parts`. A batch is padded to `k`, or else to its most hits.
+    pub fn combined(
+        py: Python,
+        parts: &[&Self],
+        k: Option<usize>,
+        combine: impl Fn(&[&anear::Hits]) -> anear::Result<anear::Hits>,
+    ) -> PyResult<Self> {
+        let shape = |part: &Self| (part.found.len(), part.form.width.is_some());
+        let first = parts.first().filter(|first| parts.iter().all(|part| shape(part) == shape(first)));
+        let first =
+            first.ok_or_else(|| ArgumentError::new_err("every stage must have equally many queries"))?;
+        let (has_meta, mut found, mut unpickled_meta) =
+            (parts.iter().any(|part| part.may_have_meta()), Found::new(), Vec::new());
+        for query in 0..first.found.len() {
+            let each: Vec<_> = parts.iter().map(|part| &part.found[query]).collect();
+            let hits = combine(&each).map_err(raise)?;
+            if has_meta {
+                let mut records = HashMap::new();
+                for (part, hits) in parts.iter().zip(each) {
+                    records.extend(hits.ids.iter().zip(part.meta_of(py, query)?));
+                }
+                unpickled_meta.push(PyList::new(py, hits.ids.iter().map(|id| records.get(id)))?.unbind());
+            }
+            found.push(hits);
+        }
+        let width = first.form.width.map(|_| width_of(&found, k));
+        let ids = parts.iter().find_map(|part| part.form.ids.filter(|&kind| kind == IdKind::String));
+        Ok(Self { unpickled_meta, ..Self::new(found, Form { width, ids, ..first.form }) })
+    }
+
+    /// The same hits, whose scores are no distances.
+    pub fn without_distances(self) -> Self {
+        Self { form: Form { metric: Metric::Ip, ..self.form }, ..self }
     }
 
     /// Has `flat` make an array of what `convert` gives for one `part` of every hit, or for none as padding.
@@ -83,6 +126,10 @@ impl Hits {
         )
     }
 
+    fn may_have_meta(&self) -> bool {
+        !self.unpickled_meta.is_empty() || self.found.iter().any(anear::Hits::may_have_meta)
+    }
+
     fn meta_of<'py>(&self, py: Python<'py>, query: usize) -> PyResult<Bound<'py, PyList>> {
         self.unpickled_meta.get(query).map_or_else(
             || output::records(py, &self.found[query].meta()),
@@ -96,20 +143,28 @@ impl Hits {
     /// Unpickle hits.
     #[staticmethod]
     fn _restore(
-        all: Vec<(Object, Vec<f32>, Py<PyList>)>,
-        width: Option<usize>,
-        metric: &str,
-        has_names: bool,
+        ids: &Object,
+        scores: PyReadonlyArray1<f32>,
+        counts: Vec<usize>,
+        meta: Vec<Py<PyList>>,
+        form: (Option<usize>, String, bool),
     ) -> PyResult<Self> {
-        let (mut found, mut unpickled_meta) =
-            (vec![anear::Hits::default(); all.len().max(width.is_none().into())], Vec::new());
-        for (hits, (ids, scores, meta)) in found.iter_mut().zip(all) {
-            (hits.ids, hits.scores) = (labels::ids("ids", &ids)?, scores);
-            unpickled_meta.push(meta);
+        let ((width, metric, has_names), ids, scores) = (form, labels::ids("ids", ids)?, scores.as_array());
+        let (mut ids, mut scores) = (ids.into_iter(), scores.iter().copied());
+        let mut found = Found::from_elem(anear::Hits::default(), counts.len().max(width.is_none().into()));
+        for (hits, count) in found.iter_mut().zip(counts) {
+            (hits.ids, hits.scores) = ids.by_ref().zip(&mut scores).take(count).unzip();
         }
         let form =
             Form { width, metric: metric.parse().map_err(raise)?, ids: has_names.then_some(IdKind::String) };
-        Ok(Self { unpickled_meta, ..Self::new(found.into(), form) })
+        Ok(Self { unpickled_meta: meta, ..Self::new(found, form) })
+    }
+
+    /// The best `k` of the same queries' hits in several shards, or with no `k` all of them.
+    #[staticmethod]
+    fn _merge(py: Python, parts: Vec<Bound<Self>>, k: Option<usize>) -> PyResult<Self> {
+        let parts: Vec<_> = parts.iter().map(Bound::get).collect();
+        Self::combined(py, &parts, k, |each| Ok(anear::Hits::merge(each, k.unwrap_or(anear::ALL))))
     }
 
     /// The rows' ids.
@@ -179,15 +234,16 @@ impl Hits {
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
         let Form { width, metric, ids } = self.form;
-        let plain = |(query, hits): (usize, &anear::Hits)| {
-            Ok((
-                output::ids(py, hits.ids.iter().map(Some), ids)?,
-                hits.scores.clone(),
-                self.meta_of(py, query)?,
-            ))
-        };
-        let all = self.found.iter().enumerate().map(plain).collect::<PyResult<Vec<_>>>()?;
-        let arguments = (all, width, metric.name(), ids == Some(IdKind::String));
+        let (found, has_names) = (&self.found, ids == Some(IdKind::String));
+        let arguments = (
+            output::ids(py, found.iter().flat_map(|hits| &hits.ids).map(Some), ids)?,
+            output::array(py, found.iter().flat_map(|hits| &hits.scores).copied().collect()),
+            found.iter().map(|hits| hits.ids.len()).collect::<Vec<_>>(),
+            (0..if self.may_have_meta() { found.len() } else { 0 })
+                .map(|query| self.meta_of(py, query))
+                .collect::<PyResult<Vec<_>>>()?,
+            (width, metric.name(), has_names),
+        );
         Ok((py.get_type::<Self>().getattr("_restore")?, arguments.into_pyobject(py)?.into_any()))
     }
 }

@@ -1,9 +1,10 @@
 //! `anear.Index`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::report::{self, Beside, Report};
-use anear::{EvalOptions, Filter, Input, Metric, SearchOptions, WriteOptions};
+use anear::{EvalOptions, Filter, Input, Metric, SearchOptions, WordCounts, WriteOptions};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
@@ -11,11 +12,15 @@ use crate::arguments::{Object, optional, refuse, required};
 use crate::build::Building;
 use crate::errors::{ArgumentError, raise};
 use crate::fields::Fields;
-use crate::hits::{Form, Found, Hits};
+use crate::hits::{Form, Found, Hits, width_of};
+use crate::input::Given;
 use crate::labels::{self, Labels};
 use crate::output::{self, Rows};
 use crate::tree::{Stage, shown_metric};
 use crate::watch::{Display, detached};
+
+/// The parts of [`WordCounts`].
+type Counts = (usize, f64, BTreeMap<String, usize>);
 
 /// A searchable collection of vectors, made by `anear.build` or `anear.load`.
 #[pyclass(frozen, weakref, module = "anear")]
@@ -29,7 +34,7 @@ impl Index {
     /// multiple of the default work) or `exact`. `where` filters by metadata, and `allow` by ids or a boolean mask.
     /// `min_score` drops worse hits; with `k=None` it finds all that reach it. `settings` are the index's own, such as `slack`.
     #[pyo3(
-        signature = (queries, k=Some(10), *, recall=None, effort=None, exact=None, r#where=None, allow=None, min_score=None, threads=None, **settings),
+        signature = (queries, k=Some(10), *, recall=None, effort=None, exact=None, r#where=None, allow=None, min_score=None, threads=None, _word_counts=None, **settings),
         text_signature = "($self, queries, k=10, *, recall=None, effort=None, exact=False, where=None, allow=None, min_score=None, threads=None, **settings)"
     )]
     #[allow(clippy::too_many_arguments)]
@@ -44,6 +49,7 @@ impl Index {
         allow: Option<&Object>,
         min_score: Option<&Object>,
         threads: Option<&Object>,
+        _word_counts: Option<Counts>,
         settings: Option<&Bound<PyDict>>,
     ) -> PyResult<Hits> {
         let (py, min_score) =
@@ -53,7 +59,9 @@ impl Index {
         }
         let (filter, allow) =
             (r#where.map(labels::filter).transpose()?, allow.map(labels::allow).transpose()?);
+        let counts = _word_counts.map(|(rows, words, holders)| WordCounts { rows, words, holders });
         let options = SearchOptions::new()
+            .word_counts(counts.as_ref())
             .filter(filter.as_ref())
             .allow(allow.as_ref())
             .min_score(min_score)
@@ -74,8 +82,7 @@ impl Index {
         if is_single && found.is_empty() {
             found.push(Default::default());
         }
-        let width = (!is_single)
-            .then(|| k.unwrap_or_else(|| found.iter().map(|hits| hits.ids.len()).max().unwrap_or(0)));
+        let width = (!is_single).then(|| width_of(&found, k));
         Ok(Hits::new(found, Form { width, metric, ids: self.0.id_kind() }))
     }
 
@@ -247,9 +254,22 @@ text_signature = "($self, queries, k=10, *, efforts=None, beside=None, truth=Non
         py.detach(|| path.map_or_else(|| self.0.save_changes(), |path| self.0.save(path))).map_err(raise)
     }
 
+    /// Read every page of a mapped index, so that no later search waits for the disk.
+    fn warm(&self, py: Python) -> PyResult<()> {
+        py.detach(|| self.0.warm()).map_err(raise)
+    }
+
     /// Describe the index: its spec and why it was chosen, its measured recall, and its size.
     fn info<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         output::from_json(py, serde_json::to_string(&self.0.info()))
+    }
+
+    /// This shard's share of what BM25 counts for `queries`.
+    fn _word_counts(&self, field: Option<&str>, queries: &Object) -> PyResult<Option<Counts>> {
+        let given = Given::one_or_more("queries", queries, self.0.kind_and_metric(field).map_err(raise)?.0)?;
+        let room = given.room();
+        let counts = self.0.word_counts(field, given.input(&room)?).map_err(raise)?;
+        Ok(counts.map(|WordCounts { rows, words, holders }| (rows, words, holders)))
     }
 
     fn __len__(&self) -> usize {

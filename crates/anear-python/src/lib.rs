@@ -26,7 +26,7 @@ mod native {
     #[pymodule_export]
     use crate::build::{build, from_bytes, load};
     #[pymodule_export]
-    use crate::files::{Records, read};
+    use crate::files::{Records, are_paths, read};
     #[pymodule_export]
     use crate::hits::Hits;
     #[pymodule_export]

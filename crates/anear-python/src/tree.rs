@@ -9,6 +9,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::arguments::{Object, optional, refuse, required};
 use crate::errors::{ArgumentError, raise};
+use crate::hits::Hits;
 use crate::input::{Given, Room};
 use crate::output;
 
@@ -87,6 +88,15 @@ impl Stage {
         };
         let (prune, patience) = (optional("prune", prune)?, optional("patience", patience)?);
         Self::after(self.stages, Node::Rerank { source: self.node.clone(), by, prune, patience })
+    }
+
+    /// The best `k` that reach `min_score`, where `search(field, queries, k)` gives the hits of all shards for a `Near`.
+    fn _gather(&self, search: &Object, k: usize, min_score: Option<f32>) -> PyResult<Hits> {
+        let (py, hits) = (search.py(), self.node.gather(search, Some(k), k)?);
+        Hits::combined(py, &[hits.get()], Some(k), |each| {
+            let within = |score: &f32| min_score.is_none_or(|least| *score >= least);
+            Ok(first(each[0], each[0].scores.partition_point(within).min(k)))
+        })
     }
 
     fn __repr__(&self) -> String {
@@ -202,6 +212,37 @@ impl Node {
         })
     }
 
+    /// Each query's rows, or at least the best so many to `keep`. The whole search is for `k`.
+    fn gather<'py>(&self, search: &Object<'py>, keep: Option<usize>, k: usize) -> PyResult<Bound<'py, Hits>> {
+        let py = search.py();
+        match self {
+            Self::Near(asked) => {
+                let depth = keep.unwrap_or(k.max(anear::USUAL_DEPTH));
+                Ok(search.call1((&asked.field, &asked.queries, depth))?.cast_into()?)
+            }
+            Self::Top(_, 0) => Err(ArgumentError::new_err("top must be at least 1")),
+            Self::Top(source, count) => source.gather(search, Some(*count), k).and_then(|hits| {
+                Bound::new(py, Hits::combined(py, &[hits.get()], None, |each| Ok(first(each[0], *count)))?)
+            }),
+            Self::Rerank { .. } => Err(ArgumentError::new_err("a sharded index does not rerank")),
+            Self::Fuse { sources, method, weights, constant } => {
+                let all = sources.iter().map(|source| source.gather(search, None, k));
+                let all = all.collect::<PyResult<Vec<_>>>()?;
+                let fused =
+                    Hits::combined(py, &all.iter().map(Bound::get).collect::<Vec<_>>(), None, |each| {
+                        anear::Hits::fuse(
+                            each,
+                            *method,
+                            weights.as_deref(),
+                            *constant,
+                            keep.unwrap_or(anear::ALL),
+                        )
+                    })?;
+                Bound::new(py, fused.without_distances())
+            }
+        }
+    }
+
     /// The query whose scores it has, if they are those of one.
     fn scored_by(&self) -> Option<&Asked> {
         match self {
@@ -229,6 +270,13 @@ impl By {
                 .to_vec()?)
         })
     }
+}
+
+fn first(hits: &anear::Hits, count: usize) -> anear::Hits {
+    let mut first = hits.clone();
+    first.ids.truncate(count);
+    first.scores.truncate(count);
+    first
 }
 
 /// How a field's scores read. MaxSim has no distances.

@@ -14,15 +14,19 @@ pub struct Hits {
     /// Their scores. Larger is always better: see [`Metric`](crate::Metric).
     pub scores: Vec<f32>,
     /// Where their metadata is, if the index has any.
-    pub(crate) records: Vec<(Arc<Table>, u32)>,
+    pub(crate) records: Vec<Option<(Arc<Table>, u32)>>,
 }
 
 impl Hits {
+    /// False only if [`meta`](Self::meta) would give empty records, which this tells without making them.
+    pub fn may_have_meta(&self) -> bool {
+        !self.records.is_empty()
+    }
+
     /// The rows' metadata, as it was when they were found.
     pub fn meta(&self) -> Vec<Record> {
-        let record =
-            |at: usize| self.records.get(at).map(|(table, row)| table.record(*row)).unwrap_or_default();
-        (0..self.ids.len()).map(record).collect()
+        let record = |at: usize| self.records.get(at)?.as_ref().map(|(table, row)| table.record(*row));
+        (0..self.ids.len()).map(|at| record(at).unwrap_or_default()).collect()
     }
 }
 

@@ -61,4 +61,4 @@ pub use kmeans::{Clusters, kmeans};
 pub use meta::{FieldType, MAX_DEPTH, MAX_FIELDS, Meta, Record, Value};
 pub use options::{BuildOptions, KMeansOptions, LoadOptions, SearchOptions, WriteOptions, parse_bytes};
 pub use persist::load;
-pub use search::{ALL, Fuse, Fusion, MAX_STAGES, Near, QueryTree, Rerank, Scoring};
+pub use search::{ALL, Fuse, Fusion, MAX_STAGES, Near, QueryTree, Rerank, Scoring, USUAL_DEPTH, WordCounts};

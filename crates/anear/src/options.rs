@@ -212,6 +212,7 @@ pub struct SearchOptions<'a> {
     pub(crate) filter: Option<&'a Filter>,
     pub(crate) allow: Option<&'a Allow>,
     pub(crate) min_score: Option<f32>,
+    pub(crate) word_counts: Option<&'a crate::WordCounts>,
     pub(crate) settings: Vec<(String, f64)>,
     pub(crate) trace: Option<&'a std::sync::Mutex<crate::search::Trace>>,
     threads: Option<usize>,
@@ -232,6 +233,8 @@ impl<'a> SearchOptions<'a> {
         allow: impl Into<Option<&'a Allow>>,
         /// Finds only rows that score at least this. With [`ALL`](crate::ALL) for `k`, it finds all of them.
         min_score: impl Into<Option<f32>>,
+        /// Ranks texts by the counts of a larger collection that this index is a part of.
+        word_counts: impl Into<Option<&'a crate::WordCounts>>,
         /// At most this many threads. The default is one per core.
         threads: impl Into<Option<usize>>,
         /// Hears of progress, and may stop a long search.

@@ -72,6 +72,16 @@ impl Index {
         self.save_to(None)
     }
 
+    /// Reads every page of a mapped index, so that no later search waits for the disk.
+    pub fn warm(&self) -> Result<()> {
+        const LEAST_PAGE: usize = 4096;
+        for (_, bytes) in self.snapshot.load_full().contents()?.lasting.iter() {
+            let touched = bytes.iter().step_by(LEAST_PAGE).chain(bytes.last());
+            std::hint::black_box(touched.fold(0, |all, byte| all ^ byte));
+        }
+        Ok(())
+    }
+
     /// The file that it was last loaded from or saved to.
     pub fn path(&self) -> Option<PathBuf> {
         self.origins().own.clone()

@@ -53,6 +53,11 @@ pub struct Words {
 }
 
 impl Words {
+    /// Every term that some text has.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
     /// The texts as vectors of counts.
     pub fn vectors(&self) -> Result<SparseVectors<'_>> {
         SparseVectors::new(&self.offsets, &self.terms, &self.ones)?.named(&self.names)

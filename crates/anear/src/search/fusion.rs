@@ -75,8 +75,8 @@ impl<'a> Fuse<'a> {
         Self { constant: constant.into(), ..self }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        let (count, is_fit) = (self.trees.len(), |value: &f64| (0.0..=1e15).contains(value));
+    pub(super) fn check(&self, count: usize) -> Result<()> {
+        let is_fit = |value: &f64| (0.0..=1e15).contains(value);
         ensure!(count > 0, Invalid, "a fusion needs at least one query");
         let given = self.weights.map_or(count, <[f64]>::len);
         ensure!(given == count, Invalid, "a fusion of {count} queries has {given} weights");

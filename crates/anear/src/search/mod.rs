@@ -4,6 +4,7 @@ mod field;
 mod fusion;
 mod rerank;
 mod settings;
+mod shards;
 mod stages;
 mod text;
 mod tree;
@@ -14,6 +15,8 @@ use smallvec::SmallVec;
 
 use self::field::FieldSearch;
 pub use self::fusion::{Fuse, Fusion};
+pub use self::shards::WordCounts;
+pub use self::stages::USUAL_DEPTH;
 pub use self::tree::{MAX_STAGES, Near, QueryTree, Rerank, Scoring};
 use crate::filter::selection::Selection;
 use crate::snapshot::Snapshot;
@@ -137,7 +140,10 @@ impl<'a> Search<'a> {
         Hits {
             ids: ranked.iter().map(|ranked| segment(ranked).ids.get(ranked.1.row()).to_id()).collect(),
             scores: ranked.iter().map(|ranked| ranked.score()).collect(),
-            records: with_meta.iter().map(|ranked| (segment(ranked).meta.clone(), ranked.1.row())).collect(),
+            records: with_meta
+                .iter()
+                .map(|ranked| Some((segment(ranked).meta.clone(), ranked.1.row())))
+                .collect(),
         }
     }
 }

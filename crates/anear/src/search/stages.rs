@@ -11,7 +11,7 @@ use crate::definition::FieldView;
 use crate::{ALL, Hits, Result};
 
 /// A search that feeds another stage finds at least this many rows, unless it is told how many.
-const USUAL_DEPTH: usize = 100;
+pub const USUAL_DEPTH: usize = 100;
 
 /// A tree that passed the checks.
 enum Stage<'a> {
@@ -90,7 +90,7 @@ impl<'a> Search<'a> {
                 Stage::Rerank(source.into(), Reranking { search: self, by, prune, patience })
             }
             Node::Fuse(fuse) => {
-                fuse.check()?;
+                fuse.check(fuse.trees.len())?;
                 Stage::Fuse(
                     fuse.trees.iter().map(|tree| self.stage(tree, survey)).collect::<Result<_>>()?,
                     fuse,
