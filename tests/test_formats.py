@@ -71,7 +71,7 @@ PLAIN = {
         ROWS.astype(">f8"), "group/inner", chunks=(7, 6), compression="gzip", shuffle=True, fletcher32=True
     ),
     "c.h5": hdf5(compression="lzf", shuffle=True, libver="latest", maxshape=(None, 20)),
-    "e.h5": hdf5(ROWS.astype(">f8"), userblock_size=512),
+    "userblock.h5": hdf5(ROWS.astype(">f8"), userblock_size=512),
     "a.fbin": lambda path: counted(path, ROWS),
     "a.fvecs": lambda path: write_vecs(path, ROWS),
     "a.parquet": parquet(FIXED, compression="zstd", row_group_size=64),

@@ -217,7 +217,7 @@ pub fn print(formatter: &mut Formatter, name: &str, options: &[(&str, Option<Str
     }
 }
 
-/// An option for [`print`].
+/// An option for [`print()`].
 pub fn option(name: &str, value: Option<impl Display>) -> (&str, Option<String>) {
     (name, value.map(|value| value.to_string()))
 }
