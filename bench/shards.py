@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import anear
 from anear import distributed
+from anear.distributed._cluster import local_cluster
 from collection import load, parser_for
 
 STALL_SECONDS, STREAM = 0.5, 300
@@ -52,10 +53,9 @@ def main() -> None:
     batch = np.resize(data.queries, (20_000, data.queries.shape[1]))
     one = anear.build(data.rows, metric=metric)
     print(f"one index: recall {data.recall(one.search(data.queries, data.k).ids):.4f}")
-    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         tempfile.TemporaryDirectory() as folder,
-        LocalCluster(n_workers=2, host="127.0.0.1", scheduler_kwargs=quiet, silence_logs=50) as cluster,
+        local_cluster(n_workers=2, silence_logs=50) as cluster,
         Client(cluster) as client,
     ):
         with distributed.build(data.rows, folder, shards=4, metric=data.metric, client=client) as index:

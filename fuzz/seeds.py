@@ -31,10 +31,11 @@ SPECS: list[tuple[Any, str]] = [
     (DENSE, "nsg(4,build=f16)/prefix(3)/binary"),
     (SPARSE, "postings/packed(8) > residual/blocked"),
     (SPARSE, "postings(1,neighbours=2)/mass/i4 > f32"),
+    (DENSE, "nsg(4,links=disk)/i8 > disk/residual/i8"),
     (SPARSE, "hnsw(4)/blocked"),
     (SPARSE, "ivf(9)/packed"),
     (TEXTS, "postings/bm25"),
-    (TOKENS, "late/residual/pq(3) > i8"),
+    (TOKENS, "late/residual/pq(3) > disk/i8"),
     (TOKENS, "hnsw(4)/centroid/residual/pq(3,norms=true)"),
     ({"vector": DENSE, "text": TEXTS}, "auto"),
 ]

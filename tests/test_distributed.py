@@ -17,10 +17,11 @@ import pandas as pd
 import psutil
 import pytest
 import scipy.sparse
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import anear
 from anear import Fuse, Near, distributed
+from anear.distributed._cluster import local_cluster
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -32,14 +33,7 @@ EXACT = {"spec": "flat/f32"}
 
 
 def start(workers):
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        silence_logs=50,
-    )
+    return local_cluster(n_workers=workers, threads_per_worker=1, silence_logs=50)
 
 
 @pytest.fixture(scope="module")
@@ -119,11 +113,24 @@ def test_texts_and_fusions_rank_over_the_whole_collection(build):
         {"text": "w3 w9", "vector": QUERIES[0]},
         Fuse(words.top(30), dense.top(5), method="minmax", weights=[1, 0.5]),
         Fuse(Fuse(words, dense).top(8), dense, method="sum").top(6),
+        words.rerank(dense),
+        Fuse(dense.top(40).rerank(words, patience=5).top(10), dense.top(3)),
+        dense.top(20).rerank(lambda ids: ids % 7),
+        Near("text", ["w2 w5", "w7"]).top(600).rerank(Near("vector", QUERIES[:2])),
     ):
         assert_same(shards.search(query), one.search(query))
     assert_same(*(index.search(Fuse(words, dense), min_score=0.017) for index in (shards, one)))
-    with pytest.raises(anear.ArgumentError, match="rerank"):
-        shards.search(words.rerank(dense))
+    with pytest.raises(anear.ArgumentError, match="equally many queries"):
+        shards.search(words.rerank(Near("vector", QUERIES)))
+
+
+def test_empty_shards_keep_the_kind_of_ids(build):
+    index = build(ROWS[:1], ids=["only"], **EXACT)
+    for number in range(8):
+        with pytest.raises(anear.ArgumentError, match="string"):
+            index.delete(number)
+    assert index.delete("only") == 1
+    assert index.search(QUERIES, k=1).ids.tolist() == [[None]] * len(QUERIES)
 
 
 def test_files_and_dataframes(build, tmp_path):

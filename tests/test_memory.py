@@ -14,7 +14,7 @@ SCORES = true_scores(ROWS, QUERIES, "cosine")
 
 
 def size(index):
-    return len(pickle.dumps(index))
+    return len(pickle.dumps(index)) - index.info()["disk_bytes"]
 
 
 def least_that_works(rows, **options):
@@ -24,11 +24,12 @@ def least_that_works(rows, **options):
 
 
 @pytest.mark.parametrize(
-    ("share", "least_recall"), [(2, 0.94), (1, 0.94), (1 / 2, 0.94), (1 / 4, 0.9), (1 / 16, 0.5)]
+    ("share", "least_recall"), [(2, 0.94), (1, 0.94), (1 / 2, 0.94), (1 / 4, 0.9), (1 / 16, 0.94)]
 )
 def test_auto_keeps_within_the_memory(share, least_recall):
     memory = share * ROWS.nbytes
     index = anear.build(ROWS, memory=memory)
+    assert (index.info()["disk_bytes"] > 0) == (share < 1 / 4)
     assert memory / 3 < size(index) <= memory == index.info()["memory"]
     assert recall(index.search(QUERIES), SCORES) >= max(least_recall, index.info()["recall"] - 0.04)
 
@@ -76,9 +77,15 @@ def test_a_change_never_costs_the_other_rows_their_precision(share):
         index.upsert(ROWS[3999], ids=0)
         index.compact()
     np.testing.assert_array_equal(index.get(range(1, 4000)).vectors, before)
-    with pytest.raises(anear.ArgumentError, match="too small"):
+    # More rows go to the disk with these, unless even that needs too much.
+    if share < 0.2:
+        with pytest.raises(anear.ArgumentError, match="too small"):
+            index.add(ROWS[4000:], ids=range(4000, 12_000))
+    else:
         index.add(ROWS[4000:], ids=range(4000, 12_000))
-    assert len(index) == 4000
+    assert len(index) == (4000 if share < 0.2 else 12_000)
+    assert index.info()["disk_bytes"] > 0
+    np.testing.assert_allclose(index.get(range(1, 4000)).vectors, before, atol=0.005)
 
 
 def test_rows_that_cannot_fit_are_refused_whole():

@@ -48,8 +48,9 @@ impl Sections {
         }
         let mut table = Map::new();
         for (name, bytes) in all {
-            file.resize(file.len().next_multiple_of(64), 0);
-            let checksums = Vec::from_iter(bytes.chunks(1 << 22).map(crc32fast::hash));
+            let is_on_disk = name.ends_with("/pages");
+            file.resize(file.len().next_multiple_of(if is_on_disk { 4096 } else { 64 }), 0);
+            let checksums = (!is_on_disk).then(|| Vec::from_iter(bytes.chunks(1 << 22).map(crc32fast::hash)));
             table.insert(name, json!({"offset": file.len(), "bytes": bytes.len(), "checksums": checksums}));
             file.extend(bytes);
         }

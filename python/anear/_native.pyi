@@ -109,7 +109,11 @@ class Stage:
         patience: int | None = None,
     ) -> Stage: ...
     def _gather(
-        self, search: Callable[[str | None, Any, int], Hits], k: int, min_score: float | None
+        self,
+        nearest: Callable[[str | None, Any, int], Hits],
+        scores: Callable[[str | None, Any, Hits], Hits],
+        k: int,
+        min_score: float | None,
     ) -> Hits: ...
 
 @final
@@ -177,6 +181,7 @@ class Index:
         spec: str | dict[str, str],
         *,
         memory: float | str | None = None,
+        working_memory: float | str | None = None,
         sample_queries: _Rows | Mapping[str, _Rows] | None = None,
         seed: int = 0,
         threads: int | None = None,
@@ -206,6 +211,14 @@ class Index:
     def save(self, path: _Path | None = None) -> None: ...
     def warm(self) -> None: ...
     def info(self) -> dict[str, Any]: ...
+    def _scores(
+        self,
+        near: Stage,
+        rows: Hits,
+        *,
+        threads: int | None = None,
+        _word_counts: tuple[int, float, dict[str, int]] | None = None,
+    ) -> Hits: ...
     def _word_counts(self, field: str | None, queries: Any) -> tuple[int, float, dict[str, int]] | None: ...
     def __len__(self) -> int: ...
 
@@ -217,6 +230,7 @@ def build(
     meta: _Meta | None = None,
     spec: str | dict[str, str] = "auto",
     memory: float | str | None = None,
+    working_memory: float | str | None = None,
     sample_queries: _Rows | Mapping[str, _Rows] | None = None,
     seed: int = 0,
     threads: int | None = None,

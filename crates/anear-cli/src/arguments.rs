@@ -170,9 +170,12 @@ pub(crate) struct Building {
     /// The index file to write
     #[arg(short, long)]
     pub output: PathBuf,
-    /// The most that the index may ever take, such as 2GB or 512MiB
+    /// The most memory that the index may ever take, such as 2GB or 512MiB
     #[arg(long, value_parser = anear::parse_bytes)]
     pub memory: Option<usize>,
+    /// About the most that building works in; the rest goes to temporary files [default: --memory, but at least 512MiB]
+    #[arg(long, value_name = "MEMORY", value_parser = anear::parse_bytes)]
+    pub working_memory: Option<usize>,
     /// Queries like the real ones, to build for and to calibrate on
     #[arg(long, value_name = "[FIELD=]FILE", value_parser = per_field::<PathBuf>)]
     pub sample_queries: Vec<PerField<PathBuf>>,

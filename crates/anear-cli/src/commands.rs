@@ -47,7 +47,12 @@ fn build(Build { rows, metric, spec, building }: &Build) -> Result<()> {
         });
         rows.with_input(|rows| anear::build(rows, &options.ids(ids.as_deref()).meta(&meta)))
     };
-    write_index(spec, building, rows.files.only(), || reading::read_rows(rows, &Default::default()), build)
+    let read = |options: &BuildOptions| {
+        let mut unbuilt = anear::Info::default();
+        unbuilt.working_memory = options.memory_to_work_in();
+        reading::read_rows(rows, &unbuilt)
+    };
+    write_index(spec, building, rows.files.only(), read, build)
 }
 
 fn rebuild(Rebuild { index, spec, building }: &Rebuild) -> Result<()> {
@@ -55,7 +60,7 @@ fn rebuild(Rebuild { index, spec, building }: &Rebuild) -> Result<()> {
         spec,
         building,
         Some(index),
-        || anear::load(index, &LoadOptions::new()),
+        |_| anear::load(index, &LoadOptions::new()),
         |index, options| index.rebuild(&options),
     )
 }
@@ -65,19 +70,23 @@ fn write_index<T>(
     specs: &[PerField<String>],
     arguments: &Building,
     input: Option<&Path>,
-    read: impl FnOnce() -> Result<T>,
+    read: impl FnOnce(&BuildOptions) -> Result<T>,
     make: impl FnOnce(T, BuildOptions) -> Result<Index>,
 ) -> Result<()> {
     let options = specs.iter().fold(BuildOptions::new(), |options, (field, spec)| match field {
         Some(field) => options.field_spec(field, spec),
         None => options.spec(spec.as_str()),
     });
-    let options = options.memory(arguments.memory).seed(arguments.seed).threads(arguments.threads);
+    let options = options
+        .memory(arguments.memory)
+        .working_memory(arguments.working_memory)
+        .seed(arguments.seed)
+        .threads(arguments.threads);
     options.check()?;
     Index::check_destination(&arguments.output)?;
     let sample_files = &arguments.sample_queries[..];
     let (rows, samples) = (
-        read()?,
+        read(&options)?,
         (!sample_files.is_empty())
             .then(|| reading::read(&Files::of(sample_files), Role::SampleQueries, &Default::default()))
             .transpose()?,
@@ -117,5 +126,6 @@ fn info(arguments: &Info) -> Result<()> {
 
 fn verify(arguments: &Info) -> Result<()> {
     let index = anear::load(&arguments.index, &LoadOptions::new().mmap(true))?;
+    index.verify()?;
     output::report(&[("whole", true.into()), ("rows", index.len().into())], arguments.format)
 }

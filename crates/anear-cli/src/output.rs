@@ -133,6 +133,9 @@ pub(crate) fn info(out: &mut dyn Write, info: &Info, format: Option<Format>) -> 
     }
     let memory = info.memory.map(|memory| format!(" of at most {}", HumanBytes(memory as u64)));
     line("size", format!("{}{}", HumanBytes(info.bytes as u64), memory.unwrap_or_default()))?;
+    if info.disk_bytes > 0 {
+        line("on disk", HumanBytes(info.disk_bytes as u64).to_string())?;
+    }
     for (name, field) in fields(info) {
         if let Some(name) = name {
             line(

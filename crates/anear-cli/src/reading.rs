@@ -78,6 +78,7 @@ pub(crate) fn read(files: &Files, role: Role, info: &Info) -> Result<Records> {
             // Queries have names of their own.
             id_kind: info.ids.filter(|_| role == Role::Rows),
             field_types: Some(&info.meta),
+            working_memory: info.working_memory.filter(|_| role == Role::Rows),
             threads: None,
             watcher: Some(&watcher),
         };

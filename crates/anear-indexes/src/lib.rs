@@ -15,8 +15,8 @@ mod tally;
 mod walked;
 
 pub use cascade::{
-    CANDIDATES, Cascade, Earlier, Expected, Found, InRowOrder, PATIENCE, PRUNE, Patience, Scope, Settings,
-    Strangeness, unpruned,
+    CANDIDATES, Cascade, Earlier, Expected, Found, PATIENCE, PRUNE, Patience, Scope, Settings, Strangeness,
+    unpruned,
 };
 pub use spec::{Spec, register};
 pub use structure::{

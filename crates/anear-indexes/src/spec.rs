@@ -63,7 +63,7 @@ impl Spec {
     pub fn check(&self, kind: Kind) -> Result<()> {
         let checks = || {
             check_structure(&*self.structure, kind)?;
-            std::iter::once(&self.first).chain(&self.rescoring).try_for_each(|stage| stage.check(kind))?;
+            self.encodings().try_for_each(|stage| stage.check(kind))?;
             ensure!(
                 kind != Kind::Sparse || !self.first.residual,
                 Invalid,
@@ -87,8 +87,7 @@ impl Spec {
 
     /// Refuses a `dimension` of dense rows or of tokens that it cannot index.
     pub fn check_dimension(&self, dimension: usize) -> Result<()> {
-        let mut stages = std::iter::once(&self.first).chain(&self.rescoring);
-        stages
+        self.encodings()
             .try_for_each(|stage| stage.recipe.check(dimension))
             .map_err(|cause| Error::Invalid(format!("spec \"{self}\": {cause}")))
     }
@@ -96,6 +95,16 @@ impl Spec {
     /// Whether it is meant to find rows, and not only to rescore them.
     pub fn is_searched(&self) -> bool {
         self.structure.is_searched()
+    }
+
+    /// Whether any part of it stays on disk.
+    pub fn uses_disk(&self) -> bool {
+        self.structure.is_on_disk() || self.encodings().any(|stage| stage.is_on_disk)
+    }
+
+    /// How each stage stores the rows, first to last.
+    pub fn encodings(&self) -> impl Iterator<Item = &Encoding> {
+        std::iter::once(&self.first).chain(&self.rescoring)
     }
 
     /// How it reads and ranks text, if it is for text.
@@ -121,6 +130,17 @@ impl Spec {
         };
         if spec.first.adds_to_earlier() && !spec.structure.has_centroids() {
             return Err(first[0].error("residual needs an earlier stage or centroids, as in flat/i8 > residual/i8 or ivf/residual/pq"));
+        }
+        if spec.first.is_on_disk && spec.is_searched() {
+            return Err(first[0].error(
+                "a first stage is searched in memory; disk is for a later one, as in ivf/pq > disk/f16",
+            ));
+        }
+        let adds_to_disk =
+            |((before, stage), _): &((&Encoding, &Encoding), _)| before.is_on_disk && stage.adds_to_earlier();
+        if let Some((_, words)) = spec.encodings().zip(&spec.rescoring).zip(&stages[1..]).find(adds_to_disk) {
+            return Err(words[0]
+                .error("residual cannot add to a stage on disk; store the whole there, as in disk/f16"));
         }
         Ok(spec)
     }
@@ -166,9 +186,18 @@ impl Route {
     }
 
     pub fn from_stages(stages: &[Vec<Word>]) -> Result<Self> {
-        match stages {
-            [words] if words.len() == 1 => STRUCTURES.resolve(&words[0]).map(Self::Structure),
-            _ => Spec::from_stages(stages).map(Self::Whole),
+        let route = match stages {
+            [words] if words.len() == 1 => Self::Structure(STRUCTURES.resolve(&words[0])?),
+            _ => Self::Whole(Spec::from_stages(stages)?),
+        };
+        let uses_disk = match &route {
+            Self::Structure(structure) => structure.is_on_disk(),
+            Self::Whole(spec) => spec.uses_disk(),
+        };
+        if uses_disk {
+            Err(stages[0][0].error("a route stays in memory, so it takes no disk"))
+        } else {
+            Ok(route)
         }
     }
 }

@@ -6,8 +6,9 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use anear_vectors::disk::{Arranged, OnDisk, Pages, Reads};
 use anear_vectors::encode::{Basis, Carried, Encoded, Encoding};
 use anear_vectors::store::Sections;
 use anear_vectors::{Chosen, Job, Kind, Knob, Knobs, Metric, Result, Rows, Top, Vector, Whitening};
@@ -20,6 +21,9 @@ pub type Work = u64;
 
 /// What fetching a row from anywhere costs beyond its bytes.
 pub(crate) const FETCH_OVERHEAD: Work = 256;
+
+/// What reading a page costs, with several others in flight.
+pub(crate) const READ_WORK: Work = 1 << 17;
 
 /// Searches are calibrated for this many neighbours.
 pub const CALIBRATED_K: usize = 10;
@@ -41,6 +45,21 @@ pub trait StructureRecipe: fmt::Display + Send + Sync {
 
     /// Reads what [`Structure::save`] wrote.
     fn load(&self, sections: &Sections, stored: Encoded) -> Result<Arc<dyn Structure>>;
+
+    /// Likewise if the `second` stage is on disk, for a structure that [shares its pages](Structure::second_stage).
+    fn load_beside(
+        &self,
+        sections: &Sections,
+        stored: Encoded,
+        _second: &OnDisk,
+    ) -> Result<Arc<dyn Structure>> {
+        self.load(sections, stored)
+    }
+
+    /// Whether it stays on disk.
+    fn is_on_disk(&self) -> bool {
+        false
+    }
 
     /// Whether it has centroids, which a `residual` first stage can add to.
     fn has_centroids(&self) -> bool {
@@ -73,6 +92,10 @@ pub struct Source<'a> {
     pub previous: Option<Previous<'a>>,
     /// The cascade that the first of the rows were decoded from, if they were.
     pub merged: Option<Merged<'a>>,
+    /// How the second stage stores them, if there is one.
+    pub(crate) second: Option<&'a Encoding>,
+    /// The rows in the structure's order, once a stage needed a copy of them so.
+    pub(crate) arranged: &'a OnceLock<Arranged>,
 }
 
 /// A cascade whose rows go on into a new one, with their codes.
@@ -114,9 +137,18 @@ impl Source<'_> {
         basis: Basis,
         job: &Job,
     ) -> Result<Encoded> {
+        if let Some(order) =
+            order.filter(|_| self.arranged.get().is_none() && Arranged::suits(self.rows, job))
+        {
+            _ = self.arranged.set(Arranged::new(self.rows, order, job)?);
+        }
         let ordered = order.map(|rows| Chosen { source: self.rows, rows });
-        let rows = ordered.as_ref().map_or(self.rows, |ordered| ordered);
-        let old = self.merged.and_then(|merged| merged.cascade.stage_to_carry(number));
+        let rows: &dyn Rows = match (&ordered, self.arranged.get()) {
+            (Some(_), Some(arranged)) => arranged,
+            (Some(ordered), None) => ordered,
+            (None, _) => self.rows,
+        };
+        let old = self.merged.and_then(|merged| merged.cascade.stage_to_carry(number, job)).transpose()?;
         let mut places = self
             .merged
             .filter(|_| old.is_some())
@@ -124,7 +156,7 @@ impl Source<'_> {
         if let Some(order) = order.filter(|_| old.is_some()) {
             places = order.iter().map(|&row| places[row as usize]).collect();
         }
-        let carried = old.map(|stage| Carried { stage, places: &places });
+        let carried = old.as_ref().map(|stage| Carried { stage, places: &places });
         Encoded::build_on(
             Basis { carried, whitening: self.whitening, ..basis },
             encoding,
@@ -166,6 +198,16 @@ pub trait Structure: Any + Send + Sync {
     /// Whether its searcher gives only a rough order, so that the first stage must score what it finds.
     fn estimates(&self) -> bool {
         false
+    }
+
+    /// The second stage, if the structure has made that to keep its edges in the same pages. Its searcher then scores by it.
+    fn second_stage(&self) -> Option<&OnDisk> {
+        None
+    }
+
+    /// What it keeps on disk besides that.
+    fn own_pages(&self) -> Option<&Pages> {
+        None
     }
 
     /// Figures that show whether it is well built. They may take a pass over all of it.
@@ -242,6 +284,8 @@ pub struct Outcome {
     pub work: Work,
     /// How many codes of rows it scored, however roughly.
     pub scored: usize,
+    /// What it read from the disk.
+    pub reads: Reads,
     /// If false, the hits are to be ignored and every row scanned.
     pub answered: bool,
     /// Whether every sparse row that shares a term with the query was offered.
@@ -254,7 +298,7 @@ impl Outcome {
 
     /// A search that may have missed some rows.
     pub const fn new(work: Work, answered: bool) -> Self {
-        Self { work, scored: 0, answered, found_all: false }
+        Self { work, scored: 0, reads: Reads { pages: 0, rounds: 0 }, answered, found_all: false }
     }
 
     /// The same, having `scored` so many codes.

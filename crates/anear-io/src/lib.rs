@@ -61,6 +61,9 @@ pub struct ReadOptions<'a> {
     pub id_kind: Option<IdKind>,
     /// The types of that index's metadata, which text is then read as.
     pub field_types: Option<&'a BTreeMap<String, Option<FieldType>>>,
+    /// The bytes that a build works in. Dense rows of over half of that are [spooled](Collection::Spooled): those of an array as they
+    /// are read, and others after each file.
+    pub working_memory: Option<usize>,
     /// At most this many threads. The default is one per core.
     pub threads: Option<usize>,
     /// Hears of progress, and may stop the reading.
@@ -89,7 +92,9 @@ pub fn read(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<Records
         earlier.unnamed_rows +=
             if next.ids.is_none() { next.rows.count().map_err(|error| error.in_file(path))? } else { 0 };
         all = Some(match all {
-            Some(all) => all.followed_by(next).map_err(|error| error.in_file(path))?,
+            Some(all) => {
+                all.followed_by(next, options.working_memory).map_err(|error| error.in_file(path))?
+            }
             None => next,
         });
     }

@@ -1,7 +1,7 @@
 //! What files of rows hold, and joining that of several.
 
-use anear::{Collection, Error, Id, Meta, Metric, Result, Term};
-use anear_vectors::ensure;
+use anear::{Collection, Error, Id, Meta, Metric, Result, Spool, SpoolValue, Term};
+use anear_vectors::{Job, ensure};
 
 const MOVED_VALUES: usize = 1 << 20;
 
@@ -24,11 +24,13 @@ impl Records {
         Self { rows, ids: None, meta: Meta::default(), metric: None }
     }
 
-    pub(crate) fn none() -> Self {
+    /// Those of no rows.
+    pub fn none() -> Self {
         Self::of(Collection::Dense { values: Vec::new(), dimension: 0 })
     }
 
-    pub(crate) fn followed_by(self, next: Self) -> Result<Self> {
+    /// These and the `next`. See [`ReadOptions::working_memory`](crate::ReadOptions::working_memory).
+    pub fn followed_by(self, next: Self, working_memory: Option<usize>) -> Result<Self> {
         let counts = [self.rows.count()?, next.rows.count()?];
         if counts.contains(&0) {
             return Ok(if counts[1] == 0 { self } else { next });
@@ -36,10 +38,15 @@ impl Records {
         let ids = match (self.ids, next.ids) {
             (Some(ids), Some(more)) => Some(joined_ids(ids, more)),
             (None, None) => None,
-            _ => return Err(Error::Invalid("only some of the files have ids".into())),
+            _ => return Err(Error::Invalid("only some of the files or batches have ids".into())),
         };
         let meta = self.meta.followed_by(next.meta, counts)?;
-        Ok(Self { rows: joined(self.rows, next.rows)?, ids, meta, metric: self.metric.or(next.metric) })
+        Ok(Self {
+            rows: joined(self.rows, next.rows, &Job { memory: working_memory, ..Job::default() })?,
+            ids,
+            meta,
+            metric: self.metric.or(next.metric),
+        })
     }
 }
 
@@ -50,16 +57,58 @@ fn joined_ids(mut ids: Vec<Id>, more: Vec<Id>) -> Vec<Id> {
     if are_mixed { ids.into_iter().map(|id| id.to_string().into()).collect() } else { ids }
 }
 
-fn joined(rows: Collection, next: Collection) -> Result<Collection> {
-    use Collection::{Bytes, Dense, Fields, Multi, Sparse, Text};
+/// What the values of dense rows are, how many a row has, and their bytes.
+fn dense(rows: &Collection) -> Option<(SpoolValue, usize, &[u8])> {
+    Some(match rows {
+        Collection::Dense { values, dimension } => {
+            (SpoolValue::F32, *dimension, bytemuck::cast_slice(values))
+        }
+        Collection::Bytes { values, width, is_signed } => (byte_value(*is_signed), *width, values),
+        Collection::Spooled(spool) => spool.rows(),
+        _ => return None,
+    })
+}
+
+pub(crate) fn byte_value(is_signed: bool) -> SpoolValue {
+    if is_signed { SpoolValue::I8 } else { SpoolValue::U8 }
+}
+
+/// Appends the `next` dense rows to a spool of the earlier `rows`. Where only some are bytes, all become floats.
+fn spooled(rows: Collection, next: (SpoolValue, usize, &[u8]), value: SpoolValue) -> Result<Collection> {
+    let push = |spool: &mut Spool, (own, dimension, bytes): (SpoolValue, usize, &[u8])| {
+        if own == value {
+            return spool.push(value, dimension, bytes);
+        }
+        bytes.chunks(MOVED_VALUES.next_multiple_of(dimension)).try_for_each(|bytes| {
+            let floats = widened(bytes, dimension, own == SpoolValue::I8);
+            dense(&floats).into_iter().try_for_each(|(.., bytes)| spool.push(value, dimension, bytes))
+        })
+    };
+    let mut spool = match rows {
+        Collection::Spooled(spool) if spool.rows().0 == value => spool,
+        rows => {
+            let mut spool = Spool::filled(value, (0, next.1), |_| Ok(()))?;
+            dense(&rows).into_iter().try_for_each(|rows| push(&mut spool, rows)).map(|()| spool)?
+        }
+    };
+    push(&mut spool, next).map(|()| Collection::Spooled(spool))
+}
+
+fn joined(rows: Collection, next: Collection, job: &Job) -> Result<Collection> {
+    use Collection::{Bytes, Dense, Fields, Multi, Sparse, Spooled, Text};
     let same = |earlier: usize, own: usize| {
-        ensure!(
-            earlier == own,
-            Invalid,
-            "its dimension is {own}, but that of the earlier files is {earlier}"
-        );
+        ensure!(earlier == own, Invalid, "its dimension is {own}, but that of the earlier rows is {earlier}");
         Ok(own)
     };
+    if let Some((earlier, own)) = dense(&rows).zip(dense(&next))
+        && (job.spills(earlier.2.len() + own.2.len())
+            || matches!(rows, Spooled(_))
+            || matches!(next, Spooled(_)))
+    {
+        let value =
+            same(earlier.1, own.1).map(|_| if earlier.0 == own.0 { own.0 } else { SpoolValue::F32 })?;
+        return spooled(rows, own, value);
+    }
     Ok(match (rows, next) {
         (Dense { values, dimension }, Dense { values: more, dimension: own }) => {
             Dense { dimension: same(dimension, own)?, values: moved(values, more)? }
@@ -69,8 +118,8 @@ fn joined(rows: Collection, next: Collection) -> Result<Collection> {
         {
             Bytes { width: same(width, own)?, values: moved(values, more)?, is_signed }
         }
-        (Bytes { values, width, is_signed }, next) => joined(widened(&values, width, is_signed), next)?,
-        (rows, Bytes { values, width, is_signed }) => joined(rows, widened(&values, width, is_signed))?,
+        (Bytes { values, width, is_signed }, next) => joined(widened(&values, width, is_signed), next, job)?,
+        (rows, Bytes { values, width, is_signed }) => joined(rows, widened(&values, width, is_signed), job)?,
         (Text(texts), Text(more)) => Text(texts.into_iter().chain(more).collect()),
         (Sparse(mut table), Sparse(more)) => {
             for row in 0..more.count() {
@@ -95,14 +144,14 @@ fn joined(rows: Collection, next: Collection) -> Result<Collection> {
         (Fields(fields), Fields(more))
             if fields.iter().map(|field| &field.0).eq(more.iter().map(|field| &field.0)) =>
         {
-            let each =
-                fields.into_iter().zip(more).map(|((name, rows), (_, more))| Ok((name, joined(rows, more)?)));
+            let each = fields
+                .into_iter()
+                .zip(more)
+                .map(|((name, rows), (_, more))| Ok((name, joined(rows, more, job)?)));
             Fields(each.collect::<Result<_>>()?)
         }
         _ => {
-            return Err(Error::Invalid(
-                "its rows are of another kind than those of the earlier files".into(),
-            ));
+            return Err(Error::Invalid("its rows are of another kind than the earlier ones".into()));
         }
     })
 }

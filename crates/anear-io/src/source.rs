@@ -44,6 +44,7 @@ impl Source<'_> {
             threads: options.threads.and_then(NonZero::new),
             watcher: options.watcher,
             step: "reading",
+            memory: options.working_memory,
             ..Job::default()
         };
         read(&Source { path, len: metadata.len(), options, job, earlier: None })

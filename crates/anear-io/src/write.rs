@@ -140,6 +140,9 @@ fn json(rows: &Collection, at: usize) -> serde_json::Result<String> {
             to_string(bytemuck::cast_slice::<u8, i8>(&values[at * width..][..*width]))
         }
         Collection::Bytes { values, width, .. } => to_string(&values[at * width..][..*width]),
+        Collection::Spooled(_) => {
+            Err(serde_json::Error::io(std::io::Error::other("spooled rows can only be indexed")))
+        }
         Collection::Text(texts) => to_string(&texts[at]),
         Collection::Sparse(table) => {
             let mut sums = BTreeMap::<_, f32>::new();

@@ -16,16 +16,18 @@ use crate::watch::{Display, detached};
 /// Build and calibrate an index over the rows of `vectors`, of which there may be none.
 ///
 /// The rows are a 2-D array, a sparse matrix, a list of dicts from terms to weights, a list of 2-D arrays of tokens, or
-/// a list of strings. They may be read from a path, or from a list of paths. A dict of these makes named fields; `metric`, `spec` and `sample_queries` may then be dicts too.
+/// a list of strings. They may be read from a path or a list of paths, or taken from an iterator of dense batches.
+/// A dict of these makes named fields; `metric`, `spec` and `sample_queries` may then be dicts too.
 /// `metric` is "cosine" (the default for dense rows), "ip" (for others), "l2", or "hamming" for packed bits.
 /// `ids` are integers or strings, and count up from 0 by default. `meta` is a dict of columns, a list of dicts or a table.
-/// `spec` names a composition, or is "auto". `memory`, such as "2GB" or a number of bytes, is the most that the index may ever take.
+/// `spec` names a composition, or is "auto". `memory`, such as "2GB" or a number of bytes, is the most that the index may ever take of it.
+/// `working_memory` is about the most that building works in: by default `memory`, but at least 512 MiB.
 /// `sample_queries` are queries like the real ones, to build for and to calibrate on. `progress` is False for no bar,
 /// or a function that takes the current step's name and its share done.
 #[pyfunction]
 #[pyo3(
-    signature = (vectors, *, metric=None, ids=None, meta=None, spec=None, memory=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
-    text_signature = "(vectors, *, metric=None, ids=None, meta=None, spec='auto', memory=None, sample_queries=None, seed=0, threads=None, progress=None)"
+    signature = (vectors, *, metric=None, ids=None, meta=None, spec=None, memory=None, working_memory=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
+    text_signature = "(vectors, *, metric=None, ids=None, meta=None, spec='auto', memory=None, working_memory=None, sample_queries=None, seed=0, threads=None, progress=None)"
 )]
 #[allow(clippy::too_many_arguments)]
 pub(crate) fn build(
@@ -35,21 +37,26 @@ pub(crate) fn build(
     meta: Option<&Object>,
     spec: Option<&Object>,
     memory: Option<&Object>,
+    working_memory: Option<&Object>,
     sample_queries: Option<&Object>,
     seed: Option<&Object>,
     threads: Option<&Object>,
     progress: Option<&Object>,
     unknown: Option<&Bound<PyDict>>,
 ) -> PyResult<Index> {
-    refuse("build", unknown, "metric, ids, meta, spec, memory, sample_queries, seed, threads, progress")?;
+    refuse(
+        "build",
+        unknown,
+        "metric, ids, meta, spec, memory, working_memory, sample_queries, seed, threads, progress",
+    )?;
     let (metric, field_metrics) = per_field("metric", metric)?;
     let metric = metric.map(|name| name.parse::<Metric>()).transpose().map_err(raise)?;
     let parsed = |(field, name): &'_ (String, String)| {
         name.parse::<Metric>().map_err(|error| raise(error.within(format_args!("field {field:?}"))))
     };
     let metrics = field_metrics.iter().map(parsed).collect::<PyResult<Vec<_>>>()?;
-    let building = Building::new(spec, memory, sample_queries, seed, threads, progress)?;
-    let given = Fields::rows("vectors", vectors)?;
+    let building = Building::new(spec, [memory, working_memory], sample_queries, seed, threads, progress)?;
+    let given = Fields::rows("vectors", vectors, building.options().memory_to_work_in())?;
     let metric = metric.or(given.records().and_then(|read| read.metric));
     given.with(|rows| {
         let labels = Labels::new(ids, meta, rows.count(), false)?;
@@ -69,6 +76,7 @@ pub(crate) struct Building<'py> {
     spec: PerField,
     samples: Option<Fields<'py>>,
     memory: Option<usize>,
+    working_memory: Option<usize>,
     seed: u64,
     threads: Option<usize>,
     display: Display,
@@ -77,7 +85,7 @@ pub(crate) struct Building<'py> {
 impl<'py> Building<'py> {
     pub fn new(
         spec: Option<&Object>,
-        memory: Option<&Object>,
+        [memory, working_memory]: [Option<&Object>; 2],
         sample_queries: Option<&Object<'py>>,
         seed: Option<&Object>,
         threads: Option<&Object>,
@@ -86,10 +94,13 @@ impl<'py> Building<'py> {
         let building = Self {
             spec: per_field("spec", spec)?,
             memory: memory.map(bytes).transpose()?,
+            working_memory: working_memory.map(bytes).transpose()?,
             seed: optional("seed", seed)?.unwrap_or(0),
             threads: optional("threads", threads)?,
             display: Display::new(progress)?,
-            samples: sample_queries.map(|samples| Fields::rows("sample_queries", samples)).transpose()?,
+            samples: sample_queries
+                .map(|samples| Fields::rows("sample_queries", samples, None))
+                .transpose()?,
         };
         building.options().check().map_err(raise)?;
         Ok(building)
@@ -99,6 +110,7 @@ impl<'py> Building<'py> {
         let options = BuildOptions::new()
             .spec(self.spec.0.as_deref())
             .memory(self.memory)
+            .working_memory(self.working_memory)
             .seed(self.seed)
             .threads(self.threads);
         self.spec.1.iter().fold(options, |options, (field, spec)| options.field_spec(field, spec))

@@ -1,7 +1,7 @@
 //! Rows that may come as a dict of named fields.
 
 use anear::Input;
-use anear_io::Role;
+use anear_io::{ReadOptions, Role};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyMapping, PyString, PyTuple};
 
@@ -16,10 +16,11 @@ pub(crate) enum Fields<'py> {
 }
 
 impl<'py> Fields<'py> {
-    /// Rows to build from.
-    pub fn rows(name: &str, value: &Object<'py>) -> PyResult<Self> {
+    /// Rows to build from, in so much `working_memory`.
+    pub fn rows(name: &str, value: &Object<'py>, working_memory: Option<usize>) -> PyResult<Self> {
+        let role = if name == "vectors" { Role::Rows } else { Role::SampleQueries };
         if let Some(records) =
-            Records::of(value, if name == "vectors" { Role::Rows } else { Role::SampleQueries }, None)?
+            Records::of(value, ReadOptions { role, working_memory, ..ReadOptions::default() }, None)?
         {
             return Ok(Self::Read(records));
         }
@@ -31,7 +32,8 @@ impl<'py> Fields<'py> {
     pub fn one_or_more(name: &str, value: &Object<'py>, index: &anear::Index) -> PyResult<Self> {
         let role = if name == "vectors" { Role::Rows } else { Role::Queries };
         if !is_plain(value)
-            && let Some(records) = Records::of(value, role, Some(index))?
+            && let Some(records) =
+                Records::of(value, ReadOptions { role, ..ReadOptions::default() }, Some(index))?
         {
             return Ok(Self::Read(records));
         }

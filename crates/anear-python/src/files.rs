@@ -6,7 +6,7 @@ use anear::{Collection, Id, IdKind, Input, Meta, Metric};
 use anear_io::{ReadOptions, Role};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyDict, PyIterator, PyList, PyString, PyTuple};
 
 use crate::arguments::{Object, optional, refuse, required};
 use crate::errors::{ArgumentError, raise};
@@ -70,9 +70,45 @@ impl Records {
 
 impl Records {
     fn read(py: Python, paths: &[PathBuf], options: ReadOptions) -> PyResult<Self> {
-        let anear_io::Records { rows, ids, meta, metric } = detached(py, &Display::Nothing, |watcher| {
+        let read = detached(py, &Display::Nothing, |watcher| {
             anear_io::read(paths, &ReadOptions { watcher: Some(watcher), ..options })
         })?;
+        Self::new(py, read)
+    }
+
+    /// All that an iterator gives: arrays of dense rows, or records.
+    fn gathered(batches: &Bound<PyIterator>, working_memory: Option<usize>) -> PyResult<Self> {
+        let (py, mut all) = (batches.py(), anear_io::Records::none());
+        for (number, batch) in batches.clone().enumerate() {
+            let (batch, name) = (batch?, format!("batch {number}"));
+            py.check_signals()?;
+            let copy = |rows: Input| {
+                Collection::of_dense(rows).ok_or_else(|| {
+                    ArgumentError::new_err(format!(
+                        "{name} is not dense rows; give other kinds whole, or add them to an index in turn"
+                    ))
+                })
+            };
+            let next = match batch.cast::<Self>().map(Bound::get) {
+                Ok(read) => {
+                    let rows = read.rows.clone().map_or_else(|| read.with(py, copy), Ok)?;
+                    anear_io::Records {
+                        rows,
+                        ids: read.ids.clone(),
+                        meta: read.meta.clone(),
+                        metric: read.metric,
+                    }
+                }
+                Err(_) => anear_io::Records::of(Given::one_or_more(&name, &batch, None)?.with(copy)?),
+            };
+            all = py
+                .detach(|| all.followed_by(next, working_memory))
+                .map_err(|error| raise(error.within(name)))?;
+        }
+        Self::new(py, all)
+    }
+
+    fn new(py: Python, anear_io::Records { rows, ids, meta, metric }: anear_io::Records) -> PyResult<Self> {
         let mut records = Self {
             count: rows.count().map_err(raise)?,
             rows: Some(rows),
@@ -89,22 +125,28 @@ impl Records {
         Ok(records)
     }
 
-    /// What `value` names or is, unless it is rows of another form. To an `index`, a string is a text and never a path.
+    /// What `value` names, yields or is, unless it is rows of another form. To an `index`, a string is a text and never a path.
     pub fn of<'py>(
         value: &Object<'py>,
-        role: Role,
+        options: ReadOptions,
         index: Option<&anear::Index>,
     ) -> PyResult<Option<Bound<'py, Self>>> {
         if let Ok(records) = value.cast::<Self>() {
             return Ok(Some(records.clone()));
         }
-        if !are_paths(value, index.is_none())? {
+        let batches = value.cast::<PyIterator>().ok();
+        if batches.is_none() && !are_paths(value, index.is_none())? {
             return Ok(None);
         }
-        let info = index.filter(|_| role == Role::Rows).map(anear::Index::info).unwrap_or_default();
+        let info = index.filter(|_| options.role == Role::Rows).map(anear::Index::info).unwrap_or_default();
+        let working_memory = options.working_memory.or(info.working_memory);
         let options =
-            ReadOptions { role, id_kind: info.ids, field_types: Some(&info.meta), ..ReadOptions::default() };
-        Bound::new(value.py(), Self::read(value.py(), &paths(value)?, options)?).map(Some)
+            ReadOptions { id_kind: info.ids, field_types: Some(&info.meta), working_memory, ..options };
+        let records = match batches {
+            Some(batches) => Self::gathered(batches, working_memory),
+            None => Self::read(value.py(), &paths(value)?, options),
+        };
+        Bound::new(value.py(), records?).map(Some)
     }
 
     /// Calls `work` with the rows.

@@ -35,8 +35,8 @@ pub(crate) struct Form {
 /// A batch is padded with id -1 (None for string ids) and score -inf. `hits[i]` is one query's hits, unpadded.
 #[pyclass(frozen, sequence, module = "anear")]
 pub(crate) struct Hits {
-    found: Found,
-    form: Form,
+    pub found: Found,
+    pub form: Form,
     /// Unpickled hits have no index to ask, so they hold each query's list of dicts.
     unpickled_meta: Vec<Py<PyList>>,
     ids: PyOnceLock<Py<PyAny>>,
@@ -61,7 +61,7 @@ impl Hits {
         py: Python,
         parts: &[&Self],
         k: Option<usize>,
-        combine: impl Fn(&[&anear::Hits]) -> anear::Result<anear::Hits>,
+        mut combine: impl FnMut(&[&anear::Hits]) -> anear::Hits,
     ) -> PyResult<Self> {
         let shape = |part: &Self| (part.found.len(), part.form.width.is_some());
         let first = parts.first().filter(|first| parts.iter().all(|part| shape(part) == shape(first)));
@@ -71,7 +71,7 @@ impl Hits {
             (parts.iter().any(|part| part.may_have_meta()), Found::new(), Vec::new());
         for query in 0..first.found.len() {
             let each: Vec<_> = parts.iter().map(|part| &part.found[query]).collect();
-            let hits = combine(&each).map_err(raise)?;
+            let hits = combine(&each);
             if has_meta {
                 let mut records = HashMap::new();
                 for (part, hits) in parts.iter().zip(each) {
@@ -86,9 +86,9 @@ impl Hits {
         Ok(Self { unpickled_meta, ..Self::new(found, Form { width, ids, ..first.form }) })
     }
 
-    /// The same hits, whose scores are no distances.
-    pub fn without_distances(self) -> Self {
-        Self { form: Form { metric: Metric::Ip, ..self.form }, ..self }
+    /// The same hits, whose scores are those of a `metric`.
+    pub fn under(self, metric: Metric) -> Self {
+        Self { form: Form { metric, ..self.form }, ..self }
     }
 
     /// Has `flat` make an array of what `convert` gives for one `part` of every hit, or for none as padding.
@@ -164,7 +164,7 @@ impl Hits {
     #[staticmethod]
     fn _merge(py: Python, parts: Vec<Bound<Self>>, k: Option<usize>) -> PyResult<Self> {
         let parts: Vec<_> = parts.iter().map(Bound::get).collect();
-        Self::combined(py, &parts, k, |each| Ok(anear::Hits::merge(each, k.unwrap_or(anear::ALL))))
+        Self::combined(py, &parts, k, |each| anear::Hits::merge(each, k.unwrap_or(anear::ALL)))
     }
 
     /// The rows' ids.

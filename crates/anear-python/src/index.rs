@@ -86,6 +86,27 @@ impl Index {
         Ok(Hits::new(found, Form { width, metric, ids: self.0.id_kind() }))
     }
 
+    /// Those of each query's `rows` that it has, as a `Near` reranks them.
+    #[pyo3(signature = (near, rows, *, threads=None, _word_counts=None))]
+    fn _scores(
+        &self,
+        near: &Bound<Stage>,
+        rows: &Hits,
+        threads: Option<usize>,
+        _word_counts: Option<Counts>,
+    ) -> PyResult<Hits> {
+        let counts = _word_counts.map(|(rows, words, holders)| WordCounts { rows, words, holders });
+        let options = SearchOptions::new().word_counts(counts.as_ref()).threads(threads);
+        let (found, is_single, metric) = near.get().with_tree(near.py(), &self.0, |tree| {
+            near.py()
+                .detach(|| self.0.scores(tree, &rows.found, &options))
+                .map(Found::from_vec)
+                .map_err(raise)
+        })?;
+        let width = (!is_single).then(|| width_of(&found, None));
+        Ok(Hits::new(found, Form { width, metric, ids: self.0.id_kind() }))
+    }
+
     /// Add rows, or one row, and return their ids. An id that is in the index already is an error.
     #[pyo3(signature = (vectors, *, ids=None, meta=None, threads=None, progress=None, **unknown), text_signature = "($self, vectors, *, ids=None, meta=None, threads=None, progress=None)")]
     fn add<'py>(
@@ -164,22 +185,24 @@ impl Index {
     /// A compact index keeps its edges or clusters if `spec` names the same structure, with no option that would change them.
     /// A dict of specs rebuilds only those fields.
     #[pyo3(
-        signature = (spec, *, memory=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
-        text_signature = "($self, spec, *, memory=None, sample_queries=None, seed=0, threads=None, progress=None)"
+        signature = (spec, *, memory=None, working_memory=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
+        text_signature = "($self, spec, *, memory=None, working_memory=None, sample_queries=None, seed=0, threads=None, progress=None)"
     )]
     #[allow(clippy::too_many_arguments)]
     fn rebuild(
         &self,
         spec: &Object,
         memory: Option<&Object>,
+        working_memory: Option<&Object>,
         sample_queries: Option<&Object>,
         seed: Option<&Object>,
         threads: Option<&Object>,
         progress: Option<&Object>,
         unknown: Option<&Bound<PyDict>>,
     ) -> PyResult<Self> {
-        refuse("rebuild", unknown, "memory, sample_queries, seed, threads, progress")?;
-        let building = Building::new(Some(spec), memory, sample_queries, seed, threads, progress)?;
+        refuse("rebuild", unknown, "memory, working_memory, sample_queries, seed, threads, progress")?;
+        let building =
+            Building::new(Some(spec), [memory, working_memory], sample_queries, seed, threads, progress)?;
         building.run(spec.py(), |options| self.0.rebuild(&options))
     }
 

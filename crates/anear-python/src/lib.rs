@@ -12,6 +12,7 @@ mod kmeans;
 mod labels;
 mod output;
 mod report;
+mod shards;
 mod tree;
 mod watch;
 

@@ -83,6 +83,9 @@ pub(crate) fn rows(py: Python, rows: Collection) -> PyResult<Object> {
             };
             (0..table.count()).map(dict).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
         }
+        Collection::Spooled(_) => {
+            Err(crate::errors::ArgumentError::new_err("spooled rows can only be indexed"))
+        }
         Collection::Text(texts) => texts.into_bound_py_any(py),
         Collection::Multi { values, dimension, offsets } => {
             let row = |&[start, end]: &[usize; 2]| {

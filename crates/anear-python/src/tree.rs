@@ -12,6 +12,7 @@ use crate::errors::{ArgumentError, raise};
 use crate::hits::Hits;
 use crate::input::{Given, Room};
 use crate::output;
+use crate::shards::Shards;
 
 struct Asked {
     field: Option<String>,
@@ -90,13 +91,30 @@ impl Stage {
         Self::after(self.stages, Node::Rerank { source: self.node.clone(), by, prune, patience })
     }
 
-    /// The best `k` that reach `min_score`, where `search(field, queries, k)` gives the hits of all shards for a `Near`.
-    fn _gather(&self, search: &Object, k: usize, min_score: Option<f32>) -> PyResult<Hits> {
-        let (py, hits) = (search.py(), self.node.gather(search, Some(k), k)?);
-        Hits::combined(py, &[hits.get()], Some(k), |each| {
-            let within = |score: &f32| min_score.is_none_or(|least| *score >= least);
-            Ok(first(each[0], each[0].scores.partition_point(within).min(k)))
-        })
+    /// The best `k` that reach `min_score` in some shards. `nearest(field, queries, k)` gives the hits of all for a `Near`, and
+    /// `scores(field, queries, hits)` what they rerank those by.
+    fn _gather(
+        &self,
+        py: Python,
+        nearest: Py<PyAny>,
+        scores: Py<PyAny>,
+        k: usize,
+        min_score: Option<f32>,
+    ) -> PyResult<Hits> {
+        let mut leaves = Default::default();
+        self.node.leaves(&mut leaves);
+        let (asked, functions) = leaves;
+        let queries = asked.iter().map(|asked| (asked.field.as_deref(), &asked.queries)).collect();
+        let scored_by =
+            self.node.scored_by().and_then(|last| asked.iter().position(|asked| std::ptr::eq(*asked, last)));
+        let shards = Shards::new(queries, nearest, scores);
+        // The shards go by a query's number, so the tree needs none of their values.
+        let nears = vec![anear::Near::new(None, ""); asked.len()];
+        let options = anear::SearchOptions::new().min_score(min_score);
+        let found = self.with_leaves(&nears, &functions, |tree| {
+            anear::search_shards(&shards, tree, k, &options).map_err(raise)
+        })?;
+        shards.described(py, found, k, scored_by)
     }
 
     fn __repr__(&self) -> String {
@@ -212,37 +230,6 @@ impl Node {
         })
     }
 
-    /// Each query's rows, or at least the best so many to `keep`. The whole search is for `k`.
-    fn gather<'py>(&self, search: &Object<'py>, keep: Option<usize>, k: usize) -> PyResult<Bound<'py, Hits>> {
-        let py = search.py();
-        match self {
-            Self::Near(asked) => {
-                let depth = keep.unwrap_or(k.max(anear::USUAL_DEPTH));
-                Ok(search.call1((&asked.field, &asked.queries, depth))?.cast_into()?)
-            }
-            Self::Top(_, 0) => Err(ArgumentError::new_err("top must be at least 1")),
-            Self::Top(source, count) => source.gather(search, Some(*count), k).and_then(|hits| {
-                Bound::new(py, Hits::combined(py, &[hits.get()], None, |each| Ok(first(each[0], *count)))?)
-            }),
-            Self::Rerank { .. } => Err(ArgumentError::new_err("a sharded index does not rerank")),
-            Self::Fuse { sources, method, weights, constant } => {
-                let all = sources.iter().map(|source| source.gather(search, None, k));
-                let all = all.collect::<PyResult<Vec<_>>>()?;
-                let fused =
-                    Hits::combined(py, &all.iter().map(Bound::get).collect::<Vec<_>>(), None, |each| {
-                        anear::Hits::fuse(
-                            each,
-                            *method,
-                            weights.as_deref(),
-                            *constant,
-                            keep.unwrap_or(anear::ALL),
-                        )
-                    })?;
-                Bound::new(py, fused.without_distances())
-            }
-        }
-    }
-
     /// The query whose scores it has, if they are those of one.
     fn scored_by(&self) -> Option<&Asked> {
         match self {
@@ -257,7 +244,9 @@ impl By {
     fn scores(&self, query: usize, hits: &anear::Hits) -> PyResult<Vec<f64>> {
         Python::attach(|py| {
             let function = match self {
-                Self::Functions(each) => &each[query],
+                Self::Functions(each) => each.get(query).ok_or_else(|| {
+                    ArgumentError::new_err("rerank needs one function, or one for each query")
+                })?,
                 Self::Function(function) => function,
                 Self::Field(_) => return Ok(Vec::new()),
             };
@@ -270,13 +259,6 @@ impl By {
                 .to_vec()?)
         })
     }
-}
-
-fn first(hits: &anear::Hits, count: usize) -> anear::Hits {
-    let mut first = hits.clone();
-    first.ids.truncate(count);
-    first.scores.truncate(count);
-    first
 }
 
 /// How a field's scores read. MaxSim has no distances.
@@ -331,6 +313,17 @@ impl Stage {
                 None => anear::Near::each(asked.field.as_deref(), input),
             })
             .collect();
+        let metric = self.node.scored_by().map(field).transpose()?.map_or(Metric::Ip, shown_metric);
+        Ok((self.with_leaves(&nears, &functions, search)?, is_single, metric))
+    }
+
+    /// Calls `search` with the tree of these `nears` and `functions`.
+    fn with_leaves<T>(
+        &self,
+        nears: &[anear::Near],
+        functions: &[&By],
+        search: impl FnOnce(QueryTree) -> PyResult<T>,
+    ) -> PyResult<T> {
         let scorings: Vec<_> = functions
             .iter()
             .map(|by| {
@@ -344,7 +337,6 @@ impl Stage {
             .node
             .tree(&mut nears.iter(), &mut reranks.iter())
             .ok_or_else(|| ArgumentError::new_err("the query cannot be read"))?;
-        let metric = self.node.scored_by().map(field).transpose()?.map_or(Metric::Ip, shown_metric);
-        Ok((search(tree)?, is_single, metric))
+        search(tree)
     }
 }

@@ -44,6 +44,21 @@ impl<'a> ByteVectors<'a> {
         self.width * if self.are_bits { 8 } else { 1 }
     }
 
+    /// All bytes, row after row.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// How many of them a row has.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// Whether they stand for `i8`.
+    pub fn is_signed(&self) -> bool {
+        self.is_signed
+    }
+
     /// One row alone.
     #[must_use]
     pub fn row(&self, row: usize) -> Self {

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use rand::SeedableRng;
 
-use crate::{Error, Result};
+use crate::store::BytesMut;
+use crate::{Error, Result, disk};
 
 /// A generator that gives the same numbers on every platform.
 pub type Random = rand::rngs::Xoshiro256PlusPlus;
@@ -48,6 +49,8 @@ pub struct Job<'a> {
     pub threads: Option<NonZero<usize>>,
     /// Where all randomness comes from.
     pub seed: u64,
+    /// About the most bytes that it may work in, besides what it makes.
+    pub memory: Option<usize>,
     /// Who hears of progress.
     pub watcher: Option<Watcher<'a>>,
     /// The name under which progress is reported.
@@ -94,6 +97,16 @@ impl Job<'_> {
         Random::seed_from_u64(
             purpose.bytes().fold(self.seed, |seed, byte| seed.rotate_left(7) ^ u64::from(byte)),
         )
+    }
+
+    /// Whether so many `bytes` belong in a temporary file.
+    pub fn spills(&self, bytes: usize) -> bool {
+        self.memory.is_some_and(|memory| bytes > memory / 2)
+    }
+
+    /// `len` zeros that are needed only while it runs.
+    pub fn scratch(&self, len: usize) -> Result<BytesMut> {
+        if self.spills(len) { disk::spilled(len) } else { BytesMut::zeros(len) }
     }
 
     /// Tells the watcher how far this step has come, and fails if it asks to stop.

@@ -12,11 +12,15 @@ use crate::scan::{self, Unencoded};
 use crate::{Chosen, Hit, Job, Metric, Random, Result, Row, Rows, sparse};
 
 const MOST_REFILLS: usize = 2;
+const LEAST_SAMPLE_PER_CLUSTER: usize = 8;
 /// A task of this many products of values ends soon enough to answer Ctrl-C.
 const TASK_PRODUCTS: usize = 1 << 32;
 
 /// Finds, for each of some rows, the number of its nearest centroid. Any index over the centroids serves.
 pub type Assign<'a> = &'a dyn Fn(&dyn Rows, &[u32]) -> Result<Vec<u32>>;
+
+/// An [`Assign`] that first takes the rows.
+pub type AssignAmong<'a> = &'a dyn Fn(&dyn Rows, &dyn Rows, &[u32]) -> Result<Vec<u32>>;
 
 /// How to cluster.
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +73,33 @@ impl KMeans {
             }
             refills += 1;
         }
+    }
+
+    /// Like [`cluster`](Self::cluster), for more dense `rows` than the job has memory for. It trains on a copy of as many as
+    /// fit, and drops any cluster that no row then joins. `assign` is also told which rows it is to assign.
+    pub fn cluster_in_one_pass(&self, rows: &dyn Rows, assign: AssignAmong, job: &Job) -> Result<Clustering> {
+        let fitting = job.memory.map_or(usize::MAX, |memory| memory / 2 / (4 * rows.dimension()));
+        let size = self
+            .clusters
+            .saturating_mul(self.sample_per_cluster)
+            .min(fitting.max(LEAST_SAMPLE_PER_CLUSTER * self.clusters));
+        let sample =
+            Chosen { source: rows, rows: &rows.sample(size, &mut job.random("k-means")) }.to_matrix();
+        let all: Vec<u32> = (0..rows.count() as u32).collect();
+        let centroids = self.train(
+            &sample,
+            &all[..sample.count()],
+            &|centroids, members| assign(&sample, centroids, members),
+            job,
+        )?;
+        drop(sample);
+        let groups = grouped(&all, &assign(rows, &*centroids, &all)?, self.clusters);
+        let (joined, groups): (Vec<u32>, _) =
+            (0..).zip(groups).filter(|(_, group)| !group.is_empty()).unzip();
+        Ok(Clustering {
+            centroids: Box::new(Chosen { source: &*centroids, rows: &joined }.to_matrix()),
+            groups,
+        })
     }
 
     /// Finds centroids for the `members` of `rows`, which are at least as many as the clusters.

@@ -27,8 +27,12 @@ pub struct Sketch {
 impl Sketch {
     /// Room for `count` rows, all zero.
     pub fn zeros(count: usize, dimension: usize) -> Result<Self> {
+        Self::zeros_for(count, dimension, &Job::default())
+    }
+
+    fn zeros_for(count: usize, dimension: usize, job: &Job) -> Result<Self> {
         let stride = dimension.next_multiple_of(PADDING);
-        let values = BytesMut::zeros(count * stride)?;
+        let values = job.scratch(count * stride)?;
         Ok(Self { values, summaries: vec![Summary::default(); count], dimension, stride })
     }
 
@@ -51,7 +55,7 @@ impl Sketch {
         job: &Job,
         map: impl Fn(Matrix) -> Matrix + Sync,
     ) -> Result<Self> {
-        let mut sketch = Self::zeros(rows.count(), dimension)?;
+        let mut sketch = Self::zeros_for(rows.count(), dimension, job)?;
         let (size, stride) = (Job::rows_per_task(rows.dimension()), sketch.stride);
         let tasks = sketch.values.chunks_mut(size * stride).zip(sketch.summaries.chunks_mut(size));
         job.run(

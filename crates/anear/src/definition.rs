@@ -49,7 +49,7 @@ impl Definition {
         self.samples
             .as_ref()
             .map(|(count, field)| {
-                Sources::of(field.part()?, 0..*count as u32)
+                Sources::of(field.part(None, job)?, 0..*count as u32)
                     .collection(job)
                     .map(|rows| self.space.as_given(rows))
             })

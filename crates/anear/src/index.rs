@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use crate::change::{Rows as NewRows, Turn};
 use crate::definition::Definition;
 use crate::file::Origins;
-use crate::segment::{Field, Sources};
+use crate::segment::Sources;
 use crate::snapshot::{History, Snapshot};
 use crate::space::Space;
 use crate::{BuildOptions, Collection, Error, Id, IdKind, Input, Kind, Metric, Record, Result};
@@ -60,7 +60,7 @@ fn build_from(input: Input, options: &BuildOptions) -> Result<Index> {
     let mut snapshot = Snapshot {
         fields: names.into_iter().map(open).collect::<Result<_>>()?,
         seed: job.seed,
-        memory: options.memory,
+        memory: options.bounds(),
         id_kind: None,
         schema: Default::default(),
         segments: Vec::new(),
@@ -133,7 +133,8 @@ impl Index {
                 rebuilt.push(number);
             }
         }
-        (snapshot.seed, snapshot.memory) = (job.seed, options.memory.or(snapshot.memory));
+        (snapshot.seed, snapshot.memory) = (job.seed, options.bounds().or(snapshot.memory));
+        let job = Job { memory: snapshot.memory.to_work_in(), ..job };
         snapshot.keep_samples(options.sample_queries, "sample query", &job)?;
         snapshot.rebuild(&rebuilt, &job)?;
         snapshot.history.lineage = lineage(&snapshot)?;
@@ -151,14 +152,17 @@ impl Index {
             .iter()
             .map(|&(segment, row)| snapshot.segments[segment as usize].segment.meta.record(row))
             .collect();
+        let (mut needed, job) = (vec![Vec::new(); snapshot.segments.len()], Job::default());
+        picks.iter().for_each(|&(segment, row)| needed[segment as usize].push(row));
         let (mut sources, mut fields) = (Sources { parts: Vec::new(), picks }, Vec::new());
         for field in snapshot.each_field() {
-            sources.parts = field.parts().map(Field::part).collect::<Result<_>>()?;
-            let rows = if sources.parts.is_empty() {
-                field.space.no_rows()
-            } else {
-                sources.collection(&Job::default())?
-            };
+            sources.parts = field
+                .parts()
+                .zip(&needed)
+                .map(|(part, rows)| part.part(Some(rows), &job))
+                .collect::<Result<_>>()?;
+            let rows =
+                if sources.parts.is_empty() { field.space.no_rows() } else { sources.collection(&job)? };
             let rows = field.space.as_given(rows);
             let Some(name) = field.name.clone() else { return Ok(Fetched { vectors: rows, meta }) };
             fields.push((name, rows));

@@ -21,10 +21,14 @@ pub struct Info {
     /// Its named fields.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub fields: BTreeMap<String, FieldInfo>,
-    /// Its size in memory, which is also about that of its file.
+    /// Its size in memory.
     pub bytes: usize,
+    /// The size of what stays on disk. Its file has about both.
+    pub disk_bytes: usize,
     /// The most bytes that it may take, if that was given.
     pub memory: Option<usize>,
+    /// The bytes that its merges work in, if that is bounded.
+    pub working_memory: Option<usize>,
     /// What its ids are, unless no row has told that yet.
     pub ids: Option<IdKind>,
     /// Each metadata field, with its type once a value has told that.
@@ -61,7 +65,7 @@ pub struct FieldInfo {
     pub curve: Vec<(f64, f64)>,
     /// The root mean square error of the most precise stored copy, as a share of the rows' length.
     pub stored_error: f64,
-    /// The main segment's bytes per row, by what they hold.
+    /// The main segment's bytes per row in memory, by what they hold.
     pub bytes_per_row: BTreeMap<String, f64>,
     /// Figures of the main segment's structure as it was built, and the share of all rows that are `deleted`.
     pub health: BTreeMap<String, f64>,
@@ -110,7 +114,9 @@ impl Index {
                 .filter_map(|field| Some((field.name.clone()?, field_info(field))))
                 .collect(),
             bytes: snapshot.segments.iter().map(|live| live.segment.bytes).sum(),
-            memory: snapshot.memory,
+            disk_bytes: snapshot.segments.iter().map(|live| live.segment.disk_bytes).sum(),
+            memory: snapshot.memory.index,
+            working_memory: snapshot.memory.to_work_in(),
             ids: snapshot.id_kind,
             meta: snapshot.schema.clone(),
             deleted,
@@ -190,16 +196,20 @@ fn bytes_per_row(segment: &Segment, view: FieldView) -> BTreeMap<String, f64> {
     parts.push(("order".into(), field.records("order", 1).map_or(0, |order| order.len())));
     parts.retain(|(_, bytes)| *bytes > size_of::<u64>());
     if let Some(tuned) = own.tuned() {
-        let mut structure = field.folder("structure").size();
-        for (number, stage) in (1..).zip(tuned.cascade.stages()) {
-            // A structure may keep its edges in the first stage's records.
-            let spare = stage
-                .get::<DenseCodes>()
-                .map_or(0, |dense| rows * (dense.codes().stride() - dense.codes().get(0).len()));
-            parts.push((format!("stage {number}: {}", stage.encoding()), stage.save().size() - spare));
-            structure += spare;
+        // A structure may keep its edges in the first stage's records.
+        let (spec, first) = (
+            tuned.cascade.spec(),
+            tuned.cascade.stages_in_memory().next().and_then(|stage| stage.get::<DenseCodes>()),
+        );
+        let spare = first.map_or(0, |dense| rows * (dense.codes().stride() - dense.codes().get(0).len()));
+        for (at, encoding) in spec.encodings().enumerate() {
+            let bytes = field.folder(&format!("stage/{at}")).size();
+            parts.push((
+                format!("stage {}: {encoding}", at + 1),
+                bytes.saturating_sub(if at == 0 { spare } else { 0 }),
+            ));
         }
-        parts.push(("structure".into(), structure));
+        parts.push(("structure".into(), field.folder("structure").size() + spare));
     }
     parts.into_iter().map(|(name, bytes): (String, _)| (name, bytes as f64 / rows as f64)).collect()
 }

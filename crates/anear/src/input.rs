@@ -1,6 +1,7 @@
 //! Users' rows and queries, of any kind, on their way in.
 
 use anear_kernels::floats;
+use anear_vectors::disk::{Spool, Value};
 use anear_vectors::sparse::SparseTable;
 
 use crate::{ByteVectors, Error, Kind, Metric, MultiVectors, Result, SparseVectors, Vectors};
@@ -164,6 +165,8 @@ pub enum Collection {
         /// Whether they stand for `i8`.
         is_signed: bool,
     },
+    /// Either of those in a temporary file, to be indexed.
+    Spooled(Spool),
     /// Vectors of terms with weights.
     Sparse(SparseTable),
     /// Strings.
@@ -191,6 +194,21 @@ impl Collection {
         work(Input::Fields(&inputs.collect::<Result<Vec<_>>>()?))
     }
 
+    /// A copy of some `rows`, if they are dense.
+    pub fn of_dense(rows: Input) -> Option<Self> {
+        match rows {
+            Input::Dense(rows) => {
+                Some(Self::Dense { values: rows.values().to_vec(), dimension: rows.dimension() })
+            }
+            Input::Bytes(rows) => Some(Self::Bytes {
+                values: rows.bytes().to_vec(),
+                width: rows.width(),
+                is_signed: rows.is_signed(),
+            }),
+            _ => None,
+        }
+    }
+
     /// How many rows there are.
     pub fn count(&self) -> Result<usize> {
         self.with_input(|input| Ok(input.count()))
@@ -207,6 +225,13 @@ impl Collection {
             Self::Bytes { values, width, .. } => {
                 ByteVectors::signed(bytemuck::cast_slice(values), *width)?.into()
             }
+            Self::Spooled(spool) => match spool.rows() {
+                (Value::F32, dimension, bytes) => {
+                    Vectors::new(bytemuck::cast_slice(bytes), dimension)?.into()
+                }
+                (Value::U8, width, bytes) => ByteVectors::new(bytes, width)?.into(),
+                (Value::I8, width, bytes) => ByteVectors::signed(bytemuck::cast_slice(bytes), width)?.into(),
+            },
             Self::Sparse(table) => table.vectors()?.into(),
             Self::Text(_) => Input::Text(texts),
             Self::Multi { values, dimension, offsets } => {

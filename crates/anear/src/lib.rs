@@ -44,6 +44,7 @@ mod segment;
 mod snapshot;
 mod space;
 
+pub use anear_vectors::disk::{Spool, Value as SpoolValue};
 pub use anear_vectors::multi::MultiVectors;
 pub use anear_vectors::sparse::{SparseTable, SparseVectors, Term};
 pub use anear_vectors::{
@@ -61,4 +62,6 @@ pub use kmeans::{Clusters, kmeans};
 pub use meta::{FieldType, MAX_DEPTH, MAX_FIELDS, Meta, Record, Value};
 pub use options::{BuildOptions, KMeansOptions, LoadOptions, SearchOptions, WriteOptions, parse_bytes};
 pub use persist::load;
-pub use search::{ALL, Fuse, Fusion, MAX_STAGES, Near, QueryTree, Rerank, Scoring, USUAL_DEPTH, WordCounts};
+pub use search::{
+    ALL, Fuse, Fusion, MAX_STAGES, Near, QueryTree, Rerank, Scoring, Shards, WordCounts, search_shards,
+};

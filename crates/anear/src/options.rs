@@ -5,7 +5,10 @@ use std::num::NonZero;
 use anear_indexes::Spec;
 use anear_vectors::{Job, ensure};
 
+use crate::change::Memory;
 use crate::{Allow, Error, Filter, Id, Input, Meta, Metric, Result, Watcher};
+
+const LEAST_WORKING_MEMORY: usize = 1_000_000;
 
 /// Defines setters that take and return the options.
 macro_rules! setters {
@@ -31,7 +34,8 @@ pub struct BuildOptions<'a> {
     pub(crate) field_metrics: Vec<(&'a str, Metric)>,
     pub(crate) field_specs: Vec<(&'a str, &'a str)>,
     pub(crate) sample_queries: Option<Input<'a>>,
-    pub(crate) memory: Option<usize>,
+    memory: Option<usize>,
+    working_memory: Option<usize>,
     pub(crate) ids: Option<&'a [Id]>,
     pub(crate) meta: Option<&'a Meta>,
     seed: u64,
@@ -41,25 +45,28 @@ pub struct BuildOptions<'a> {
 
 impl<'a> BuildOptions<'a> {
     setters! {
-            /// How vectors are compared. The default is cosine for dense rows, and the inner product for others.
-            metric: impl Into<Option<Metric>>,
-            /// One for each row: all integers or all strings, and no two the same. By default they count up.
-            ids: impl Into<Option<&'a [Id]>>,
-            /// The rows' metadata.
-            meta: impl Into<Option<&'a Meta>>,
-            /// The composition, such as `"fused/i8 > residual/i8"`. The default, `"auto"`, chooses one.
-            spec: impl Into<Option<&'a str>>,
-            /// The most bytes that the index may ever take, in memory or in a new file. See [`parse_bytes`].
-    memory: impl Into<Option<usize>>,
-    /// Queries like the real ones, to build for and to calibrate on. By default stored rows stand in for them.
-            sample_queries: impl Into<Option<Input<'a>>>,
-            /// The same rows, options and seed give the same index at any thread count.
-            seed: u64,
-            /// At most this many threads. The default is one per core.
-            threads: impl Into<Option<usize>>,
-            /// Hears of progress, and may stop the build.
-            watcher: Watcher<'a>,
-        }
+        /// How vectors are compared. The default is cosine for dense rows, and the inner product for others.
+        metric: impl Into<Option<Metric>>,
+        /// One for each row: all integers or all strings, and no two the same. By default they count up.
+        ids: impl Into<Option<&'a [Id]>>,
+        /// The rows' metadata.
+        meta: impl Into<Option<&'a Meta>>,
+        /// The composition, such as `"fused/i8 > residual/i8"`. The default, `"auto"`, chooses one.
+        spec: impl Into<Option<&'a str>>,
+        /// The most bytes of memory that the index may ever take. See [`parse_bytes`].
+        memory: impl Into<Option<usize>>,
+        /// About the most bytes that this build and every later merge of dense rows work in, besides the index. The rest goes to
+        /// temporary files. The default is `memory`, but at least 512 MiB.
+        working_memory: impl Into<Option<usize>>,
+        /// Queries like the real ones, to build for and to calibrate on. By default stored rows stand in for them.
+        sample_queries: impl Into<Option<Input<'a>>>,
+        /// The same rows, options and seed give the same index at any thread count.
+        seed: u64,
+        /// At most this many threads. The default is one per core.
+        threads: impl Into<Option<usize>>,
+        /// Hears of progress, and may stop the build.
+        watcher: Watcher<'a>,
+    }
 
     /// The `metric` of one named `field`, in place of that for all.
     #[must_use]
@@ -83,6 +90,15 @@ impl<'a> BuildOptions<'a> {
         self.spec_of(None).and(self.job()).map(drop)
     }
 
+    /// The bytes that a build with these options works in, if that is bounded.
+    pub fn memory_to_work_in(&self) -> Option<usize> {
+        self.bounds().to_work_in()
+    }
+
+    pub(crate) fn bounds(&self) -> Memory {
+        Memory { index: self.memory, working: self.working_memory }
+    }
+
     /// The spec that was given for a `field`, if one was. That is `None` for `auto`.
     pub(crate) fn spec_of(&self, field: Option<&str>) -> Result<Option<Option<Spec>>> {
         let own = self.field_specs.iter().rfind(|(name, _)| Some(*name) == field);
@@ -91,7 +107,17 @@ impl<'a> BuildOptions<'a> {
 
     pub(crate) fn job(&self) -> Result<Job<'a>> {
         check_simd_level()?;
-        Ok(Job { seed: self.seed, ..job(self.threads, self.watcher, "checking rows")? })
+        let working = self.working_memory.unwrap_or(LEAST_WORKING_MEMORY);
+        ensure!(
+            working >= LEAST_WORKING_MEMORY,
+            Invalid,
+            "working_memory must be at least 1MB, not {working} bytes"
+        );
+        Ok(Job {
+            seed: self.seed,
+            memory: self.memory_to_work_in(),
+            ..job(self.threads, self.watcher, "checking rows")?
+        })
     }
 }
 
@@ -196,9 +222,9 @@ impl Default for LoadOptions {
 
 impl LoadOptions {
     setters! {
-        /// Maps the file instead of reading it, so that processes share its pages.
+        /// Maps the file instead of reading it, so that processes share its pages, those of stages on disk too.
         mmap: bool,
-        /// Checks every byte against its checksum, which is the default.
+        /// Checks every byte against its checksum, which is the default. What stays on disk is always checked, as it is read.
         verify: bool,
     }
 }

@@ -8,6 +8,7 @@ use anear_vectors::{Job, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::change::Memory;
 use crate::definition::{Definition, check_names};
 use crate::file::{self, Contents, Origins};
 use crate::meta::table::Schema;
@@ -25,6 +26,7 @@ struct Manifest {
     fields: Vec<FieldEntry>,
     seed: u64,
     memory: Option<usize>,
+    working_memory: Option<usize>,
     ids: Option<IdKind>,
     next_id: u64,
     meta: Schema,
@@ -72,7 +74,7 @@ impl Index {
         self.save_to(None)
     }
 
-    /// Reads every page of a mapped index, so that no later search waits for the disk.
+    /// Reads every page of a mapped index, so that no later search waits for one. What its spec leaves on disk stays there.
     pub fn warm(&self) -> Result<()> {
         const LEAST_PAGE: usize = 4096;
         for (_, bytes) in self.snapshot.load_full().contents()?.lasting.iter() {
@@ -80,6 +82,13 @@ impl Index {
             std::hint::black_box(touched.fold(0, |all, byte| all ^ byte));
         }
         Ok(())
+    }
+
+    /// Reads and checks all that its spec leaves on disk, which loading does not.
+    pub fn verify(&self) -> Result<()> {
+        let snapshot = self.snapshot.load_full();
+        let fields = snapshot.segments.iter().flat_map(|live| &live.segment.fields);
+        fields.filter_map(|field| field.tuned()).try_for_each(|tuned| tuned.cascade.verify(&Job::default()))
     }
 
     /// The file that it was last loaded from or saved to.
@@ -149,7 +158,8 @@ impl Snapshot {
         let manifest = Manifest {
             fields: self.fields.iter().map(entry).collect(),
             seed: self.seed,
-            memory: self.memory,
+            memory: self.memory.index,
+            working_memory: self.memory.working,
             ids: self.id_kind,
             next_id: self.next_id,
             meta: self.schema.clone(),
@@ -165,7 +175,8 @@ impl Snapshot {
     }
 
     fn from_manifest(manifest: Manifest, sections: &Sections, history: History) -> Result<Self> {
-        let Manifest { seed, memory, ids: id_kind, next_id, meta: schema, next_serial, .. } = manifest;
+        let Manifest { seed, ids: id_kind, next_id, meta: schema, next_serial, .. } = manifest;
+        let memory = Memory { index: manifest.memory, working: manifest.working_memory };
         if !matches!(&manifest.fields[..], [FieldEntry { name: None, .. }]) {
             check_names(manifest.fields.iter().map(|field| field.name.as_deref().unwrap_or_default()))?;
         }

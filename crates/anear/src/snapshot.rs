@@ -1,5 +1,6 @@
 //! An index at one moment.
 
+use crate::change::Memory;
 use crate::definition::Definition;
 use crate::meta::table::Schema;
 use crate::segment::Live;
@@ -10,8 +11,7 @@ use crate::{Id, IdKind, Result};
 pub(crate) struct Snapshot {
     pub fields: Vec<Definition>,
     pub seed: u64,
-    /// The most bytes that it may take.
-    pub memory: Option<usize>,
+    pub memory: Memory,
     /// `None` until a row has told it.
     pub id_kind: Option<IdKind>,
     pub schema: Schema,

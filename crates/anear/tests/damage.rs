@@ -74,7 +74,19 @@ fn forged(whole: &[u8], random: &mut Random) -> Vec<u8> {
             _ => [0, 0x7f, 0xff, random.random()][random.random_range(0..4)],
         };
     }
-    entry["checksums"] = [crc32fast::hash(section)].into();
+    if !entry["checksums"].is_null() {
+        entry["checksums"] = [crc32fast::hash(section)].into();
+    } else {
+        let checksums: Vec<u32> = section.chunks(4096).map(crc32fast::hash).collect();
+        let name = name.replace("/pages", "/labels");
+        let [offset, len] = ["offset", "bytes"].map(|key| table[&name][key].as_u64().unwrap() as usize);
+        let labels = &mut file[offset..offset + len];
+        labels
+            .chunks_mut(8)
+            .zip(checksums)
+            .for_each(|(label, sum)| label[4..].copy_from_slice(&sum.to_le_bytes()));
+        table[&name]["checksums"] = [crc32fast::hash(labels)].into();
+    }
 
     let table = serde_json::to_vec(&table).unwrap();
     let mut root = [1, table_offset as u64, table.len() as u64, 0].map(u64::to_le_bytes).concat();
@@ -103,6 +115,8 @@ fn nonsense_under_valid_checksums_never_panics() {
         ("forest(2,levels=3)/bytes", Metric::Ip),
         ("lsh(2)/binary > pca(3)/i8", Metric::L2),
         ("nsg(4)/prefix(3)/binary", Metric::Cosine),
+        ("nsg(4,links=disk)/i8 > disk/residual/i8", Metric::L2),
+        ("nsg(4,links=disk)/i8 > f16 > disk/rabitq(3)", Metric::Ip),
     ] {
         let (values, whole) = saved(spec, metric, 600);
         forge_and_search(
@@ -132,6 +146,7 @@ fn nonsense_in_sparse_and_text_files_never_panics() {
         ("postings(1,neighbours=2)/mass/i4 > f32", Metric::L2),
         ("hnsw(4)/blocked", Metric::Cosine),
         ("ivf(9)/packed", Metric::Ip),
+        ("flat/i4 > disk/residual/packed", Metric::L2),
         ("postings/bm25", Metric::Ip),
     ] {
         let [rows, queries] = [600, 16]
@@ -229,9 +244,12 @@ fn forge_and_search(whole: &[u8], spec: &str, queries: Input, random: &mut Rando
         {
             assert_eq!(rebuilt.len(), 600);
         }
-        for options in
-            [SearchOptions::new(), SearchOptions::new().effort(0.5), SearchOptions::new().exact(true)]
-        {
+        for options in [
+            SearchOptions::new(),
+            SearchOptions::new().effort(0.5),
+            SearchOptions::new().exact(true),
+            SearchOptions::new().setting("beam", 4.0),
+        ] {
             if let Ok(all) = index.search_batch(queries, 10, &options) {
                 assert!(all.iter().flat_map(|hits| &hits.ids).all(|id| index.contains(id.clone())));
                 answered += 1;

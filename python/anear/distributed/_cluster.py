@@ -3,6 +3,7 @@
 import math
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
 from distributed import Client, LocalCluster
 
@@ -26,16 +27,21 @@ class Serving:
         """The given client, or that of a local cluster which ends with `resources`."""
         if self.client is not None:
             return self.client
-        cluster = LocalCluster(
-            host="127.0.0.1",
-            dashboard_address=None,
-            # With no dashboard the scheduler still serves HTTP, by default on every interface.
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            # Dask would restart a worker whose mapped shards look like memory in use.
-            memory_limit=0,
-        )
-        resources.enter_context(cluster)
+        cluster = resources.enter_context(local_cluster())
         return resources.enter_context(Client(cluster, set_as_default=False))
+
+
+def local_cluster(**options: Any) -> LocalCluster:
+    """One that listens only on this machine."""
+    return LocalCluster(
+        host="127.0.0.1",
+        dashboard_address=None,
+        # With no dashboard the scheduler still serves HTTP, by default on every interface.
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        # Dask would restart a worker whose mapped shards look like memory in use.
+        memory_limit=0,
+        **options,
+    )
 
 
 def check_count(name: str, count: object, most: float) -> None:

@@ -54,6 +54,11 @@ class _State:
     def order(self, shard: int, work: Work | None) -> Order:
         return Order(self.folder / self.manifest.shards[shard], self.changes[shard], work)
 
+    def searched(self) -> list[int]:
+        """An empty shard may not know the kind of its rows and ids, and so not how to read a query."""
+        filled = [shard for shard, info in enumerate(self.infos) if info["rows"]]
+        return filled or [next((shard for shard, info in enumerate(self.infos) if info["ids"]), 0)]
+
 
 def load(
     folder: str | PathLike[str],
@@ -90,7 +95,7 @@ class ShardedIndex:
             self._resources = resources.pop_all()
 
     def search(self, queries: Any, k: int | None = 10, **options: Any) -> anear.Hits:
-        """As `Index.search`, over all shards. A tree of queries may not rerank."""
+        """As `Index.search`, over all shards."""
         if isinstance(options.get("allow"), Iterator):
             options["allow"] = list(options["allow"])
         return self._read(lambda state: self._search(state, queries, k, dict(options)))
@@ -110,6 +115,9 @@ class ShardedIndex:
     def delete(self, ids: Any = None, *, where: Mapping[str, Any] | None = None) -> int:
         """Delete the rows that have one of the `ids` and pass `where`, and return how many there were."""
         each = dict.fromkeys(self._shards) if ids is None else self._dealt(checked_ids(ids))
+        if ids is not None:
+            # Only a shard that has had rows can refuse ids of the wrong kind.
+            each.setdefault(self._state.searched()[0], next(iter(each.values()), [])[:1])
         works = {
             shard: methodcaller("delete", own, where=where, progress=False) for shard, own in each.items()
         }
@@ -209,29 +217,41 @@ class ShardedIndex:
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
             raise ArgumentError(f"k must be a positive integer for a tree of queries over shards, not {k!r}")
         least = options.pop("min_score", None)
-        return queries._gather(partial(self._nearest, state, options), k, least)
+        scores = partial(self._scores, state, {"threads": options.get("threads")})
+        return queries._gather(partial(self._nearest, state, options), scores, k, least)
 
     def _nearest(
         self, state: _State, options: dict[str, Any], field: str | None, queries: Any, k: int | None
     ) -> anear.Hits:
-        # An empty shard may not know the kind of its rows, and so not how to read a query.
-        shards = [shard for shard in self._shards if state.infos[shard]["rows"]] or [0]
+        queries, options = self._with_counts(state, options, field, queries)
+        return anear.Hits._merge(self._ask(state, partial(_search, field, queries, k, options)), k)
 
-        def ask(work: Work) -> list[Any]:
-            return self._run(state, dict.fromkeys(shards, work), may_hedge=True)
+    def _scores(
+        self, state: _State, options: dict[str, Any], field: str | None, queries: Any, rows: anear.Hits
+    ) -> anear.Hits:
+        queries, options = self._with_counts(state, options, field, queries)
+        return anear.Hits._merge(self._ask(state, partial(_scores, field, queries, rows, options)), None)
 
+    def _with_counts(
+        self, state: _State, options: dict[str, Any], field: str | None, queries: Any
+    ) -> tuple[Any, dict[str, Any]]:
+        """The queries as workers can read them, and for texts the options with the whole collection's counts."""
         if isinstance(queries, PathLike):
             queries = Path(queries).absolute()
-        known = fields(state.infos[shards[0]])
+        known = fields(state.infos[state.searched()[0]])
         own = next(iter(known.values())) if field is None else known.get(field)
-        if own and own["kind"] == "text":
-            queries = anear.read(queries).vectors if isinstance(queries, Path) else queries
-            rows, words, holders = zip(*ask(methodcaller("_word_counts", field, queries)), strict=True)
-            options = {
-                **options,
-                "_word_counts": (sum(rows), sum(words), sum(map(Counter, holders), Counter())),
-            }
-        return anear.Hits._merge(ask(partial(_search, field, queries, k, options)), k)
+        if not own or own["kind"] != "text":
+            return queries, options
+        queries = anear.read(queries).vectors if isinstance(queries, Path) else queries
+        rows, words, holders = zip(
+            *self._ask(state, methodcaller("_word_counts", field, queries)), strict=True
+        )
+        return queries, options | {
+            "_word_counts": (sum(rows), sum(words), sum(map(Counter, holders), Counter()))
+        }
+
+    def _ask(self, state: _State, work: Work) -> list[Any]:
+        return self._run(state, dict.fromkeys(state.searched(), work), may_hedge=True)
 
     def _write(
         self, method: str, vectors: Any, ids: Any, meta: Any, threads: int | None
@@ -294,6 +314,12 @@ def _search(
     field: str | None, queries: Any, k: int | None, options: dict[str, Any], index: anear.Index
 ) -> Any:
     return index.search(queries if field is None else anear.Near(field, queries), k, **options)
+
+
+def _scores(
+    field: str | None, queries: Any, rows: anear.Hits, options: dict[str, Any], index: anear.Index
+) -> anear.Hits:
+    return index._scores(anear.Near(field, queries), rows, **options)
 
 
 def _get(ids: NDArray[Any], index: anear.Index) -> tuple[Any, Any]:

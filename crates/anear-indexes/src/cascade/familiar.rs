@@ -47,6 +47,7 @@ impl Cascade {
     /// Whether a hard query works harder by itself.
     pub fn adapts(&self) -> bool {
         self.dial().is_some_and(|dial| dial.knob.name == crate::graph::beam::DIAL.knob.name)
-            && self.structure.stored().encoding().recipe.is_fine()
+            && (self.structure.stored().encoding().recipe.is_fine()
+                || self.structure.second_stage().is_some())
     }
 }

@@ -1,9 +1,11 @@
 //! A structure finds candidates, and each further stage rescores fewer of them more precisely.
 
 mod familiar;
+mod held;
 mod order;
 mod quest;
 mod rescore;
+mod rows;
 mod scope;
 mod scratch;
 mod screen;
@@ -13,12 +15,13 @@ mod views;
 use std::any::Any;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use anear_vectors::disk::{OnDisk, Pages};
 use anear_vectors::encode::{Basis, Encoded, Shape};
 use anear_vectors::store::Sections;
 use anear_vectors::{Job, Knob, Knobs, Metric, Result, Rows, Whitening};
 
 pub use self::familiar::Strangeness;
-pub use self::order::InRowOrder;
+use self::held::Held;
 use self::order::Order;
 pub use self::rescore::{PATIENCE, PRUNE, Patience, unpruned};
 pub use self::scope::Scope;
@@ -29,7 +32,8 @@ use crate::{Built, Dial, Merged, Previous, Source, Spec, Structure, Work};
 /// A built [`Spec`].
 pub struct Cascade {
     structure: Arc<dyn Structure>,
-    rescoring: Vec<Encoded>,
+    /// First to last. Only a structure that is never searched has its first on disk.
+    stages: Vec<Held>,
     order: Order,
     screen: Option<Screen>,
     /// About the mean of the rows, once it was needed.
@@ -82,14 +86,20 @@ impl Cascade {
             None => (None, None),
         };
         let previous = same.as_ref().map(|(old, order)| Previous { structure: &*old.structure, order });
-        let source = Source { rows, metric, encoding: &spec.first, whitening, previous, merged };
-        let Built { structure, order } = spec.structure.build(&source, job)?;
-        let mut cascade = Self::over(structure, Order::new(order.as_deref()));
-        for (number, encoding) in (1..).zip(&spec.rescoring) {
-            let basis = Basis { previous: Some(cascade.last_stage()), ..Basis::default() };
-            cascade.rescoring.push(source.encode_stage(number, encoding, order.as_deref(), basis, job)?);
+        let (encoding, second, arranged) = (&spec.first, spec.rescoring.first(), &OnceLock::new());
+        let source = Source { rows, metric, encoding, whitening, previous, merged, second, arranged };
+        let Built { mut structure, order } = spec.structure.build(&source, job)?;
+        let mut stages = vec![Held::new(structure.stored().clone(), job)?];
+        if let Held::Disk(first) = &stages[0] {
+            structure = spec.structure.load(&structure.save(), first.hollow().clone())?;
         }
-        Ok(cascade)
+        stages.extend(structure.second_stage().cloned().map(Held::Disk));
+        for (number, encoding) in spec.encodings().enumerate().skip(stages.len()) {
+            let basis = Basis { previous: stages[number - 1].in_memory(), ..Basis::default() };
+            stages
+                .push(Held::new(source.encode_stage(number, encoding, order.as_deref(), basis, job)?, job)?);
+        }
+        Ok(Self::over(structure, stages, Order::new(order.as_deref())))
     }
 
     /// Adds signs of the rows that spare a scan most of them, unless they would take over `room` bytes.
@@ -100,26 +110,26 @@ impl Cascade {
     /// Reads what [`save`](Self::save) wrote.
     pub fn load(spec: &Spec, sections: &Sections, shape: Shape) -> Result<Self> {
         spec.check(shape.kind)?;
-        let first = Encoded::load(&spec.first, &sections.folder("stage/0"), shape, None)?;
-        let structure = spec.structure.load(&sections.folder("structure"), first)?;
-        let mut cascade = Self::over(structure, Order::load(sections, shape.count)?);
-        cascade.screen = Screen::load(&sections.folder("screen"), shape)?;
-        for (at, encoding) in (1..).zip(&spec.rescoring) {
-            let stage = sections.folder(&format!("stage/{at}"));
-            cascade.rescoring.push(Encoded::load(encoding, &stage, shape, Some(cascade.last_stage()))?);
+        let mut stages: Vec<Held> = Vec::new();
+        for (at, encoding) in spec.encodings().enumerate() {
+            stages.push(Held::load(
+                encoding,
+                &sections.folder(&format!("stage/{at}")),
+                shape,
+                stages.last(),
+            )?);
         }
-        Ok(cascade)
+        let (own, first) = (sections.folder("structure"), stages[0].outline().clone());
+        let structure = match stages.get(1).and_then(Held::on_disk) {
+            Some(second) => spec.structure.load_beside(&own, first, second)?,
+            None => spec.structure.load(&own, first)?,
+        };
+        let screen = Screen::load(&sections.folder("screen"), shape)?;
+        Ok(Self { screen, ..Self::over(structure, stages, Order::load(sections, shape.count)?) })
     }
 
-    fn over(structure: Arc<dyn Structure>, order: Order) -> Self {
-        Self {
-            structure,
-            rescoring: Vec::new(),
-            order,
-            screen: None,
-            centre: OnceLock::new(),
-            idle: Mutex::default(),
-        }
+    fn over(structure: Arc<dyn Structure>, stages: Vec<Held>, order: Order) -> Self {
+        Self { structure, stages, order, screen: None, centre: OnceLock::new(), idle: Mutex::default() }
     }
 
     /// All that it holds. Large sections are shared, not copied.
@@ -128,7 +138,7 @@ impl Cascade {
         let sections =
             sections.with_folder("screen", self.screen.as_ref().map(Screen::save).unwrap_or_default());
         (0..)
-            .zip(self.stages())
+            .zip(&self.stages)
             .fold(sections, |all, (at, stage)| all.with_folder(&format!("stage/{at}"), stage.save()))
     }
 
@@ -136,7 +146,17 @@ impl Cascade {
     pub fn footprint(&self) -> usize {
         let screen =
             self.screen.as_ref().filter(|_| self.dial().is_some()).map_or(0, |screen| screen.save().size());
-        self.save().size() + self.order.save().size() + screen * (views::MOST_COPIES + 2)
+        let caches: usize = self.pages().map(Pages::cache_size).sum();
+        self.save().size() + self.order.save().size() + screen * (views::MOST_COPIES + 2) + caches
+    }
+
+    /// Reads and checks every page that stays on disk.
+    pub fn verify(&self, job: &Job) -> Result<()> {
+        self.pages().try_for_each(|pages| pages.for_each(job, |_, _| Ok(())))
+    }
+
+    fn pages(&self) -> impl Iterator<Item = &Pages> {
+        self.stages.iter().filter_map(Held::on_disk).map(OnDisk::pages).chain(self.structure.own_pages())
     }
 
     /// Its spec, with every option resolved.
@@ -144,8 +164,13 @@ impl Cascade {
         Spec {
             structure: self.structure.recipe(),
             first: self.structure.stored().encoding().clone(),
-            rescoring: self.rescoring.iter().map(|stage| stage.encoding().clone()).collect(),
+            rescoring: self.stages[1..].iter().map(|stage| stage.outline().encoding().clone()).collect(),
         }
+    }
+
+    /// What its rows are.
+    pub fn shape(&self) -> Shape {
+        self.structure.stored().shape()
     }
 
     /// How many rows it holds.
@@ -181,36 +206,24 @@ impl Cascade {
     /// Whether a search takes more candidates than hits. A first stage that is rough in haste
     /// rescores its own candidates if no later one does.
     pub fn rescores(&self) -> bool {
-        !self.rescoring.is_empty()
-            || self.structure.stored().is_rough_in_haste()
-            || self.structure.estimates()
+        self.stages.len() > 1 || self.structure.stored().is_rough_in_haste() || self.structure.estimates()
     }
 
     /// Whether its last stage holds the very values that it was given.
     pub fn is_lossless(&self) -> bool {
-        self.last_stage().is_lossless()
+        self.last_stage().outline().is_lossless()
     }
 
     /// Whether it has kept a dense encoder of an `earlier` cascade.
     pub fn shares_encoders_with(&self, earlier: &Self) -> bool {
-        let stages = self.stages().zip(earlier.stages());
-        let mut dense = stages.filter_map(|(new, old)| new.dense().zip(old.dense()));
+        let stages = self.stages.iter().zip(&earlier.stages);
+        let mut dense = stages.filter_map(|(new, old)| new.outline().dense().zip(old.outline().dense()));
         dense.any(|(new, old)| Arc::ptr_eq(new.encoder(), old.encoder()))
     }
 
-    /// Every stage, first to last. Their rows are in the structure's order.
-    pub fn stages(&self) -> impl Iterator<Item = &Encoded> {
-        std::iter::once(self.structure.stored()).chain(&self.rescoring)
-    }
-
-    /// The rows as the last stage holds them, whose costs searches report.
-    pub fn most_precise(&self) -> Result<InRowOrder<'_>> {
-        self.in_row_order(self.last_stage())
-    }
-
-    /// The rows as one of its stages holds them.
-    pub fn in_row_order<'a>(&'a self, stage: &'a Encoded) -> Result<InRowOrder<'a>> {
-        InRowOrder::new(stage, &self.order)
+    /// The stages that are in memory, first to last. Their rows are in the structure's order.
+    pub fn stages_in_memory(&self) -> impl Iterator<Item = &Encoded> {
+        self.stages.iter().filter_map(Held::in_memory)
     }
 
     /// What scanning the first stage costs one query.
@@ -220,7 +233,7 @@ impl Cascade {
 
     /// What an exact search costs one query.
     pub fn exact_work(&self) -> Work {
-        (self.count() * self.last_stage().scan_work(false)) as Work
+        self.last_stage().exact_work()
     }
 
     /// The structure, if it is an `S`.
@@ -229,11 +242,12 @@ impl Cascade {
     }
 
     /// Sparse rows are shared out among the stages anew, and only the last must not cut them again.
-    pub(crate) fn stage_to_carry(&self, number: usize) -> Option<&Encoded> {
-        self.stages().nth(number).filter(|stage| !stage.is_sparse() || number == self.rescoring.len())
+    pub(crate) fn stage_to_carry(&self, number: usize, job: &Job) -> Option<Result<Encoded>> {
+        let stage = self.stages.get(number)?;
+        (!stage.outline().is_sparse() || number + 1 == self.stages.len()).then(|| stage.whole(job))
     }
 
-    fn last_stage(&self) -> &Encoded {
-        self.rescoring.last().unwrap_or(self.structure.stored())
+    fn last_stage(&self) -> &Held {
+        &self.stages[self.stages.len() - 1]
     }
 }

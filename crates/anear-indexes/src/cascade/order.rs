@@ -2,10 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use anear_vectors::encode::Encoded;
-use anear_vectors::multi::Tokens;
 use anear_vectors::store::{Bytes, Sections};
-use anear_vectors::{Among, Error, Hit, Kind, Result, Row, Rows, ensure};
+use anear_vectors::{Among, Error, Hit, Result, ensure};
 
 /// The row at each place, or nothing if the two are the same; and the inverse, once it was needed.
 pub(super) struct Order(Bytes, OnceLock<Option<Places>>);
@@ -108,57 +106,5 @@ impl Among for Placed {
 
     fn list(&self) -> Vec<u32> {
         self.among.list().into_iter().map(|row| self.places.of(row)).collect()
-    }
-}
-
-/// A stage's rows, under the numbers that users know.
-pub struct InRowOrder<'a> {
-    stage: &'a Encoded,
-    places: &'a Places,
-}
-
-impl<'a> InRowOrder<'a> {
-    pub(super) fn new(stage: &'a Encoded, order: &'a Order) -> Result<Self> {
-        Ok(Self { stage, places: order.places()? })
-    }
-
-    /// The stage itself.
-    pub fn stage(&self) -> &'a Encoded {
-        self.stage
-    }
-
-    /// Where the stage keeps `row`.
-    pub fn place(&self, row: u32) -> usize {
-        self.places.of(row) as usize
-    }
-}
-
-impl Rows for InRowOrder<'_> {
-    fn count(&self) -> usize {
-        self.stage.count()
-    }
-
-    fn dimension(&self) -> usize {
-        self.stage.dimension()
-    }
-
-    fn read(&self, row: usize, out: &mut [f32]) {
-        self.stage.read(self.place(row as u32), out);
-    }
-
-    fn kind(&self) -> Kind {
-        self.stage.kind()
-    }
-
-    fn tokens(&self, row: usize) -> Option<Tokens<'_>> {
-        self.stage.tokens(self.place(row as u32))
-    }
-
-    fn fetch(&self, row: usize, out: &mut Row) {
-        self.stage.fetch(self.place(row as u32), out);
-    }
-
-    fn prefetch(&self, row: usize) {
-        self.stage.prefetch(self.place(row as u32));
     }
 }

@@ -63,8 +63,8 @@ impl Quest<'_> {
                 match self.walk(scratch, Request::new(width, far), candidates, found)? {
                     Some(all) => found_all = all,
                     None => {
-                        (reach, candidates) =
-                            (None, if depth > k && self.is_coarse() { candidates } else { usual })
+                        let deepened = if depth > k && self.is_coarse() { candidates } else { 0 };
+                        (reach, candidates) = (None, deepened.max(cascade.scanned_candidates(&self.settings)))
                     }
                 }
             }
@@ -77,7 +77,8 @@ impl Quest<'_> {
             } else {
                 Vec::new()
             };
-            let is_in_crowd = !scratch.rescorer.rescore(self.query, k, &self.settings, found);
+            let known = usize::from(reach.is_some() && cascade.structure.second_stage().is_some());
+            let is_in_crowd = !scratch.rescorer.rescore(self.query, (k, known), &self.settings, found)?;
             let missed_unrelated = self.missed_unrelated(&found.hits, found_all);
             if missed_unrelated && reach.take().is_some() {
                 continue;
@@ -175,6 +176,7 @@ impl Quest<'_> {
             allowed.among.iter().for_each(|among| top.restrict(among));
             let outcome = searcher.search(self.query, &request, top)?;
             (found.work, found.scored) = (found.work + outcome.work, found.scored + outcome.scored);
+            found.reads += outcome.reads;
             let found_all = outcome.found_all && self.ranks_by_overlap();
             let (kept, refused) = (top.unsorted().len(), allowed.among.as_ref().map_or(0, |_| top.refused()));
             let (is_short, met) = (kept < needed && !found_all, (kept + refused) as f32 / kept.max(1) as f32);
@@ -236,7 +238,7 @@ impl Quest<'_> {
 
     /// Whether a later stage has entries that the first lacks.
     fn first_stage_is_cut(&self) -> bool {
-        self.cascade.structure.stored().encoding().mass.is_some() && !self.cascade.rescoring.is_empty()
+        self.cascade.structure.stored().encoding().mass.is_some() && self.cascade.stages.len() > 1
     }
 
     fn ranks_by_overlap(&self) -> bool {

@@ -2,13 +2,15 @@
 
 use std::collections::BinaryHeap;
 
+use anear_vectors::disk::{OnDisk, Reads};
 use anear_vectors::encode::Encoded;
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Hit, Kind, Knob, Rows, Values, Vector};
+use anear_vectors::{Hit, Kind, Knob, Result, Rows, Values, Vector};
 
 use super::Found;
 use super::Settings;
-use crate::structure::FETCH_OVERHEAD;
+use super::held::Held;
+use crate::structure::{FETCH_OVERHEAD, READ_WORK};
 use crate::{Structure, Work};
 
 /// Drops the candidates that are worse than the `k`-th by more than this share of its score.
@@ -16,6 +18,8 @@ pub const PRUNE: Knob = Knob { name: "prune", values: Values::From(0.0) };
 /// A stage stops after this many candidates in a row have missed the best `k`.
 pub const PATIENCE: Knob = Knob { name: "patience", values: Values::Count };
 const ROWS_PREFETCHED: usize = 5;
+/// At most this many rows from the disk are held at once.
+const MOST_FETCHED: usize = 256;
 /// A fine stage errs by less than this share of the spread of the candidates' MaxSim.
 const FINE_ERROR: f32 = 0.015;
 
@@ -55,7 +59,12 @@ impl Patience {
     }
 }
 
-struct Stage {
+enum Stage {
+    Memory(InMemory),
+    Disk(OnDisk),
+}
+
+struct InMemory {
     stored: Encoded,
     scorer: Box<dyn RowScorer>,
     /// Whether the scorer's costs add to those of the stage before.
@@ -71,34 +80,33 @@ pub(super) struct Rescorer {
 }
 
 impl Rescorer {
-    pub fn new(structure: &dyn Structure, later: &[Encoded]) -> Self {
+    pub fn new(structure: &dyn Structure, later: &[Held]) -> Self {
         let first = structure.stored();
         // With no later stage, a first one that is rough in haste scores its own hits again, precisely.
-        let own = Some(first)
-            .filter(|first| structure.estimates() || (later.is_empty() && first.is_rough_in_haste()));
+        let own = Some(Held::Memory(first.clone()))
+            .filter(|_| structure.estimates() || (later.is_empty() && first.is_rough_in_haste()));
         let watches_for_crowds = !later.is_empty() && first.encoding().recipe.is_fine() && !first.is_sparse();
-        Self { stages: own.into_iter().chain(later).map(Stage::new).collect(), watches_for_crowds }
+        Self {
+            stages: own.iter().chain(later).map(|stage| Stage::new(stage, true)).collect(),
+            watches_for_crowds,
+        }
     }
 
     /// For candidates that have no costs yet.
-    pub fn of_unscored<'a>(mut stages: impl Iterator<Item = &'a Encoded>) -> Self {
-        let first = stages.next().map(|stored| Stage {
-            stored: stored.clone(),
-            scorer: stored.scorer(),
-            adds: false,
-        });
-        Self { stages: first.into_iter().chain(stages.map(Stage::new)).collect(), watches_for_crowds: false }
+    pub fn of_unscored(stages: &[Held]) -> Self {
+        let stages = stages.iter().enumerate().map(|(at, stage)| Stage::new(stage, at > 0));
+        Self { stages: stages.collect(), watches_for_crowds: false }
     }
 
     /// Leaves the best `k` by the last stage, in order. Returns false if more candidates are needed, because these
-    /// lie in a crowd of near-duplicates that the first stage's rounding put in no real order.
+    /// lie in a crowd of near-duplicates that the first stage's rounding put in no real order. So many of the stages are `known` already.
     pub fn rescore(
         &mut self,
         query: Vector,
-        k: usize,
+        (k, known): (usize, usize),
         &Settings { knobs, is_traced, is_rough, .. }: &Settings,
         found: &mut Found,
-    ) -> bool {
+    ) -> Result<bool> {
         found.passed.clear();
         let (hits, mut were_enough, stages) = (&mut found.hits, true, self.stages.len());
         let (prune, patience) = (knobs.get(PRUNE), knobs.get(PATIENCE));
@@ -112,9 +120,22 @@ impl Rescorer {
                 found.passed.push(hits.clone());
             }
             let margin_before = margin(hits, k);
-            let largest_change = stage.rescore(query, hits, patience.map(|most| Patience::new(most, k)));
-            found.scored += hits.len();
-            found.work += hits.len() as Work * (stage.stored.bytes_read() as Work + FETCH_OVERHEAD);
+            let patient = patience.map(|most| Patience::new(most, k));
+            let largest_change = match stage {
+                _ if at < known => 0.0,
+                Stage::Memory(stage) => {
+                    let largest_change = stage.rescore(query, hits, patient);
+                    found.work += hits.len() as Work * (stage.stored.bytes_read() as Work + FETCH_OVERHEAD);
+                    largest_change
+                }
+                Stage::Disk(stage) => {
+                    let (largest_change, reads) = rescore_on_disk(stage, query, hits, patient)?;
+                    found.reads += reads;
+                    found.work += reads.pages as Work * READ_WORK + hits.len() as Work * FETCH_OVERHEAD;
+                    largest_change
+                }
+            };
+            found.scored += if at < known { 0 } else { hits.len() };
             if is_ordered {
                 hits.sort_unstable();
             }
@@ -131,26 +152,35 @@ impl Rescorer {
             hits.truncate(kept);
         }
         hits.sort_unstable();
-        were_enough
+        Ok(were_enough)
     }
 }
 
 impl Stage {
-    fn new(stored: &Encoded) -> Self {
-        let (scorer, adds) = stored.rescorer();
-        Self { stored: stored.clone(), scorer, adds }
+    /// Its candidates may have been `scored` by the stage before.
+    fn new(held: &Held, scored: bool) -> Self {
+        match held {
+            Held::Memory(stored) => {
+                let (scorer, adds) = if scored { stored.rescorer() } else { (stored.scorer(), false) };
+                Self::Memory(InMemory { stored: stored.clone(), scorer, adds })
+            }
+            Held::Disk(stored) => Self::Disk(stored.clone()),
+        }
     }
 
     /// How many of `hits`, which it has scored, a later stage may yet put among the best `k`.
     fn in_doubt(&self, hits: &mut [Hit], k: usize) -> usize {
-        if self.stored.kind() != Kind::Multi || !self.stored.encoding().recipe.is_fine() || hits.len() <= k {
+        let is_fine = |stored: &Encoded| stored.kind() == Kind::Multi && stored.encoding().recipe.is_fine();
+        if !matches!(self, Self::Memory(stage) if is_fine(&stage.stored)) || hits.len() <= k {
             return hits.len();
         }
         hits.sort_unstable();
         let limit = hits[k - 1].cost() + FINE_ERROR * (hits[(k + hits.len()) / 2].cost() - hits[0].cost());
         hits.partition_point(|hit| hit.cost() <= limit) + 1
     }
+}
 
+impl InMemory {
     /// Replaces the costs of `hits`, drops those that patience did not reach, and returns the largest change.
     fn rescore(&mut self, query: Vector, hits: &mut Vec<Hit>, mut patience: Option<Patience>) -> f32 {
         self.stored.locate(&mut hits.iter().map(|hit| hit.row()));
@@ -172,6 +202,37 @@ impl Stage {
         }
         largest_change
     }
+}
+
+/// Like [`InMemory::rescore`], reading as many rows at once as are sure to be scored.
+fn rescore_on_disk(
+    stage: &OnDisk,
+    query: Vector,
+    hits: &mut Vec<Hit>,
+    mut patience: Option<Patience>,
+) -> Result<(f32, Reads)> {
+    let (mut done, mut largest_change, mut reads) = (0, 0f32, Reads::default());
+    while done < hits.len() {
+        let count =
+            patience.as_ref().map_or(usize::MAX, Patience::left).min(MOST_FETCHED).min(hits.len() - done);
+        let part = &mut hits[done..done + count];
+        let mut rows: Vec<u32> = part.iter().map(|hit| hit.row()).collect();
+        rows.sort_unstable();
+        rows.dedup();
+        let (decoded, read) = stage.fetch(&rows)?;
+        let costs = stage.costs(query, &decoded);
+        for hit in &mut *part {
+            let cost = costs[rows.partition_point(|&row| row < hit.row())];
+            (*hit, largest_change) =
+                (Hit::new(hit.row(), cost), largest_change.max((cost - hit.cost()).abs()));
+        }
+        reads += read;
+        done += count;
+        if patience.as_mut().is_some_and(|patience| !part.iter().all(|&hit| patience.bears(hit))) {
+            hits.truncate(done);
+        }
+    }
+    Ok((largest_change, reads))
 }
 
 /// How far the last of the sorted `hits` lies behind one that is well within the best `k`.

@@ -30,10 +30,10 @@ impl<'a> Lease<'a> {
     }
 
     pub fn scratch(&mut self) -> &mut Scratch {
-        let Cascade { structure, rescoring, .. } = self.cascade;
+        let Cascade { structure, stages, .. } = self.cascade;
         self.scratch.get_or_insert_with(|| Scratch {
             searcher: structure.clone().searcher(),
-            rescorer: Rescorer::new(&**structure, rescoring),
+            rescorer: Rescorer::new(&**structure, &stages[1..]),
             screener: None,
             rerankers: [None, None],
             top: Top::new(1),

@@ -41,6 +41,7 @@ impl Screen {
         if first.kind() != Kind::Dense
             || !first.encoding().recipe.is_fine()
             || first.encoding().residual
+            || first.encoding().is_on_disk
             || !pays
             || first.count() * bytes > room
         {

@@ -1,18 +1,23 @@
 //! Searching a cascade for one query or for a batch.
 
+use anear_vectors::disk::Reads;
 use anear_vectors::scan::{self, Wanted};
-use anear_vectors::{Chosen, Hit, Job, Kind, Knob, Knobs, Result, Row, Rows, Values, Vector};
+use anear_vectors::{Chosen, Hit, Job, Kind, Knob, Knobs, Result, Row, Rows, Values, Vector, ensure};
 
+use super::held::Held;
 use super::quest::Quest;
 use super::rescore::Rescorer;
 use super::scope::Allowed;
 use super::scratch::Lease;
 use super::{Cascade, Scope, Strangeness};
 use crate::Work;
+use crate::structure::READ_WORK;
 
 /// How many hits of the first stage are rescored.
 pub const CANDIDATES: Knob = Knob { name: "candidates", values: Values::Count };
 const QUERIES_PER_TASK: usize = 16;
+/// A page that a walk reads is worth this many candidates of a scan.
+const CANDIDATES_PER_READ: Work = 2;
 
 /// How hard to search.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,6 +62,8 @@ pub struct Found {
     pub work: Work,
     /// How many codes of rows that scored, however roughly.
     pub scored: usize,
+    /// What it read from the disk.
+    pub reads: Reads,
     /// If the search was traced, the candidates that each stage but the last passed on.
     pub passed: Vec<Vec<Hit>>,
     pub(super) is_answered: bool,
@@ -65,7 +72,7 @@ pub struct Found {
 impl Cascade {
     /// Searches one query, from which no rows are hidden.
     pub fn search(&self, query: Vector, settings: &Settings, scope: Scope, job: &Job) -> Result<Found> {
-        let (allowed, cutoff, mut found) = (&self.allowed(scope)?, scope.cutoff(0), Found::default());
+        let (allowed, cutoff, mut found) = (&self.searchable(scope)?, scope.cutoff(0), Found::default());
         let quest = Quest {
             cascade: self,
             query,
@@ -91,20 +98,23 @@ impl Cascade {
             self.order.places().map(|places| rows.iter().map(|&row| places.of(row)).collect())
         };
         let (hidden, allowed) =
-            (scope.hidden.iter().map(placed).collect::<Result<Vec<Vec<u32>>>>()?, &self.allowed(scope)?);
+            (scope.hidden.iter().map(placed).collect::<Result<Vec<Vec<u32>>>>()?, &self.searchable(scope)?);
         let (mut all, alone) = (vec![Found::default(); queries.count()], job.alone());
-        let start = || (Lease::new(self), Row::default());
-        let answer =
-            |(lease, query): &mut (Lease, Row), at: usize, scanned: Option<Vec<Hit>>, found: &mut Found| {
-                alone.report(0.0)?;
-                queries.fetch(at, query);
-                let (hidden, job) =
-                    (hidden.get(at).map_or(&[][..], Vec::as_slice), scanned.as_ref().map(|_| &alone));
-                let settings = Settings { reach: settings.reach.filter(|_| scanned.is_none()), ..*settings };
-                let (query, cutoff) = (query.view(), scope.cutoff(at));
-                Quest { cascade: self, query, settings, allowed, hidden, cutoff, scanned, job }
-                    .answer(lease.scratch(), found)
-            };
+        let (start, candidates) = (|| (Lease::new(self), Row::default()), self.scanned_candidates(settings));
+        let answer = |(lease, query): &mut (Lease, Row),
+                      at: usize,
+                      scanned: Option<Vec<Hit>>,
+                      found: &mut Found| {
+            alone.report(0.0)?;
+            queries.fetch(at, query);
+            let (hidden, job) =
+                (hidden.get(at).map_or(&[][..], Vec::as_slice), scanned.as_ref().map(|_| &alone));
+            let settings =
+                if scanned.is_some() { Settings { reach: None, candidates, ..*settings } } else { *settings };
+            let (query, cutoff) = (query.view(), scope.cutoff(at));
+            Quest { cascade: self, query, settings, allowed, hidden, cutoff, scanned, job }
+                .answer(lease.scratch(), found)
+        };
         if settings.reach.is_some() || self.screen_for(settings, allowed).is_some() {
             job.run(all.chunks_mut(QUERIES_PER_TASK).enumerate(), start, |state, (task, part)| {
                 (task * QUERIES_PER_TASK..)
@@ -118,7 +128,7 @@ impl Cascade {
         if open.is_empty() {
             return Ok(all);
         }
-        let keep = self.candidates(settings) + hidden.iter().map(Vec::len).max().unwrap_or(0);
+        let keep = candidates + hidden.iter().map(Vec::len).max().unwrap_or(0);
         let (chosen, wanted) = (
             Chosen { source: queries, rows: &open },
             Wanted { haste: Some(settings.knobs), ..Wanted::best(keep) },
@@ -138,7 +148,14 @@ impl Cascade {
     /// For each of `queries`, the best `k` of all rows in `scope` by the last stage.
     pub fn exact(&self, queries: &dyn Rows, k: usize, scope: Scope, job: &Job) -> Result<Vec<Vec<Hit>>> {
         let scan = |rows: &dyn scan::Scored, wanted: Wanted| scan::nearest(rows, queries, wanted, job);
-        let mut found = self.allowed(scope)?.scan(self.last_stage(), Wanted::best(k), scan)?;
+        let mut found = match (self.last_stage(), self.allowed(scope)?) {
+            (Held::Memory(stage), allowed) => allowed.scan(stage, Wanted::best(k), scan)?,
+            (Held::Disk(stage), allowed) => {
+                let mut places = allowed.list().to_vec();
+                places.sort_unstable();
+                stage.nearest(&places, queries, k, job)?
+            }
+        };
         found.iter_mut().try_for_each(|hits| self.order.to_rows(hits))?;
         Ok(found)
     }
@@ -155,20 +172,40 @@ impl Cascade {
         let (places, first, mut lease) = (self.order.places()?, self.structure.stored(), Lease::new(self));
         let mut found =
             Found { hits: rows.map(|row| Hit::new(places.of(row), 0.0)).collect(), ..Found::default() };
-        let is_fine =
-            first.kind() == Kind::Multi && self.stages().all(|stage| stage.encoding().recipe.is_fine());
+        let is_fine = first.kind() == Kind::Multi
+            && self.stages.iter().all(|stage| stage.outline().encoding().recipe.is_fine());
         let narrows =
             !exact && found.hits.len() > 2 * k && (is_fine || !self.structure.recipe().is_searched());
-        let skipped = if narrows { 0 } else { self.rescoring.len() };
+        let skipped = if narrows { 0 } else { self.stages.len() - 1 };
         let rescorer = lease.scratch().rerankers[usize::from(narrows)]
-            .get_or_insert_with(|| Rescorer::of_unscored(self.stages().skip(skipped)));
+            .get_or_insert_with(|| Rescorer::of_unscored(&self.stages[skipped..]));
         let k = if narrows { k } else { found.hits.len().max(1) };
-        rescorer.rescore(query, k, &Settings::default(), &mut found);
+        rescorer.rescore(query, (k, 0), &Settings::default(), &mut found)?;
         self.order.to_rows(&mut found.hits).map(|()| found.hits)
     }
 
     fn allowed(&self, scope: Scope) -> Result<Allowed> {
         Allowed::new(scope.among, &self.order, self.count())
+    }
+
+    fn searchable(&self, scope: Scope) -> Result<Allowed> {
+        ensure!(
+            self.stages[0].in_memory().is_some(),
+            Invalid,
+            "{} can only be searched exactly",
+            self.spec()
+        );
+        self.allowed(scope)
+    }
+
+    /// For a scan in place of the structure. One that scores by the second stage as it goes needs few candidates, but its reads tell how many.
+    pub(super) fn scanned_candidates(&self, settings: &Settings) -> usize {
+        let walk =
+            settings.expected.filter(|_| settings.reach.is_some() && self.structure.second_stage().is_some());
+        let read = walk.map_or(0, |walk| {
+            (walk.work / READ_WORK * CANDIDATES_PER_READ) as usize + 2 * settings.k.min(self.count())
+        });
+        self.candidates(settings).max(read.min(self.count()))
     }
 
     pub(super) fn candidates(&self, settings: &Settings) -> usize {

@@ -48,11 +48,17 @@ pub(crate) struct FusedRecipe {
 
 impl FusedRecipe {
     pub fn read(word: &mut Word) -> Result<Self> {
-        Ok(Self {
+        let recipe = Self {
             width: word.number("width", WIDTH_STEP..=MAX_WIDTH, WIDTH_STEP)?,
             degree: word.number("degree", SLOTS..=MAX_DEGREE, SLOTS)?,
             graph: GraphOptions::read(word)?,
-        })
+        };
+        if recipe.graph.is_on_disk() {
+            return Err(word.error(
+                "fused holds a code for every edge in memory; links=disk is for vamana, hnsw and nsg",
+            ));
+        }
+        Ok(recipe)
     }
 
     /// The graph, either kept or new, with the options that describe it.

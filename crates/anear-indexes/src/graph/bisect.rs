@@ -13,6 +13,9 @@ const LEAST_TWENTIETHS: usize = 8;
 /// Smaller parts are finished by one thread.
 const TASK_NODES: usize = 1 << 14;
 
+/// A job with less memory than this for each edge orders a run of the nodes at a time.
+const EDGE_BYTES: usize = 32;
+
 /// Some nodes and the edges among them, which lead to positions in `nodes`.
 #[derive(Default)]
 struct Part {
@@ -24,19 +27,32 @@ struct Part {
 /// The row for each new number. Rows that are not nodes come last.
 pub(super) fn order(graph: &Graph, job: &Job) -> Result<Vec<u32>> {
     // The nodes come with near ones together, which makes a good first cut.
-    let mut positions = vec![0; graph.edges.rows()];
+    let mut positions = vec![0u32; graph.edges.rows()];
     (0..).zip(&graph.nodes).for_each(|(position, &node)| positions[node as usize] = position);
-    let mut whole = Part::default();
-    for (at, &node) in graph.nodes.iter().enumerate() {
-        job.report_now_and_then(at, 2 * graph.nodes.len())?;
-        whole.push(node, graph.edges.of(node).iter().map(|&target| positions[target as usize]));
+    let fitting =
+        job.memory.map_or(usize::MAX, |memory| memory / (EDGE_BYTES * graph.edges.degree)).max(TASK_NODES);
+    let mut order = Vec::with_capacity(positions.len());
+    for run in Job::ranges(graph.nodes.len(), fitting.min(graph.nodes.len())) {
+        let mut whole = Part::default();
+        for (at, &node) in graph.nodes[run.clone()].iter().enumerate() {
+            job.report_now_and_then(at, 2 * run.len())?;
+            let targets = graph
+                .edges
+                .of(node)
+                .iter()
+                .map(|&target| positions[target as usize].wrapping_sub(run.start as u32));
+            whole.push(node, targets.filter(|&position| (position as usize) < run.len()));
+        }
+        let mut parts = vec![whole];
+        while parts.iter().any(|part| part.nodes.len() > TASK_NODES) {
+            parts = job
+                .map(parts.into_iter(), || (), |(), part| Ok(part.halves()))?
+                .into_iter()
+                .flatten()
+                .collect();
+        }
+        order.extend(job.map(parts.into_iter(), || (), |(), part| Ok(part.into_order()))?.concat());
     }
-    let mut parts = vec![whole];
-    while parts.iter().any(|part| part.nodes.len() > TASK_NODES) {
-        parts =
-            job.map(parts.into_iter(), || (), |(), part| Ok(part.halves()))?.into_iter().flatten().collect();
-    }
-    let mut order = job.map(parts.into_iter(), || (), |(), part| Ok(part.into_order()))?.concat();
     order.extend(graph.twins.iter().map(|&(_, twin)| twin));
     Ok(order)
 }

@@ -25,11 +25,13 @@ pub(crate) enum Layout {
     Fixed,
     /// Sorted lists as gaps: a byte with four lengths of two bits, then those gaps in 1 to 4 bytes each.
     Packed,
+    /// In pages, which only the graphs that are walked by their nodes' codes can read.
+    Disk,
 }
 
 impl fmt::Display for Layout {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(["plain", "fixed", "packed"][*self as usize])
+        formatter.write_str(["plain", "fixed", "packed", "disk"][*self as usize])
     }
 }
 

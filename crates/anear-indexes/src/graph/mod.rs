@@ -72,12 +72,8 @@ impl Graph {
     }
 
     fn renumbered(self, numbers: &[u32]) -> Self {
-        let (new, degree) = (|row: &u32| numbers[*row as usize], self.edges.degree);
-        let mut edges = Edges::none(numbers.len(), degree);
-        for node in &self.nodes {
-            let slots = &mut edges.slots[new(node) as usize * degree..];
-            slots.iter_mut().zip(self.edges.of(*node)).for_each(|(slot, target)| *slot = new(target));
-        }
+        let (new, mut edges) = (|row: &u32| numbers[*row as usize], self.edges);
+        edges.renumber(numbers);
         Self {
             edges,
             entries: self.entries.iter().map(new).collect(),
@@ -97,6 +93,23 @@ pub(crate) struct Edges {
 impl Edges {
     pub fn none(rows: usize, degree: usize) -> Self {
         Self { slots: vec![NO_NODE; rows * degree], degree }
+    }
+
+    /// Gives each row its new number in place, since there may be no memory for a copy.
+    fn renumber(&mut self, numbers: &[u32]) {
+        self.slots
+            .iter_mut()
+            .for_each(|target| *target = numbers.get(*target as usize).copied().unwrap_or(NO_NODE));
+        let (mut is_placed, mut carried) = (vec![false; numbers.len()], Vec::new());
+        for mut row in 0..numbers.len() {
+            carried.clear();
+            carried.extend_from_slice(self.slots(row as u32));
+            while !std::mem::replace(&mut is_placed[row], true) {
+                row = numbers[row] as usize;
+                prefetch(self.slots(numbers[row]));
+                carried.swap_with_slice(&mut self.slots[row * self.degree..][..self.degree]);
+            }
+        }
     }
 
     fn rows(&self) -> usize {

@@ -60,7 +60,7 @@ impl GraphOptions {
             ef_construction: word.number("ef_construction", 1..=MOST_EF_CONSTRUCTION, 1)?,
             edges: word.one_of("edges", &[Method::Insertion, Method::Products])?,
             build: word.nested("build")?.as_deref().map(compared).transpose()?,
-            links: word.one_of("links", &[Layout::Plain, Layout::Fixed, Layout::Packed])?,
+            links: word.one_of("links", &[Layout::Plain, Layout::Fixed, Layout::Packed, Layout::Disk])?,
             order: word.one_of("order", &["none", "bisect"])?,
         };
         if options.ef_construction.is_some() && options.edges == Some(Method::Products) {
@@ -85,13 +85,18 @@ impl GraphOptions {
                 .then(|| found.ef_construction.unwrap_or(DEFAULT_EF_CONSTRUCTION)),
             edges: Some(edges),
             build: found.build.clone().or(Some(usual)),
-            links: self.links.or(found.links).or(Some(links)),
-            order: self.order.or(found.order).or(Some("none")),
+            links: self.links.or(found.links.filter(|&links| links != Layout::Disk)).or(Some(links)),
+            // A page is worth more if its nodes are neighbours.
+            order: self.order.or(self.is_on_disk().then_some("bisect")).or(found.order).or(Some("none")),
         }
     }
 
     pub fn check(&self, kind: Kind) -> Result<()> {
         if let Some(Compared::Codes(encoding)) = &self.build { encoding.check(kind) } else { Ok(()) }
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        self.links == Some(Layout::Disk)
     }
 
     pub fn bisects(&self) -> bool {
@@ -117,7 +122,7 @@ fn compared(stages: &[Vec<Word>]) -> Result<Compared> {
         return first.finish().map(|()| Compared::Sketch);
     }
     let encoding = Encoding::from_stages(stages)?;
-    if encoding.residual {
+    if encoding.residual || encoding.is_on_disk {
         Err(first.error("build takes one encoder, as in build=f16"))
     } else {
         Ok(Compared::Codes(encoding))

@@ -13,12 +13,14 @@ use bytemuck::{Pod, Zeroable};
 
 use super::MOST_ENTRIES;
 use super::beam::DIAL;
+use crate::structure::READ_WORK;
 use crate::{Request, Structure, Work};
 
 const MOST_ROUNDS: usize = 3;
 const MOST_CHECKED: usize = 1 << 16;
 const FOUND_AMONG: usize = 64;
 const CHECK_BUDGET: Work = 1 << 22;
+const CHECK_READS: Work = 256;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -156,12 +158,13 @@ pub(crate) fn add_entries(
 ) -> Result<()> {
     // Under `ip` a row need not be its own nearest.
     let checked = twins.groups().iter().take(if stored.metric() == Metric::Ip { 0 } else { MOST_CHECKED });
-    let request = Request { budget: CHECK_BUDGET, ..Request::new(1, DIAL.least_default) };
     for round in 0..=MOST_ROUNDS {
         let (structure, known) = (with_entries(entries)?, entries.len());
         if round == MOST_ROUNDS || known >= MOST_ENTRIES {
             break;
         }
+        let budget = CHECK_BUDGET + if structure.recipe().is_on_disk() { CHECK_READS * READ_WORK } else { 0 };
+        let request = Request { budget, ..Request::new(1, DIAL.least_default) };
         let start = || (structure.clone().searcher(), Row::default(), Top::new(1));
         let missed = job.map(checked.clone(), start, |(searcher, query, top), group| {
             stored.fetch(group.node as usize, query);

@@ -24,6 +24,10 @@ impl Visited {
         &self.seen
     }
 
+    pub fn contains(&self, node: u32) -> bool {
+        self.words.get(node as usize / 64).is_some_and(|word| word >> (node % 64) & 1 == 1)
+    }
+
     /// Returns whether `node` is new.
     #[inline]
     pub fn insert(&mut self, node: u32) -> Result<bool> {

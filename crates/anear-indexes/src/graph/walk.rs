@@ -155,6 +155,25 @@ impl Walk {
         Ok(false)
     }
 
+    /// For a caller that fetches edges itself: takes the best node whose edges are worth following, to [`enter`](Self::enter) them.
+    pub fn next(&mut self) -> Option<u32> {
+        self.beam.hop(self.expanded.len());
+        let next = self.frontier.peek().map(|next| next.0).filter(|next| self.is_promising(next.cost()))?;
+        self.frontier.pop();
+        self.expanded.push(next);
+        Some(next.row())
+    }
+
+    /// Whether the edges of a node at this `cost` are worth following.
+    pub fn is_promising(&self, cost: f32) -> bool {
+        cost <= self.beam.limit()
+    }
+
+    /// See [`Beam::allows`].
+    pub fn allows(&self, steps: usize, most: usize) -> bool {
+        self.beam.allows(steps, most)
+    }
+
     /// Scores the visited nodes before `until`, and tells `waits` of each that joins the frontier.
     #[inline]
     fn score(&mut self, until: usize, gather: &mut impl Gather, waits: impl Fn(u32)) {

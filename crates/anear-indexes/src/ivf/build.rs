@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anear_vectors::disk::Arranged;
 use anear_vectors::encode::Basis;
 use anear_vectors::kmeans::{self, Clustering, KMeans};
 use anear_vectors::scan::{self, Unencoded};
@@ -25,6 +26,8 @@ const MOST_SCANNED: usize = 32_768;
 const MOST_SCANNED_BYTES: usize = 1 << 16;
 /// Beyond this many, rows find their centroid through the router and not by products with all.
 const MOST_COMPARED: usize = 16_384;
+/// So many of them are searched for at a time.
+const MOST_ROUTED: usize = 1 << 16;
 /// Centroids get the coarsest codes that find the nearest for this share of some rows.
 const CODES_SUFFICE: f64 = 0.9;
 const TRIAL_ROWS: usize = 256;
@@ -105,7 +108,7 @@ fn extend(recipe: &IvfRecipe, merged: Merged, source: &Source, job: &Job) -> Res
     let (all, places): (Vec<u32>, _) = ((0..rows.count() as u32).collect(), merged.places(rows.count())?);
     let mut labels: Vec<u32> =
         places.iter().flatten().map(|&place| ivf.lists.find(place as usize) as u32).collect();
-    let centroids = ivf.router.most_precise()?;
+    let centroids = ivf.router.most_precise(None, job)?;
     let means =
         (0..centroids.count()).flat_map(|list| centroids.row(list).values.into_iter().take(rows.dimension()));
     let means = Matrix { values: means.collect(), columns: rows.dimension() };
@@ -120,7 +123,7 @@ fn extend(recipe: &IvfRecipe, merged: Merged, source: &Source, job: &Job) -> Res
         .save()
         .iter()
         .fold(Sections::default(), |copy, (name, bytes)| copy.with_values(name, bytes));
-    Ok(Some((groups, Cascade::load(&ivf.router.spec(), &copy, centroids.stage().shape())?.into())))
+    Ok(Some((groups, Cascade::load(&ivf.router.spec(), &copy, ivf.router.shape())?.into())))
 }
 
 fn list_count(recipe: &IvfRecipe, rows: usize) -> usize {
@@ -145,19 +148,22 @@ fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> 
         metric: if k_means.spherical && rows.is_sparse() { Metric::Ip } else { Metric::L2 },
         ..*source
     };
-    let by_scan = kmeans::by_scan(rows, assigning.metric, job);
-    let assign = |centroids: &dyn Rows, members: &[u32]| {
+    let assign_among = |rows: &dyn Rows, centroids: &dyn Rows, members: &[u32]| {
         if lists <= MOST_COMPARED {
-            return by_scan(centroids, members);
+            return kmeans::by_scan(rows, assigning.metric, job)(centroids, members);
         }
-        let router = router(&route, centroids, &assigning, job)?;
-        let found = router.search_batch(
-            &Chosen { source: rows, rows: members },
-            &routing(&router, 1),
-            Scope::default(),
-            job,
-        )?;
-        Ok(found.iter().map(|found| found.hits.first().map_or(0, |hit| hit.row())).collect())
+        let router = router(&route, centroids, &Source { rows, ..assigning }, job)?;
+        let mut labels = Vec::with_capacity(members.len());
+        for members in members.chunks(MOST_ROUTED) {
+            let found = router.search_batch(
+                &Chosen { source: rows, rows: members },
+                &routing(&router, 1),
+                Scope::default(),
+                job,
+            )?;
+            labels.extend(found.iter().map(|found| found.hits.first().map_or(0, |hit| hit.row())));
+        }
+        Ok(labels)
     };
     let Clustering { centroids, groups } = match source.whitening {
         Some(whitening) => {
@@ -169,7 +175,8 @@ fn cluster(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Partition> 
             let groups = KMeans { spherical: false, ..k_means }.cluster(&whitened, &assign, job)?.groups;
             Clustering { centroids: k_means.centroids(rows, &groups, job)?, groups }
         }
-        None => k_means.cluster(rows, &assign, job)?,
+        None if Arranged::suits(rows, job) => k_means.cluster_in_one_pass(rows, &assign_among, job)?,
+        None => k_means.cluster(rows, &|centroids, members| assign_among(rows, centroids, members), job)?,
     };
     router_of_lists(&route, &*centroids, &groups, source, job).map(|router| (groups, router))
 }

@@ -17,7 +17,8 @@ const NEARLY_WHOLE: f32 = 0.05;
 /// Settings that find nearly all of the `lists` nearest centroids.
 pub(crate) fn routing(router: &Cascade, lists: usize) -> Settings<'static> {
     let reach = router.dial().map(|dial| dial.ample);
-    let is_rough = router.stages().count() == 1 && router.stages().all(|stage| stage.is_in_blocks());
+    let is_rough =
+        router.stages_in_memory().count() == 1 && router.stages_in_memory().all(|stage| stage.is_in_blocks());
     Settings {
         k: lists,
         reach,

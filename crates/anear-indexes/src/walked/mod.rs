@@ -1,18 +1,22 @@
 //! `hnsw`, `vamana` and `nsg`: graphs that are walked by scoring each neighbour's own code.
 
+mod disk;
 mod family;
 mod search;
 
 use std::fmt;
 use std::sync::Arc;
 
+use anear_vectors::disk::{OnDisk, Pages};
 use anear_vectors::encode::Encoded;
 use anear_vectors::store::{Bytes, Sections};
 use anear_vectors::words::{self, Word};
 use anear_vectors::{Error, Job, Kind, Knob, Result, Row, Rows};
 
+use self::disk::DiskLinks;
 pub(crate) use self::family::Family;
 use crate::graph::beam::{DIAL, EF};
+use crate::graph::build::Wiring;
 use crate::graph::levels::Levels;
 use crate::graph::links::{Layout, Links};
 use crate::graph::options::GraphOptions;
@@ -52,6 +56,10 @@ impl StructureRecipe for WalkedRecipe {
         self.graph.check(kind)
     }
 
+    fn is_on_disk(&self) -> bool {
+        self.graph.is_on_disk()
+    }
+
     fn takes_centroid(&self) -> bool {
         true
     }
@@ -68,19 +76,26 @@ impl StructureRecipe for WalkedRecipe {
             family.usual_edges(),
             Layout::Plain,
         );
-        let graph = kept.map_or_else(
-            || build::graph(source, &options, &family.wiring(), job),
-            |(old, order)| old.graph(order),
-        )?;
+        // Each hop that levels in memory save is a wait for the disk.
+        let wiring =
+            Wiring { has_levels: family.wiring().has_levels || options.is_on_disk(), ..family.wiring() };
+        let graph = kept
+            .map_or_else(|| build::graph(source, &options, &wiring, job), |(old, order)| old.graph(order))?;
         let (graph, order) = graph.ordered(&options, job)?;
 
         let stored = source.encode(order.as_deref(), job)?.for_gathers(job)?;
+        let links = match options.links.unwrap_or(Layout::Plain) {
+            Layout::Disk => {
+                Kept::Disk(DiskLinks::write(&graph.edges, &stored, source, order.as_deref(), job)?)
+            }
+            layout => Kept::Memory(Links::new(&graph.edges, layout, job)?),
+        };
         let mut walked = Walked {
             leads: stored
                 .is_sparse()
                 .then(|| Leads::build(&stored, &graph.nodes, &job.step("inverting")))
                 .transpose()?,
-            links: Links::new(&graph.edges, options.links.unwrap_or(Layout::Plain), job)?,
+            links,
             entries: Bytes::copy_of(&graph.entries),
             levels: graph.levels,
             twins: Twins::new(graph.twins, &stored),
@@ -97,6 +112,26 @@ impl StructureRecipe for WalkedRecipe {
     }
 
     fn load(&self, sections: &Sections, stored: Encoded) -> Result<Arc<dyn Structure>> {
+        self.restore(sections, stored, None)
+    }
+
+    fn load_beside(
+        &self,
+        sections: &Sections,
+        stored: Encoded,
+        second: &OnDisk,
+    ) -> Result<Arc<dyn Structure>> {
+        self.restore(sections, stored, Some(second))
+    }
+}
+
+impl WalkedRecipe {
+    fn restore(
+        &self,
+        sections: &Sections,
+        stored: Encoded,
+        second: Option<&OnDisk>,
+    ) -> Result<Arc<dyn Structure>> {
         let layout = self
             .graph
             .links
@@ -108,8 +143,13 @@ impl StructureRecipe for WalkedRecipe {
                 .is_sparse()
                 .then(|| Leads::load(&sections.folder("leads"), stored.dimension()))
                 .transpose()?,
+            links: match layout {
+                Layout::Disk => {
+                    Kept::Disk(DiskLinks::load(&sections.folder("links"), stored.count(), second)?)
+                }
+                _ => Kept::Memory(Links::load(&sections.folder("links"), layout, wiring.degree)?),
+            },
             stored,
-            links: Links::load(&sections.folder("links"), layout, wiring.degree)?,
             entries: sections.records("entries", size_of::<u32>())?,
             levels: Levels::load(&sections.folder("levels"), wiring.per_node)?,
             twins: Twins::load(&sections.folder("twins"))?,
@@ -131,11 +171,18 @@ fn longest(rows: &dyn Rows, job: &Job) -> f32 {
     lengths.fold(0.0, f32::max)
 }
 
+/// Where the edges are.
+#[derive(Clone)]
+enum Kept {
+    Memory(Links),
+    Disk(DiskLinks),
+}
+
 #[derive(Clone)]
 struct Walked {
     recipe: WalkedRecipe,
     stored: Encoded,
-    links: Links,
+    links: Kept,
     entries: Bytes,
     levels: Levels,
     leads: Option<Leads>,
@@ -145,15 +192,17 @@ struct Walked {
 }
 
 impl Walked {
+    fn disk(&self) -> Option<&DiskLinks> {
+        if let Kept::Disk(links) = &self.links { Some(links) } else { None }
+    }
+
     fn graph(&self, order: &[u32]) -> Result<Graph> {
         let entries = bytemuck::cast_slice(&self.entries).to_vec();
-        Graph::restored(
-            self.links.to_edges(&self.stored),
-            entries,
-            self.levels.clone(),
-            self.twins.pairs(),
-            order,
-        )
+        let edges = match &self.links {
+            Kept::Memory(links) => links.to_edges(&self.stored),
+            Kept::Disk(links) => links.to_edges(self.stored.count(), self.recipe.family.wiring().degree)?,
+        };
+        Graph::restored(edges, entries, self.levels.clone(), self.twins.pairs(), order)
     }
 }
 
@@ -168,11 +217,20 @@ impl Structure for Walked {
 
     fn dial(&self) -> Option<Dial> {
         // Only slack makes a hard query work harder, so there is some even where most rows are easy.
-        Some(Dial { least_default: 0.12, ..DIAL })
+        // On disk, more would cost many reads.
+        Some(Dial { least_default: if self.disk().is_some() { 0.04 } else { 0.12 }, ..DIAL })
     }
 
     fn knobs(&self) -> &[Knob] {
-        &[EF]
+        if self.disk().is_some() { &[EF, disk::BEAM] } else { &[EF] }
+    }
+
+    fn second_stage(&self) -> Option<&OnDisk> {
+        self.disk()?.stage()
+    }
+
+    fn own_pages(&self) -> Option<&Pages> {
+        self.disk()?.alone()
     }
 
     fn health(&self) -> Result<Health> {
@@ -184,10 +242,14 @@ impl Structure for Walked {
     }
 
     fn save(&self) -> Sections {
+        let links = match &self.links {
+            Kept::Memory(links) => links.save(),
+            Kept::Disk(links) => links.save(),
+        };
         Sections::default()
             .with("entries", self.entries.clone())
             .with_values("longest", &[self.longest])
-            .with_folder("links", self.links.save())
+            .with_folder("links", links)
             .with_folder("levels", self.levels.save())
             .with_folder("twins", self.twins.save())
             .with_folder("leads", self.leads.as_ref().map(Leads::save).unwrap_or_default())

@@ -6,10 +6,12 @@ use anear_vectors::encode::DenseCodes;
 use anear_vectors::scan::RowScorer;
 use anear_vectors::{Hit, Metric, Result, Rows, Top, Vector};
 
-use super::Walked;
+use super::disk::Rounds;
+use super::{Kept, Walked};
 use crate::graph::beam::Stop;
 use crate::graph::walk::Walk;
 use crate::postings::leads::LeadFinder;
+use crate::structure::READ_WORK;
 use crate::{Outcome, Request, Searcher, Work};
 
 /// What scoring a node costs beyond its bytes, and what following its edges does.
@@ -22,19 +24,21 @@ pub(super) struct WalkedSearcher {
     walk: Walk,
     leads: Option<LeadFinder>,
     with_twins: Vec<Hit>,
+    rounds: Rounds,
 }
 
 impl WalkedSearcher {
     pub fn new(walked: Arc<Walked>) -> Self {
         let (scorer, walk) = (walked.stored.scorer(), Walk::new(walked.stored.count()));
         let leads = walked.leads.as_ref().map(|leads| leads.finder(walked.stored.count()));
-        Self { walked, leads, scorer, walk, with_twins: Vec::new() }
+        let rounds = Rounds::new(walked.disk().map_or(0, |_| walked.stored.count()));
+        Self { walked, leads, scorer, walk, with_twins: Vec::new(), rounds }
     }
 }
 
 impl Searcher for WalkedSearcher {
     fn search(&mut self, query: Vector, request: &Request, top: &mut Top) -> Result<Outcome> {
-        let Self { walked, scorer, walk, leads, with_twins } = self;
+        let Self { walked, scorer, walk, leads, with_twins, rounds } = self;
         let (stored, stop) = (&walked.stored, Stop::of(request, top.keep()));
         let read = stored
             .get::<DenseCodes>()
@@ -62,16 +66,32 @@ impl Searcher for WalkedSearcher {
             walk.descend(&walked.levels, &mut gather)?;
             walk.enter(bytemuck::cast_slice(&walked.entries), &mut gather)?;
         }
-        let answered = walk.run(&walked.links.view(), &mut gather, most)?;
-        walk.kept().iter().for_each(|hit| top.offer(hit.row(), hit.cost()));
+        let answered = match &walked.links {
+            Kept::Memory(links) => walk.run(&links.view(), &mut gather, most)?,
+            Kept::Disk(links) => rounds.run(links, (walk, &mut gather), (query, request), top)?,
+        };
+        // Where the pages hold a stage, the first one's costs only say what else to read.
+        let shared = walked.disk().filter(|links| links.stage().is_some());
+        let mut to_read = shared.map(|_| Top::new(top.keep()).only(top.among()));
+        let rough = to_read.as_mut().unwrap_or(top);
+        let found = if shared.is_some() { walk.best() } else { walk.kept() };
+        found.iter().for_each(|hit| rough.offer(hit.row(), hit.cost()));
 
         with_twins.clear();
         with_twins.extend(
             walk.expanded().iter().chain(walk.best()).filter(|hit| answered && walked.twins.has(hit.row())),
         );
-        let twins = walked.twins.offer(with_twins, length, (stored, &mut **scorer), request.hidden, top);
-        let work =
-            (walk.seen().len() + twins) as Work * node_work + walk.expanded().len() as Work * HOP_OVERHEAD;
-        Ok(Outcome::new(lead_work + work, answered).scoring(walk.seen().len() + twins))
+        let twins = walked.twins.offer(with_twins, length, (stored, &mut **scorer), request.hidden, rough);
+        if let Some((links, mut to_read)) = shared.zip(to_read).filter(|_| answered) {
+            rounds.rescore(links, to_read.unsorted().iter().map(|hit| hit.row()), query, top)?;
+        }
+        let (scored, reads) = (walk.seen().len() + twins, rounds.reads);
+        let work = scored as Work * node_work
+            + walk.expanded().len() as Work * HOP_OVERHEAD
+            + reads.pages as Work * READ_WORK;
+        Ok(Outcome {
+            reads,
+            ..Outcome::new(lead_work + work, answered).scoring(scored + shared.map_or(0, |_| rounds.count()))
+        })
     }
 }

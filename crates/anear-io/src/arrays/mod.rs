@@ -10,11 +10,12 @@ pub(crate) mod vecs;
 use std::io::Read;
 use std::ops::Range;
 
-use anear::{Collection, Error, Result, Vectors};
+use anear::{Collection, Error, Result, Spool, SpoolValue, Vectors};
 use anear_vectors::{Job, ensure};
 
 pub(crate) use self::memory::zeros;
 pub(crate) use self::numbers::{Number, Stored};
+use crate::records::byte_value;
 use crate::source::Source;
 
 const PIECE_BYTES: usize = 1 << 18;
@@ -87,6 +88,18 @@ impl<'a> Array<'a> {
         if offsets.is_some() || self.shape.len() == 3 {
             return multi::read(self, offsets, job);
         }
+        let are_bytes = matches!(self.stored, Stored::U8 | Stored::I8);
+        if job.spills(rows * dimension * if are_bytes { 1 } else { 4 }) {
+            let value = if are_bytes { byte_value(self.stored == Stored::I8) } else { SpoolValue::F32 };
+            let fill = |bytes: &mut [u8]| {
+                if are_bytes {
+                    self.fill(bytes, job)
+                } else {
+                    self.fill::<f32>(bytemuck::cast_slice_mut(bytes), job)
+                }
+            };
+            return Spool::filled(value, (rows, dimension), fill).map(Collection::Spooled);
+        }
         Ok(match self.stored {
             Stored::U8 | Stored::I8 => Collection::Bytes {
                 is_signed: self.stored == Stored::I8,
@@ -111,8 +124,12 @@ impl<'a> Array<'a> {
 
     /// All its values, row by row.
     pub fn values<T: Number>(self, job: &Job) -> Result<Vec<T>> {
+        let mut values = zeros(self.bytes() / self.stored.size() as u64)?;
+        self.fill(&mut values, job).map(|()| values)
+    }
+
+    fn fill<T: Number>(self, values: &mut [T], job: &Job) -> Result<()> {
         let (stored, is_big_endian) = (self.stored, self.is_big_endian);
-        let mut values = zeros(self.bytes() / stored.size() as u64)?;
         let fill = |reader: &mut dyn Read, source: &Source, values: &mut [T], piece: &mut Vec<u8>| {
             values.chunks_mut(PIECE_BYTES / stored.size()).try_for_each(|values| {
                 piece.resize(values.len() * stored.size(), 0);
@@ -126,9 +143,9 @@ impl<'a> Array<'a> {
             Body::Stream(source, mut reader) => {
                 let mut read = |values: &mut [T]| fill(&mut reader, source, values, &mut Vec::new());
                 if self.by_columns {
-                    by_columns(&self.shape, &mut values, read)?
+                    by_columns(&self.shape, values, read)?
                 } else {
-                    read(&mut values)?
+                    read(values)?
                 }
                 // An archive checks its checksum at the end.
                 reader.read(&mut [0]).map_err(source.failed())?;
@@ -162,7 +179,7 @@ impl<'a> Array<'a> {
                 )?;
             }
         }
-        Ok(values)
+        Ok(())
     }
 }
 

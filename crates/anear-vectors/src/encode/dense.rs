@@ -1,5 +1,6 @@
 //! Dense rows held as codes of one size.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anear_kernels::{floats, prefetch};
@@ -9,8 +10,8 @@ use super::encoded::ROW_OVERHEAD;
 use super::row_scorers::{ByCode, Sum};
 use super::{Basis, Codes, Encoded, Encoder, Encoding, Labelled, Stage};
 use crate::scan::{ByReading, RowScorer, Scored};
-use crate::store::{BytesMut, Sections};
-use crate::{Job, Knob, Metric, Result, Rows, Whitening};
+use crate::store::{Bytes, BytesMut, Sections};
+use crate::{Job, Knob, Metric, Result, Row, Rows, Whitening};
 
 /// What scanning a row of a block costs beyond its bytes.
 const SLOT_OVERHEAD: usize = 8;
@@ -145,7 +146,8 @@ impl DenseCodes {
             None => encoding.recipe.train_for(whitening, rows, beneath.encoder_metric(metric), job)?,
         };
         let (count, dimension, code_bytes) = (rows.count(), rows.dimension(), encoder.code_bytes());
-        let mut bytes = BytesMut::zeros(count * code_bytes)?;
+        let len = count * code_bytes;
+        let mut bytes = if encoding.is_on_disk { job.scratch(len) } else { BytesMut::zeros(len) }?;
         let size = Job::rows_per_task(dimension);
         let tasks = bytes.chunks_mut((size * code_bytes).max(1)).enumerate();
         job.step("encoding").run(
@@ -191,7 +193,12 @@ impl DenseCodes {
         };
         let encoder =
             encoding.recipe.load(&sections.folder("encoder"), dimension, beneath.encoder_metric(metric))?;
-        let codes = Codes::load(sections, count, encoder.code_bytes(), encoder.head())?;
+        let len = encoder.code_bytes();
+        let codes = if encoding.is_on_disk {
+            Codes::new(Bytes::copy_of::<u8>(&[]), len, len)
+        } else {
+            Codes::load(sections, count, len, encoder.head())?
+        };
         Ok(Self { encoding: encoding.clone(), encoder, codes, beneath, count, dimension, metric })
     }
 
@@ -203,7 +210,11 @@ impl DenseCodes {
 
     /// The same rows, laid out to be scored here and there.
     pub fn for_gathers(self, job: &Job) -> Result<Self> {
-        Ok(Self { codes: self.codes.aligned(self.count, job)?, ..self })
+        Ok(if self.encoding.is_on_disk {
+            self
+        } else {
+            Self { codes: self.codes.aligned(self.count, job)?, ..self }
+        })
     }
 
     /// The same rows, whose codes a structure has moved to `codes`.
@@ -238,8 +249,18 @@ impl DenseCodes {
     }
 
     fn add_decoded(&self, row: usize, sums: &mut [f32]) {
-        self.encoder.add_decoded(self.codes.whole(row, &mut Vec::new()), sums);
+        self.add_code(row, self.codes.whole(row, &mut Vec::new()), sums);
+    }
+
+    /// Adds to `sums` what a `row` is, given its `code`.
+    pub(super) fn add_code(&self, row: usize, code: &[u8], sums: &mut [f32]) {
+        self.encoder.add_decoded(code, sums);
         self.beneath.add_decoded(row, sums);
+    }
+
+    pub(super) fn with_records(&self, records: Bytes) -> Self {
+        let len = self.encoder.code_bytes();
+        Self { codes: Codes::new(records, len, len), ..self.clone() }
     }
 }
 
@@ -255,6 +276,20 @@ impl Stage for DenseCodes {
             Beneath::Labelled(labelled) => sections.with_folder("labelled", labelled.save()),
             _ => sections,
         }
+    }
+
+    fn span(&self, row: usize) -> Range<usize> {
+        row * self.codes.stride()..(row + 1) * self.codes.stride()
+    }
+
+    fn with_codes(&self, codes: Bytes) -> Encoded {
+        self.with_records(codes).into()
+    }
+
+    fn decode(&self, row: usize, code: &[u8]) -> Row {
+        let mut values = self.buffer();
+        self.add_code(row, code, &mut values);
+        Row { values, ..Row::default() }
     }
 
     fn is_lossless(&self) -> bool {

@@ -1,14 +1,14 @@
 //! Rows held as codes, whatever their kind.
 
 use std::any::Any;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use super::sparse::SparseCodes;
 use super::{DenseCodes, Encoding, TokenCodes};
 use crate::scan::{RowScorer, Scored};
-use crate::store::Sections;
-use crate::{Job, Kind, Knob, Metric, Result, Rows, ensure};
+use crate::store::{Bytes, Sections};
+use crate::{Job, Kind, Knob, Metric, Result, Row, Rows, ensure};
 
 /// What scanning a row costs beyond its bytes.
 pub(super) const ROW_OVERHEAD: usize = 128;
@@ -20,6 +20,15 @@ pub trait Stage: Scored + Any + Send {
 
     /// All that it holds.
     fn save(&self) -> Sections;
+
+    /// Where the code of a `row` lies in its section `rows`, which is the one that can stay on disk.
+    fn span(&self, row: usize) -> Range<usize>;
+
+    /// The same stage, with other bytes in that section.
+    fn with_codes(&self, codes: Bytes) -> Encoded;
+
+    /// What a `row` is, given its `code`.
+    fn decode(&self, row: usize, code: &[u8]) -> Row;
 
     /// Whether it holds the very values that it was given.
     fn is_lossless(&self) -> bool;

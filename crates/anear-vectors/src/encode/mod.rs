@@ -67,6 +67,7 @@ static ENCODERS: Vocabulary<Arc<dyn Recipe>> = Vocabulary::new(
 );
 
 enum Transform {
+    Disk,
     Residual,
     Mass(f32),
     Centroid(Option<usize>),
@@ -76,6 +77,7 @@ enum Transform {
 static TRANSFORMS: Vocabulary<Transform> = Vocabulary::new(
     "a transform",
     &[
+        ("disk", |_| Ok(Transform::Disk)),
         ("residual", |_| Ok(Transform::Residual)),
         ("mass", |word| Ok(Transform::Mass(word.real("share", 0.01..=1.0)?.unwrap_or(0.7)))),
         ("centroid", |word| Ok(Transform::Centroid(word.number("count", 1..=MAX_ROWS, 1)?))),
@@ -261,6 +263,8 @@ impl Offsets<'_> {
 /// One stage of a spec, such as `residual/i8`.
 #[derive(Clone)]
 pub struct Encoding {
+    /// Whether its codes stay on disk.
+    pub is_on_disk: bool,
     /// Whether it stores only what the stage before it, or a centroid, leaves out.
     pub residual: bool,
     /// If given, each row or token has the nearest of so many centroids, or of a number that is yet to be chosen.
@@ -287,8 +291,10 @@ impl Encoding {
             return Err(encoder.error(format_args!("an encoder must follow, as in {}/f16", encoder.name)));
         }
         let (mut residual, mut mass, mut centroids, mut mappings) = (false, None, None, Vec::new());
+        let mut is_on_disk = false;
         for transform in transforms {
             let is_repeated = match TRANSFORMS.resolve(transform)? {
+                Transform::Disk => std::mem::replace(&mut is_on_disk, true),
                 Transform::Map(mapping) => {
                     let is_repeated =
                         mappings.iter().any(|earlier| discriminant(earlier) == discriminant(&mapping));
@@ -318,6 +324,7 @@ impl Encoding {
         }
         let around = |inner, mapping| Arc::new(MappedRecipe(mapping, inner)) as Arc<dyn Recipe>;
         Ok(Self {
+            is_on_disk,
             residual,
             centroids,
             mass,
@@ -363,6 +370,7 @@ impl FromStr for Encoding {
 
 impl fmt::Display for Encoding {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(if self.is_on_disk { "disk/" } else { "" })?;
         if let Some(count) = self.centroids {
             words::print(formatter, "centroid", &[words::option("count", count)])?;
             formatter.write_str("/")?;

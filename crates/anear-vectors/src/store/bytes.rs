@@ -39,6 +39,13 @@ impl BytesMut {
         Ok(Self(Memory::Pages(pages)))
     }
 
+    /// Maps all of a `file` that no other program can open.
+    #[allow(unsafe_code)]
+    pub(crate) fn map(file: &File) -> std::io::Result<Self> {
+        // SAFETY: the file has no name, and its one owner only ever appends to it.
+        unsafe { MmapMut::map_mut(file) }.map(|pages| Self(Memory::Pages(pages)))
+    }
+
     /// Ends the writing.
     pub fn freeze(self) -> Bytes {
         Bytes { range: 0..self.len(), owner: Arc::new(Owner::Allocated(self)) }

@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use bytemuck::Pod;
 
 use super::{ALIGNMENT, Bytes};
+use crate::disk::Extent;
 use crate::{Error, Result, ensure};
 
 /// Named, aligned runs of bytes. Names nest like paths: `stage/0/codes`.
 #[derive(Clone, Default)]
 pub struct Sections {
     entries: BTreeMap<String, Bytes>,
+    /// Those that stay on disk.
+    extents: BTreeMap<String, Extent>,
     /// Where these sections lie in the file, for messages.
     folder: String,
 }
@@ -27,20 +30,28 @@ impl Sections {
         self.with(name, Bytes::copy_of(values))
     }
 
+    /// Adds a section that stays on disk.
+    pub fn with_extent(mut self, name: &str, extent: Extent) -> Self {
+        self.extents.insert(name.to_owned(), extent);
+        self
+    }
+
     /// Adds all of `inner` under `folder`.
     pub fn with_folder(mut self, folder: &str, inner: Self) -> Self {
-        self.entries
-            .extend(inner.entries.into_iter().map(|(name, bytes)| (format!("{folder}/{name}"), bytes)));
+        let path = |name| format!("{folder}/{name}");
+        self.entries.extend(inner.entries.into_iter().map(|(name, bytes)| (path(name), bytes)));
+        self.extents.extend(inner.extents.into_iter().map(|(name, extent)| (path(name), extent)));
         self
     }
 
     /// The sections under `folder`.
     pub fn folder(&self, folder: &str) -> Self {
         let prefix = format!("{folder}/");
-        let later = self.entries.range(prefix.clone()..);
-        let inner =
-            later.map_while(|(name, bytes)| Some((name.strip_prefix(&prefix)?.to_owned(), bytes.clone())));
-        Self { entries: inner.collect(), folder: format!("{}{prefix}", self.folder) }
+        Self {
+            entries: under(&prefix, &self.entries),
+            extents: under(&prefix, &self.extents),
+            folder: format!("{}{prefix}", self.folder),
+        }
     }
 
     /// Whether there are none.
@@ -48,12 +59,27 @@ impl Sections {
         self.entries.is_empty()
     }
 
-    /// How many bytes they hold.
+    /// How many bytes they hold in memory.
     pub fn size(&self) -> usize {
         self.entries.values().map(|bytes| bytes.len()).sum()
     }
 
-    /// Every section, by name.
+    /// How many bytes they leave on disk.
+    pub fn disk_size(&self) -> usize {
+        self.extents.values().map(Extent::size).sum()
+    }
+
+    /// Every section on disk, by name.
+    pub fn extents(&self) -> impl Iterator<Item = (&str, &Extent)> {
+        self.extents.iter().map(|(name, extent)| (name.as_str(), extent))
+    }
+
+    /// A section on disk.
+    pub fn extent(&self, name: &str) -> Result<Extent> {
+        self.extents.get(name).cloned().ok_or_else(|| self.missing(name))
+    }
+
+    /// Every section in memory, by name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Bytes)> {
         self.entries.iter().map(|(name, bytes)| (name.as_str(), bytes))
     }
@@ -61,10 +87,7 @@ impl Sections {
     /// A section of any number of records of `size` bytes.
     pub fn records(&self, name: &str, size: usize) -> Result<Bytes> {
         let folder = &self.folder;
-        let bytes = self
-            .entries
-            .get(name)
-            .ok_or_else(|| Error::Format(format!("section {folder}{name} is missing")))?;
+        let bytes = self.entries.get(name).ok_or_else(|| self.missing(name))?;
         ensure!(bytes.len().is_multiple_of(size), Format, "section {folder}{name} ends within a record");
         ensure!(
             bytes.as_ptr().addr().is_multiple_of(ALIGNMENT),
@@ -90,4 +113,15 @@ impl Sections {
     pub fn values<T: Pod>(&self, name: &str, count: usize) -> Result<Vec<T>> {
         Ok(bytemuck::cast_slice(&self.bytes(name, count, size_of::<T>())?).to_vec())
     }
+
+    fn missing(&self, name: &str) -> Error {
+        Error::Format(format!("section {}{name} is missing", self.folder))
+    }
+}
+
+fn under<T: Clone>(prefix: &str, all: &BTreeMap<String, T>) -> BTreeMap<String, T> {
+    let later = all.range(prefix.to_owned()..);
+    later
+        .map_while(|(name, section)| Some((name.strip_prefix(prefix)?.to_owned(), section.clone())))
+        .collect()
 }

@@ -77,7 +77,7 @@ impl Calibration {
 
     /// For rows that are never searched but exactly.
     pub fn unsearched(cascade: &Cascade, rows: &dyn Rows, job: &Job) -> Result<Self> {
-        Ok(Self { stored_error: relative_error(rows, &cascade.most_precise()?, job), ..Self::exact() })
+        Ok(Self { stored_error: relative_error(rows, cascade, job)?, ..Self::exact() })
     }
 
     /// If the `rows` are a stored copy, `fidelity` is the share of true neighbours that they give.
@@ -111,7 +111,7 @@ impl Calibration {
             lengths: probes.iter().enumerate().map(curves).collect::<Result<_>>()?,
             queries: probes.iter().map(Probes::count).sum(),
             familiar,
-            stored_error: relative_error(rows, &cascade.most_precise()?, job),
+            stored_error: relative_error(rows, cascade, job)?,
         })
     }
 
@@ -207,12 +207,14 @@ impl Calibration {
     }
 }
 
-fn relative_error(rows: &dyn Rows, stored: &dyn Rows, job: &Job) -> f64 {
+fn relative_error(rows: &dyn Rows, cascade: &Cascade, job: &Job) -> Result<f64> {
     let (mut error, mut total) = (0.0, f64::MIN_POSITIVE);
-    for row in rows.sample(ERROR_SAMPLE, &mut job.random("error")) {
+    let drawn = rows.sample(ERROR_SAMPLE, &mut job.random("error"));
+    let stored = cascade.most_precise(Some(&drawn), job)?;
+    for row in drawn {
         let (original, decoded) = (rows.row(row as usize), stored.row(row as usize));
         error += f64::from(original.view().squared_distance(decoded.view()));
         total += f64::from(original.view().squared_length());
     }
-    (error / total).sqrt()
+    Ok((error / total).sqrt())
 }

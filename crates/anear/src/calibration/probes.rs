@@ -5,7 +5,7 @@ use anear_kernels::floats;
 use anear_vectors::encode::Encoded;
 use anear_vectors::multi::NO_TOKENS;
 use anear_vectors::scan::{self, Unencoded, Wanted};
-use anear_vectors::{Chosen, Hit, Job, Row, Rows};
+use anear_vectors::{Chosen, Hit, Job, OwnedRows, Row, Rows};
 use rand::seq::SliceRandom;
 
 use super::exam::Marks;
@@ -36,39 +36,9 @@ pub(crate) enum Thoroughness {
     Trial,
 }
 
-/// Copies of some rows.
-#[derive(Clone)]
-struct Queries {
-    rows: Vec<Row>,
-    dimension: usize,
-    kind: Kind,
-}
-
-impl Rows for Queries {
-    fn count(&self) -> usize {
-        self.rows.len()
-    }
-
-    fn dimension(&self) -> usize {
-        self.dimension
-    }
-
-    fn kind(&self) -> Kind {
-        self.kind
-    }
-
-    fn fetch(&self, row: usize, out: &mut Row) {
-        out.set(self.rows[row].view());
-    }
-
-    fn read(&self, row: usize, out: &mut [f32]) {
-        self.spread(row, out);
-    }
-}
-
 pub(crate) struct Probes {
     metric: Metric,
-    queries: Queries,
+    queries: OwnedRows,
     /// How many entries most of the queries stay within, or 0 if they are dense.
     pub entries: usize,
     /// See [`Form::is_typed`].
@@ -135,8 +105,7 @@ impl Probes {
         // Deep searches of tokens are dear, and the usual curve serves short queries well enough.
         let deep_of =
             |form: usize| if rows.kind() == Kind::Multi && form + 1 < forms.len() { 0 } else { deep };
-        let held = |queries| Queries { rows: queries, dimension: rows.dimension(), kind: rows.kind() };
-        let mut all = held(all);
+        let all = OwnedRows::new(all, rows);
         let mut near = exact_answers(
             &Unencoded(rows, metric),
             &all,
@@ -144,10 +113,10 @@ impl Probes {
             job,
         )?;
         let set = |(at, form): (usize, &Form)| {
-            let (queries, near): (Queries, _) =
-                (held(all.rows.drain(..whole.len()).collect()), near.drain(..whole.len()).collect());
+            let queries = OwnedRows::new(all.iter().skip(at * whole.len()).take(whole.len()).cloned(), rows);
+            let near = near.drain(..whole.len()).collect();
             let mut lengths: Vec<usize> =
-                queries.rows.iter().map(|query| query.view().parts()).filter(|&length| length > 0).collect();
+                queries.iter().map(|query| query.view().parts()).filter(|&length| length > 0).collect();
             lengths.sort_unstable();
             let entries = lengths.get(lengths.len() * if are_cut { 5 } else { 8 } / 10).copied().unwrap_or(0);
             let probes = Self {
@@ -172,7 +141,7 @@ impl Probes {
 
     /// Makes a set of its own of the first `count` queries, whose answers go deeper.
     fn with_deep(mut self, count: usize) -> Self {
-        let queries = Queries { rows: self.queries.rows[..count].to_vec(), ..self.queries };
+        let queries = OwnedRows::new(self.queries.iter().take(count).cloned(), &self.queries);
         let (hidden, near) = (self.hidden.iter().take(count).cloned().collect(), self.near[..count].to_vec());
         let deep = Self { queries, hidden, near, k: DEEP_K, deep: None, drawn: Vec::new(), ..self };
         self.near.iter_mut().for_each(|near| near.truncate(DEPTH));
@@ -198,7 +167,7 @@ impl Probes {
                 .collect()
         };
         let distances: Vec<Vec<f32>> =
-            own_rows.iter().zip(&self.queries.rows).zip(&self.near).map(distances).collect();
+            own_rows.iter().zip(self.queries.iter()).zip(&self.near).map(distances).collect();
         let farthest_of =
             |distances: &Vec<f32>| floats::largest_magnitude(&distances[..distances.len().min(DEPTH)]);
         let mut farthest: Vec<f32> = distances.iter().map(farthest_of).collect();
@@ -215,13 +184,13 @@ impl Probes {
             let in_crowd =
                 farthest <= COPY_SHARE.powi(2) * usual || (copies.len() + K > DEPTH && hits.len() >= DEPTH);
             if !in_crowd
-                && (self.queries.kind == Kind::Dense
-                    || !(others.is_empty() || self.queries.rows[at].values.is_empty()))
+                && (self.queries.kind() == Kind::Dense
+                    || !(others.is_empty() || self.queries.get(at).values.is_empty()))
             {
                 let mut copies: Vec<u32> =
                     copies.iter().map(|(hit, _)| hit.row()).filter(|&row| row != own_rows[at]).collect();
                 copies.push(own_rows[at]);
-                kept.push(self.queries.rows[at].clone());
+                kept.push(self.queries.get(at).clone());
                 hidden.push(copies);
                 drawn.push(own_rows[at]);
                 near.push(others.iter().map(|(hit, _)| **hit).collect());
@@ -230,7 +199,7 @@ impl Probes {
         if kept.len() * 20 < own_rows.len() {
             return Self { crowded: true, ..self };
         }
-        Self { queries: Queries { rows: kept, ..self.queries }, hidden, near, drawn, ..self }
+        Self { queries: OwnedRows::new(kept, rows), hidden, near, drawn, ..self }
     }
 
     pub fn count(&self) -> usize {
@@ -240,7 +209,7 @@ impl Probes {
     /// The remoteness and the centrality beyond which a dense query is unlike these. If a `percentile` is given, the probes
     /// that are more remote than that are too.
     pub fn familiar(&self, cascade: &Cascade, percentile: Option<usize>) -> Option<[f32; 2]> {
-        let each = self.queries.rows.iter().zip(&self.near).filter(|_| self.queries.kind == Kind::Dense);
+        let each = self.queries.iter().zip(&self.near).filter(|_| self.queries.kind() == Kind::Dense);
         let each =
             each.filter_map(|(query, near)| Some(cascade.strangeness(query.view(), near.first()?.cost())));
         let (mut remote, mut central): (Vec<f32>, Vec<f32>) =
@@ -268,7 +237,7 @@ impl Probes {
             let logs = near.iter().map(|hit| ((farthest - floor) / (hit.cost() - floor)).ln() / 2.0);
             Some(near.len() as f32 / logs.sum::<f32>()).filter(|dimension| dimension.is_finite())
         };
-        let mut each: Vec<f32> = self.queries.rows.iter().zip(&self.near).filter_map(of_query).collect();
+        let mut each: Vec<f32> = self.queries.iter().zip(&self.near).filter_map(of_query).collect();
         each.sort_by(f32::total_cmp);
         each.get(each.len() / 2).copied().unwrap_or(0.0)
     }
@@ -290,17 +259,12 @@ impl Probes {
         )
     }
 
-    /// Each query's near rows, at the costs that the last stage of `cascade` gives them.
+    /// Each query's near rows, at the costs that the last stage of `cascade` gives them, and in that order.
     pub fn near_as_stored(&self, cascade: &Cascade, job: &Job) -> Result<Vec<Vec<Hit>>> {
-        let stored = cascade.most_precise()?;
-        job.map(
-            self.queries.rows.iter().map(Row::view).zip(&self.near),
-            || stored.stage().scorer(),
-            |scorer, (query, near)| {
-                scorer.prepare(query);
-                Ok(near.iter().map(|hit| Hit::new(hit.row(), scorer.cost(stored.place(hit.row())))).collect())
-            },
-        )
+        let rerank = |(): &mut (), (query, near): (&Row, &Vec<Hit>)| {
+            cascade.rerank(query.view(), near.iter().map(|hit| hit.row()), near.len(), true)
+        };
+        job.map(self.queries.iter().zip(&self.near), || (), rerank)
     }
 
     /// Marks what was `found` for the `asked` queries by the original `rows`, as it is and had the search also found
@@ -314,7 +278,7 @@ impl Probes {
         job: &Job,
     ) -> Result<Vec<Marks>> {
         job.map(asked.iter().zip(found), Row::default, |values, (&at, found)| {
-            let (query, near) = (self.queries.rows[at as usize].view(), &self.near[at as usize]);
+            let (query, near) = (self.queries.get(at as usize).view(), &self.near[at as usize]);
             let mut true_cost = |hit: &Hit| {
                 near.iter().find(|known| known.row() == hit.row()).map(|known| known.cost()).unwrap_or_else(
                     || {
@@ -335,8 +299,7 @@ impl Probes {
 
     /// The recall of choosing among each query's near rows by the last stage of `cascade`.
     pub fn ceiling(&self, cascade: &Cascade, job: &Job) -> Result<f64> {
-        let of_query = |(mut stored, near): (Vec<Hit>, &Vec<Hit>)| {
-            stored.sort_unstable();
+        let of_query = |(stored, near): (Vec<Hit>, &Vec<Hit>)| {
             recall(
                 near,
                 K,
@@ -358,9 +321,7 @@ impl Probes {
     /// The recall of choosing among each query's near rows by `encoded`, a copy of [`near_rows`](Self::near_rows).
     pub fn recall_among_near(&self, encoded: &Encoded) -> f64 {
         let (mut scorer, mut start, mut total) = (encoded.scorer(), 0, 0.0);
-        for (query, near) in
-            self.queries.rows.iter().map(Row::view).zip(&self.near).take(QUERIES_FOR_PRECISION)
-        {
+        for (query, near) in self.queries.iter().map(Row::view).zip(&self.near).take(QUERIES_FOR_PRECISION) {
             scorer.prepare(query);
             // Ties must not fall back on the true order, so later rows win them.
             let mut ranked: Vec<Hit> =
@@ -376,7 +337,7 @@ impl Probes {
 /// Each query's nearest rows that can be hits, to the usual depth or a greater one.
 fn exact_answers(
     rows: &Unencoded,
-    queries: &Queries,
+    queries: &OwnedRows,
     is_deep: impl Fn(usize) -> bool,
     job: &Job,
 ) -> Result<Vec<Vec<Hit>>> {

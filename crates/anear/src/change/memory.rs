@@ -12,8 +12,31 @@ use crate::snapshot::Snapshot;
 /// A file's header, and the index's own manifest.
 pub(super) const OVERHEAD: usize = 1 << 14;
 
+/// An index of so little memory is not worth building more slowly for it.
+const LEAST_USUAL_WORKING: usize = 512 << 20;
+
+/// The bounds that an index was given, in bytes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Memory {
+    /// The most that it may take.
+    pub index: Option<usize>,
+    /// About the most that a build or a merge may work in.
+    pub working: Option<usize>,
+}
+
+impl Memory {
+    pub fn to_work_in(self) -> Option<usize> {
+        self.working.or(self.index.map(|bytes| bytes.max(LEAST_USUAL_WORKING)))
+    }
+
+    /// These, and where one is missing the `earlier`.
+    pub fn or(self, earlier: Self) -> Self {
+        Self { index: self.index.or(earlier.index), working: self.working.or(earlier.working) }
+    }
+}
+
 impl Snapshot {
-    /// The most bytes that it takes, in memory or in a new file.
+    /// The most bytes that it takes, in memory or in a new file, besides what stays on disk.
     pub(crate) fn footprint(&self) -> Result<usize> {
         let samples =
             self.fields.iter().flat_map(|field| &field.samples).map(|(_, samples)| samples.footprint());
@@ -23,11 +46,12 @@ impl Snapshot {
     }
 
     fn is_too_large(&self) -> Result<bool> {
-        self.memory.map_or(Ok(false), |memory| Ok(self.footprint()? > memory))
+        self.memory.index.map_or(Ok(false), |memory| Ok(self.footprint()? > memory))
     }
 
     pub(crate) fn check_memory(&self) -> Result<()> {
-        let (memory, least) = (self.memory.unwrap_or(0), self.memory.map_or(Ok(0), |_| self.footprint())?);
+        let (memory, least) =
+            (self.memory.index.unwrap_or(0), self.memory.index.map_or(Ok(0), |_| self.footprint())?);
         let (rows, shown) = (self.len(), ByteSize(least as u64).display().si());
         let cause = if self.fields.iter().any(|field| field.spec.is_none()) {
             "the least that works is"
@@ -70,7 +94,7 @@ impl Snapshot {
         let taken = self.footprint()?
             + labels
             + fixed.iter().flatten().map(|field| field.footprint()).sum::<Result<usize>>()?;
-        let all = self.memory.map_or(usize::MAX, |memory| memory.saturating_sub(taken));
+        let all = self.memory.index.map_or(usize::MAX, |memory| memory.saturating_sub(taken));
         let share = |all: usize| {
             let (mut fields, mut used, mut weight_left) =
                 (Vec::new(), 0, weights.iter().flatten().sum::<f64>());

@@ -21,6 +21,11 @@ const PRECISE: f64 = 1e-3;
 /// A search that finds less than this share of the neighbours is not meant to be exact.
 const EXACT_RECALL: f64 = 0.99;
 
+/// Beside a main segment on disk, a later one may take this share of its memory, or this many times as much for each row, or so many bytes.
+const LATER_SHARE: f64 = 0.1;
+const LATER_GROWTH: f64 = 1.25;
+const LEAST_LATER_BYTES: usize = 8 << 20;
+
 /// Rows that are in no segment yet.
 pub(super) struct Fresh<'a> {
     /// One for each field.
@@ -89,12 +94,13 @@ impl Snapshot {
         let same =
             |number| old.first().filter(|_| is_whole && !rebuilt.is_empty() && !rebuilt.contains(&number));
         let sources = |field: FieldView| {
-            let parts = old.iter().map(|live| field.of(live).part()).chain(fresh_parts.next().map(Ok));
+            let parts =
+                old.iter().map(|live| field.of(live).part(None, job)).chain(fresh_parts.next().map(Ok));
             Ok(Sources { parts: parts.collect::<Result<_>>()?, picks: picks.clone() })
         };
         let sources: Vec<_> = self.each_field().map(sources).collect::<Result<_>>()?;
         let can_shrink = |field: &FieldView| {
-            self.memory.is_some() && first == 0 && field.spec.is_none() && same(field.number).is_none()
+            self.memory.index.is_some() && first == 0 && field.spec.is_none() && same(field.number).is_none()
         };
         let weights: Vec<_> = self
             .each_field()
@@ -115,6 +121,7 @@ impl Snapshot {
             // A given spec stays as it is, but leaves out the signs for scans if those do not fit.
             let room = self
                 .memory
+                .index
                 .filter(|_| first == 0)
                 .map_or(room, |memory| room.min(memory.saturating_sub(labels + super::memory::OVERHEAD)));
             indexed(field, &sources[number], descent, room, job).map(Arc::new).map_err(field.blame())
@@ -147,6 +154,12 @@ fn indexed(field: FieldView, sources: &Sources, descent: Descent, room: usize, j
             main.cascade.is_lossless()
                 || (main.cascade.dial().is_none() && main.calibration.stored_error < PRECISE)
         })
+    });
+    // Beside a main segment on disk, they stay in memory only while that takes little.
+    let room = main.filter(|main| main.cascade.spec().uses_disk()).map_or(room, |main| {
+        let (bytes, share) =
+            (main.cascade.footprint(), sources.picks.len() as f64 / main.cascade.count() as f64);
+        ((bytes as f64 * (LATER_GROWTH * share).max(LATER_SHARE)) as usize).max(LEAST_LATER_BYTES)
     });
     let build = |samples: Option<Input>| {
         Field::build(sources, Making::Structure { spec, descent, samples, room }, &field.space, job)

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use anear_vectors::{Job, MIN_MAGNITUDE, ensure};
 
+pub(crate) use self::memory::Memory;
 use self::merge::Fresh;
 pub(crate) use self::turn::Turn;
 use crate::filter::selection::Selection;
@@ -86,7 +87,7 @@ impl Index {
         let job = options.job()?;
         let _turn = self.changing.take(&job)?;
         let mut next = Snapshot::clone(&self.snapshot.load());
-        let job = Job { seed: next.seed, ..job };
+        let job = Job { seed: next.seed, memory: next.memory.to_work_in(), ..job };
         let result = change(&mut next, &job)?;
         next.history.changes += 1;
         self.snapshot.store(Arc::new(next));

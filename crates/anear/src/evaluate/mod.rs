@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Instant;
 
+use anear_vectors::disk::Reads;
 use anear_vectors::ensure;
 
 use self::judge::Judge;
@@ -180,7 +181,7 @@ impl Index {
         options: &SearchOptions,
     ) -> Result<Measurement> {
         let (job, count) = (options.job(asked.k)?.step("measuring"), asked.queries.count());
-        let (mut scored, mut right, mut found) = (0, Vec::new(), Vec::new());
+        let (mut scored, mut reads, mut right, mut found) = (0, Reads::default(), Vec::new(), Vec::new());
         for (at, query) in asked.each().enumerate() {
             job.report(at as f32 / count as f32)?;
             let trace = Mutex::new(Trace::default());
@@ -191,6 +192,7 @@ impl Index {
                 trace.passed.iter().map(|passed| [&passed[..], &hits.ids].concat()).chain([hits.ids.clone()]);
             right.push(stages.map(|ids| judge.right(at, ids)).collect::<Result<Vec<_>>>()?);
             scored += trace.scored;
+            reads += trace.reads;
             found.push(hits.ids);
         }
         let timed = |query| {
@@ -214,6 +216,8 @@ impl Index {
             p50_ms,
             p99_ms,
             distances: scored as f64 / count as f64,
+            reads: reads.pages as f64 / count as f64,
+            rounds: reads.rounds as f64 / count as f64,
             stage_recalls,
             mrr,
             ndcg,

@@ -25,6 +25,10 @@ pub struct Measurement {
     pub p99_ms: f64,
     /// How many codes of rows a query scored, however short they were. Postings are not counted.
     pub distances: f64,
+    /// How many pages of what stays on disk it needed, whether or not a cache had them. Those of an exact search are not counted.
+    pub reads: f64,
+    /// How often it waited for some of them.
+    pub rounds: f64,
     /// The share of those rows among the structure's candidates, and then among what each later stage left.
     pub stage_recalls: Vec<f64>,
     /// With qrels, the mean reciprocal rank of the first relevant hit.
@@ -82,10 +86,12 @@ impl fmt::Display for Report {
         for measurements in self.indexes() {
             let (recall, relevance) =
                 (format!("recall@{}", self.k), measurements[0].mrr.map_or("", |_| "    MRR   nDCG"));
+            let disk = Some("    reads  rounds").filter(|_| measurements.iter().any(|each| each.reads > 0.0));
             writeln!(formatter, "{}", shown(&measurements[0].index))?;
             writeln!(
                 formatter,
-                " effort {recall:>11}  queries/s   p50 ms   p99 ms  distances{relevance}  recall by stage"
+                " effort {recall:>11}  queries/s   p50 ms   p99 ms  distances{}{relevance}  recall by stage",
+                disk.unwrap_or_default()
             )?;
             for Measurement {
                 effort,
@@ -94,6 +100,8 @@ impl fmt::Display for Report {
                 p50_ms,
                 p99_ms,
                 distances,
+                reads,
+                rounds,
                 stage_recalls,
                 mrr,
                 ndcg,
@@ -104,6 +112,7 @@ impl fmt::Display for Report {
                     formatter,
                     "{effort:>7} {recall:>11.4} {queries_per_second:>10.0} {p50_ms:>8.3} {p99_ms:>8.3} {distances:>10.0}"
                 )?;
+                disk.iter().try_for_each(|_| write!(formatter, " {reads:>8.1} {rounds:>7.1}"))?;
                 mrr.iter().chain(ndcg).try_for_each(|measure| write!(formatter, " {measure:>6.4}"))?;
                 writeln!(
                     formatter,

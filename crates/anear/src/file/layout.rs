@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anear_vectors::disk::{Extent, PAGE_BYTES};
 use anear_vectors::store::{ALIGNMENT, Bytes};
 use anear_vectors::{Job, ensure};
 use bytemuck::{Pod, Zeroable};
@@ -77,7 +78,24 @@ impl Root {
 pub(super) struct Entry {
     pub offset: u64,
     pub bytes: u64,
-    pub checksums: Vec<u32>,
+    /// A section that stays on disk has none here, since another section has those of its pages.
+    pub checksums: Option<Vec<u32>>,
+}
+
+/// Bytes of a save.
+pub(super) enum Part {
+    Memory(Bytes),
+    Disk(Extent),
+}
+
+impl Part {
+    /// Shows `visit` its bytes in pieces, each after its distance from the start.
+    pub fn for_each_piece(&self, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Memory(bytes) => visit(0, bytes),
+            Self::Disk(extent) => extent.for_each_run(visit),
+        }
+    }
 }
 
 pub(super) type Table = BTreeMap<String, Entry>;
@@ -85,7 +103,7 @@ pub(super) type Table = BTreeMap<String, Entry>;
 /// One save, ready to be written.
 pub(super) struct Image {
     /// Each with its offset, in order. The bytes between them are zeros.
-    pub parts: Vec<(u64, Bytes)>,
+    pub parts: Vec<(u64, Part)>,
     pub root: Root,
     pub table: Table,
 }
@@ -99,35 +117,35 @@ impl Image {
         ROOTS.iter().for_each(|&at| {
             start[at..][..size_of::<Root>()].copy_from_slice(bytemuck::bytes_of(&image.root))
         });
-        image.parts.insert(0, (0, Bytes::copy_of(&start)));
+        image.parts.insert(0, (0, Part::Memory(Bytes::copy_of(&start))));
         Ok(image)
     }
 
     /// What to put at the `end` of a file that has an older root and table, before its roots are written.
     pub fn after(contents: &Contents, (old_root, old_table): (&Root, &Table), mut end: u64) -> Result<Self> {
         let (mut parts, mut table) = (Vec::new(), Table::new());
-        let mut append = |bytes: &Bytes| {
-            let offset = end.next_multiple_of(ALIGNMENT as u64);
-            parts.extend(Some((offset, bytes.clone())).filter(|_| !bytes.is_empty()));
-            end = offset + bytes.len() as u64;
-            offset
-        };
-        let lasting = contents.lasting.iter().map(|(name, bytes)| (name, bytes, old_table.get(name)));
-        for (name, bytes, kept) in
-            lasting.chain(contents.changing.iter().map(|(name, bytes)| (name, bytes, None)))
-        {
-            let entry = match kept {
-                Some(kept) => kept.clone(),
-                None => {
-                    Entry { offset: append(bytes), bytes: bytes.len() as u64, checksums: checksums(bytes)? }
-                }
+        let mut append = |part: Part| {
+            let (len, alignment, checksums) = match &part {
+                Part::Memory(bytes) => (bytes.len(), ALIGNMENT, Some(checksums(bytes)?)),
+                Part::Disk(extent) => (extent.size(), PAGE_BYTES, None),
             };
-            table.insert(name.into(), entry);
+            let offset = end.next_multiple_of(alignment as u64);
+            parts.extend(Some((offset, part)).filter(|_| len > 0));
+            end = offset + len as u64;
+            Ok::<_, Error>(Entry { offset, bytes: len as u64, checksums })
+        };
+        let on_disk = contents.lasting.extents().map(|(name, extent)| (name, Part::Disk(extent.clone())));
+        let lasting = contents.lasting.iter().map(|(name, bytes)| (name, Part::Memory(bytes.clone())));
+        for (name, part) in on_disk.chain(lasting) {
+            table.insert(name.into(), old_table.get(name).cloned().map_or_else(|| append(part), Ok)?);
+        }
+        for (name, bytes) in contents.changing.iter() {
+            table.insert(name.into(), append(Part::Memory(bytes.clone()))?);
         }
         let json = Bytes::copy_of(&serde_json::to_vec(&table).map_err(bad_table)?);
         let mut root = Root {
             generation: old_root.generation.saturating_add(1),
-            table_offset: append(&json),
+            table_offset: append(Part::Memory(json.clone()))?.offset,
             table_bytes: json.len() as u64,
             lineage: contents.history.lineage,
             table_checksum: crc32fast::hash(&json),

@@ -1,11 +1,11 @@
 //! Opening a file.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
+use anear_vectors::disk::{DiskFile, Extent};
 use anear_vectors::store::{ALIGNMENT, Bytes, BytesMut, Sections};
 use anear_vectors::{Job, ensure};
 
@@ -23,15 +23,19 @@ pub(crate) fn open(path: &Path, options: &LoadOptions) -> Result<(Sections, u64,
     // A writer may be appending, so the length is taken after the root.
     let (root, _) = Root::of(&start(&file).map_err(failed)?)?;
     let metadata = file.metadata().map_err(failed)?;
-    let (sections, table) = if options.mmap {
-        let mapped = Bytes::map(&file).map_err(failed)?;
-        sections(&root, mapped.len() as u64, options.verify, |range| {
-            mapped.slice(range).ok_or(Error::Memory(usize::MAX))
-        })?
-    } else {
-        let file = Mutex::new(file);
-        sections(&root, metadata.len(), options.verify, |range| read(&file, range, path))?
+    let mapped = options.mmap.then(|| Bytes::map(&file)).transpose().map_err(failed)?;
+    let (file, len) = (
+        DiskFile::new(file, path.to_owned()),
+        mapped.as_ref().map_or(metadata.len(), |mapped| mapped.len() as u64),
+    );
+    let get = |range| match &mapped {
+        Some(mapped) => mapped.slice(range).ok_or(Error::Memory(usize::MAX)),
+        None => read(&file, range),
     };
+    let (sections, table) = sections(&root, len, options.verify, get, |range| Extent::new(&file, range))?;
+    if !options.mmap {
+        file.bypass_cache();
+    }
     let (history, mut origins) =
         (History { lineage: root.lineage, ..History::default() }, Origins::default());
     let origin = Origin { root, table, history, modified: metadata.modified().ok(), attempted: Vec::new() };
@@ -47,7 +51,8 @@ pub(crate) fn from_bytes(bytes: &[u8]) -> Result<(Sections, u64)> {
         aligned.copy_from_slice(&bytes[range]);
         Ok(aligned.freeze())
     };
-    Ok((sections(&root, bytes.len() as u64, true, copy)?.0, root.lineage))
+    let spill = |range: Range<usize>| Extent::written(|write| write(&bytes[range]));
+    Ok((sections(&root, bytes.len() as u64, true, copy, spill)?.0, root.lineage))
 }
 
 /// The header and the roots, as far as `file` has them.
@@ -64,6 +69,7 @@ fn sections(
     len: u64,
     verify: bool,
     get: impl Fn(Range<usize>) -> Result<Bytes>,
+    leave: impl Fn(Range<usize>) -> Result<Extent>,
 ) -> Result<(Sections, Table)> {
     let span = |name: &str, offset: u64, bytes: u64| {
         let end = offset.saturating_add(bytes);
@@ -85,14 +91,21 @@ fn sections(
     let ranges = table
         .iter()
         .map(|(name, entry)| Ok((name, span(&format!("section {name}"), entry.offset, entry.bytes)?)));
-    let ranges = ranges.collect::<Result<Vec<_>>>()?;
+    let (on_disk, ranges): (Vec<_>, _) = ranges
+        .collect::<Result<Vec<_>>>()?
+        .into_iter()
+        .partition(|(name, _)| table[*name].checksums.is_none());
     let groups = ranges.chunk_by(|(a, before), (b, after)| {
         segment(a) == segment(b) && after.start == before.end.next_multiple_of(ALIGNMENT)
     });
     let parts: Vec<_> = groups.map(|group| (group[0].1.start..group[group.len() - 1].1.end, group)).collect();
-    let total = parts.iter().fold(0u64, |total, (whole, _)| total.saturating_add(whole.len() as u64));
+    let all = parts.iter().map(|(whole, _)| whole).chain(on_disk.iter().map(|(_, range)| range));
+    let total = all.fold(0u64, |total, range| total.saturating_add(range.len() as u64));
     ensure!(total <= len, Format, "the sections have {total} bytes, in a file of {len}");
     let mut sections = Sections::default();
+    for (name, range) in on_disk {
+        sections = sections.with_extent(name, leave(range)?);
+    }
     for (whole, group) in parts {
         let part = get(whole.clone())?;
         for (name, range) in group {
@@ -113,14 +126,11 @@ fn segment(name: &str) -> Option<&str> {
 }
 
 fn check(name: &str, bytes: &[u8], entry: &Entry, verify: bool) -> Result<()> {
-    ensure!(
-        entry.checksums.len() == bytes.len().div_ceil(BLOCK_BYTES),
-        Format,
-        "section {name} lacks checksums"
-    );
+    let kept = entry.checksums.as_deref().unwrap_or_default();
+    ensure!(kept.len() == bytes.len().div_ceil(BLOCK_BYTES), Format, "section {name} lacks checksums");
     if (verify || bytes.len() <= BLOCK_BYTES)
         && let Some(block) =
-            layout::checksums(bytes)?.iter().zip(&entry.checksums).position(|(found, kept)| found != kept)
+            layout::checksums(bytes)?.iter().zip(kept).position(|(found, kept)| found != kept)
     {
         let [start, end] =
             [block, block + 1].map(|block| entry.offset + entry.bytes.min((block * BLOCK_BYTES) as u64));
@@ -129,19 +139,14 @@ fn check(name: &str, bytes: &[u8], entry: &Entry, verify: bool) -> Result<()> {
     Ok(())
 }
 
-fn read(file: &Mutex<File>, range: Range<usize>, path: &Path) -> Result<Bytes> {
+fn read(file: &DiskFile, range: Range<usize>) -> Result<Bytes> {
     let mut bytes = BytesMut::zeros(range.len())?;
     // Most of the time goes into the kernel's clearing of new pages, which threads can share.
+    let blocks = bytes.chunks_mut(BLOCK_BYTES).enumerate();
     Job::default().run(
-        bytes.chunks_mut(BLOCK_BYTES).enumerate(),
+        blocks,
         || (),
-        |(), (number, block)| {
-            block.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
-            let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-            file.seek(SeekFrom::Start((range.start + number * BLOCK_BYTES) as u64))
-                .and_then(|_| file.read_exact(block))
-                .map_err(Error::io(path))
-        },
+        |(), (number, block)| file.read((range.start + number * BLOCK_BYTES) as u64, block),
     )?;
     Ok(bytes.freeze())
 }

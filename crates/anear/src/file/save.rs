@@ -58,7 +58,7 @@ pub(crate) fn save(
         }
     }
     let (image, new) = (Image::whole(contents)?, Replacement::begin(&target).map_err(failed)?);
-    write(&image, new.file(), disk).map_err(failed)?;
+    write(&image, new.file(), disk, &named)?;
     ours.into_iter().for_each(|ours| ours.attempted.push(image.root));
     let written = modified(new.file());
     new.finish(disk).map_err(failed)?;
@@ -86,16 +86,21 @@ pub(crate) fn to_bytes(contents: &Contents) -> Result<Vec<u8>> {
     let (image, mut file) = (Image::whole(contents)?, Vec::new());
     let len = usize::try_from(image.root.end()).unwrap_or(usize::MAX);
     file.try_reserve_exact(len).map_err(|_| Error::Memory(len))?;
-    for (offset, bytes) in &image.parts {
+    for (offset, part) in &image.parts {
         file.resize(*offset as usize, 0);
-        file.extend_from_slice(bytes);
+        part.for_each_piece(|_, bytes| {
+            file.extend_from_slice(bytes);
+            Ok(())
+        })?;
     }
     Ok(file)
 }
 
-fn write(image: &Image, file: &File, disk: &dyn Disk) -> io::Result<()> {
-    image.parts.iter().try_for_each(|(offset, bytes)| disk.write(file, *offset, bytes))?;
-    disk.sync(file)
+fn write(image: &Image, file: &File, disk: &dyn Disk, path: &Path) -> Result<()> {
+    for (offset, part) in &image.parts {
+        part.for_each_piece(|at, bytes| disk.write(file, offset + at, bytes).map_err(Error::io(path)))?;
+    }
+    disk.sync(file).map_err(Error::io(path))
 }
 
 fn conflict(path: &Path, cause: &str) -> Error {
@@ -125,9 +130,9 @@ impl Origin {
             return Ok(None);
         }
         // What a failure leaves is of no use, and may have filled the disk.
-        let written = write(&image, file, disk).inspect_err(|_| _ = file.set_len(len));
+        let written = write(&image, file, disk, path).inspect_err(|_| _ = file.set_len(len));
         self.modified = modified(file);
-        written.map_err(failed)?;
+        written?;
         self.attempted.push(image.root);
         for at in roots {
             disk.write(file, at as u64, bytemuck::bytes_of(&image.root))

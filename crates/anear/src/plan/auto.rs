@@ -24,6 +24,8 @@ const HALF_RECALL: f64 = 0.99;
 const MERGED_SHARE: f64 = 0.85;
 /// No change takes what the codes allow below this.
 const USEFUL_RECALL: f64 = 0.94;
+/// No graph is tried with less memory for each value.
+const LEAST_GRAPH_BITS: usize = 3;
 /// Below this intrinsic dimension a graph is the fastest, with no trial.
 const EASY_DIMENSION: f32 = 30.0;
 /// Above this one, no graph serves queries that are unlike the rows.
@@ -81,10 +83,10 @@ impl Planner<'_> {
         let mut all = Needs { room, ..*needs }.specs(&|stage| self.recall_of(&[stage]))?;
         let fastest = Needs { room: usize::MAX, ..*needs }.specs(&|_| Ok(0.0))?.swap_remove(0);
         // Other codes would add their own error, so under a bound the old ones stay for as long as they fit.
-        if let Some(old) = old.filter(|_| all[0] != fastest) {
+        if let Some(old) = old.filter(|old| all[0] != fastest && !old.cascade.spec().uses_disk()) {
             let bytes =
                 old.cascade.footprint() as f64 * self.rows.count() as f64 / old.cascade.count() as f64;
-            let is_coarse = old.cascade.stages().all(|stage| !stage.encoding().recipe.is_fine());
+            let is_coarse = old.cascade.stages_in_memory().all(|stage| !stage.encoding().recipe.is_fine());
             if MERGED_SHARE * bytes <= self.room as f64 && (is_coarse || bytes > room as f64) {
                 all.insert(0, old.cascade.spec().to_string());
             }
@@ -96,8 +98,12 @@ impl Planner<'_> {
                     return self.finished(cascade, kept, reason);
                 }
                 let is_kept = kept.is_some();
-                let tuned =
-                    self.finished(cascade, kept, reason + "; the memory allows nothing faster or finer")?;
+                let limit = if cascade.spec().uses_disk() {
+                    "; the rows stay on disk, since the memory holds no codes that allow the recall"
+                } else {
+                    "; the memory allows nothing faster or finer"
+                };
+                let tuned = self.finished(cascade, kept, reason + limit)?;
                 let (before, after) = (old.map_or(0.0, |old| old.trained.recall), tuned.trained.recall);
                 ensure!(
                     is_kept || after >= USEFUL_RECALL.min(before - 0.02),
@@ -121,6 +127,9 @@ impl Planner<'_> {
                 Family::Scan,
                 "nearly every row has many copies, so calibrating a graph needs sample_queries".into(),
             ));
+        }
+        if self.room / count < self.rows.dimension() * LEAST_GRAPH_BITS / 8 {
+            return Ok((Family::Lists, "there is no room for a graph".into()));
         }
         let (dimension, is_uneven) = (probes.intrinsic_dimension(self.rows), self.expects_unlike_queries());
         let found = format!(

@@ -18,6 +18,14 @@ const LEAST_LISTS: usize = 32;
 const PACKING_SAVES: usize = 60;
 const MOST_ROTATED: usize = 1024;
 const SIZE_SAMPLE: usize = 256;
+/// The smallest values of sparse rows, with the bits that an entry then takes.
+const COARSEST_VALUES: (&str, u32) = ("packed(4)", 14);
+/// What a sparse stage on disk keeps of a row in memory.
+const SPARSE_DISK_BYTES: usize = 32;
+/// Codes that only choose what to read from the disk have at most a byte for this many values. They take at most this share of the
+/// memory, which leaves room for the cache and for later rows.
+const STEERING_VALUES: usize = 4;
+const STEERING_SHARE: f64 = 0.75;
 
 /// How candidates are found.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,15 +60,29 @@ pub(super) type RecallOf<'a> = &'a dyn Fn(&str) -> Result<f64>;
 impl Needs<'_> {
     /// The specs that are likely to fit, and then the smallest that there is.
     pub fn specs(&self, recall_of: RecallOf) -> Result<Vec<String>> {
+        let on_disk = self.on_disk("flat/pq(8,bits=4)");
         let (parts, smallest) = match self.rows.kind() {
             Kind::Dense => {
-                (self.dense(recall_of)?, if self.are_bits() { "flat/binary" } else { "flat/pq(8,bits=4)" })
+                (self.dense(recall_of)?, if self.are_bits() { "flat/binary".into() } else { on_disk })
             }
-            Kind::Multi => (self.multi(), "flat/pq(8,bits=4)"),
-            _ => (self.sparse(), "flat/packed(4)"),
+            Kind::Multi => (self.multi(recall_of)?, on_disk),
+            _ => (self.sparse(recall_of)?, "flat/packed(4)".into()),
         };
-        let fitting = parts.into_iter().filter(|(_, bytes)| *bytes <= self.per_row()).map(|(spec, _)| spec);
-        Ok(fitting.chain([smallest.into()]).collect())
+        Ok(parts.into_iter().filter(|part| self.fits(part)).map(|(spec, _)| spec).chain([smallest]).collect())
+    }
+
+    fn fits(&self, (_, bytes): &Part) -> bool {
+        *bytes <= self.per_row()
+    }
+
+    /// `spec`, rescored by a precise stage on disk.
+    fn on_disk(&self, spec: &str) -> String {
+        format!("{spec} > disk/{}", self.exact.unwrap_or(if self.is_delicate { "f32" } else { "f16" }))
+    }
+
+    /// Whether a `stage` is worth a trial, since none of the `earlier` specs fits, and allows the usual recall.
+    fn suffices(&self, stage: &str, earlier: &[Part], recall_of: RecallOf) -> Result<bool> {
+        Ok(!earlier.iter().any(|part| self.fits(part)) && recall_of(stage)? >= ENOUGH_RECALL)
     }
 
     fn per_row(&self) -> usize {
@@ -123,24 +145,19 @@ impl Needs<'_> {
             return Ok(all);
         }
 
-        // The usual recall is out of reach, so what counts is how near the codes come.
         let room = self.per_row().saturating_sub(lists.1);
-        add(
-            &lists,
-            &Vec::from_iter(
-                (3..=7)
-                    .map(|bits| self.rabitq(bits))
-                    .rfind(|stage| (room - room / 8..=room).contains(&stage.1)),
-            ),
-        );
         let rotation = 4 * size * size * if self.is_skewed { 2 } else { 1 };
-        if size <= MOST_ROTATED && rotation <= self.room / CENTROIDS_PART {
-            add(
-                &(format!("{}opq/", lists.0), lists.1),
-                &products(size, room.saturating_sub(rotation.div_ceil(self.rows.count()))),
-            );
+        let (head, room) = if size <= MOST_ROTATED && rotation <= self.room / CENTROIDS_PART {
+            (format!("{}opq/", lists.0), room.saturating_sub(rotation.div_ceil(self.rows.count())))
+        } else {
+            (lists.0, room)
+        };
+        if let Some((stage, _)) = products(size, room).first()
+            && self.suffices(stage, &all, recall_of)?
+        {
+            all.push((format!("{head}{stage}"), 0));
         }
-        add(&lists, &products(size, room));
+        all.extend(steering(size, room).map(|stage| (self.on_disk(&format!("{head}{stage}")), 0)));
         Ok(all)
     }
 
@@ -200,34 +217,45 @@ impl Needs<'_> {
         }
     }
 
-    fn sparse(&self) -> Vec<Part> {
+    fn sparse(&self, recall_of: RecallOf) -> Result<Vec<Part>> {
         let entries = self.usual_parts();
-        let values = [("f32", 48), ("f16", 32), ("packed(8)", 18), ("packed(4)", 14)];
+        let values = [("f32", 48), ("f16", 32), ("packed(8)", 18)];
         let heads = [("postings", 28), ("flat", 0)];
         let spec = |(head, own), (values, bits)| {
             (format!("{head}/{values}"), (entries * f64::from(own + bits) / 8.0) as usize)
         };
-        let heads = heads.into_iter().skip(usize::from(self.family == Family::Scan));
-        heads
-            .flat_map(|head| {
-                values.into_iter().skip(usize::from(!self.is_delicate)).map(move |values| spec(head, values))
-            })
-            .collect()
+        let mut all = Vec::new();
+        for head in heads.into_iter().skip(usize::from(self.family == Family::Scan)) {
+            all.extend(
+                values.into_iter().skip(usize::from(!self.is_delicate)).map(|values| spec(head, values)),
+            );
+            let coarsest = spec(head, COARSEST_VALUES);
+            let suffices = self.suffices(COARSEST_VALUES.0, &all, recall_of)?;
+            all.push(if suffices {
+                coarsest
+            } else {
+                (self.on_disk(&coarsest.0), coarsest.1 + SPARSE_DISK_BYTES)
+            });
+        }
+        Ok(all)
     }
 
-    fn multi(&self) -> Vec<Part> {
+    fn multi(&self, recall_of: RecallOf) -> Result<Vec<Part>> {
         let tokens = self.usual_parts().max(1e-3);
         let (head, coarse, own) =
             if self.family == Family::Scan { ("flat/", "", 0) } else { ("late/", "residual/", 10) };
-        let products =
-            products(self.rows.dimension(), ((self.per_row() as f64 / tokens) as usize).saturating_sub(own));
-        let stages = self
-            .fine_stages()
-            .into_iter()
-            .chain(products.into_iter().map(|(stage, bytes)| (format!("{coarse}{stage}"), bytes)));
-        stages
-            .map(|(stages, bytes)| (format!("{head}{stages}"), ((own + bytes) as f64 * tokens) as usize))
-            .collect()
+        let (size, room) =
+            (self.rows.dimension(), ((self.per_row() as f64 / tokens) as usize).saturating_sub(own));
+        let whole =
+            |(stages, bytes): Part| (format!("{head}{stages}"), ((own + bytes) as f64 * tokens) as usize);
+        let mut all: Vec<Part> = self.fine_stages().into_iter().map(whole).collect();
+        if let Some((stage, _)) = products(size, room).first()
+            && self.suffices(stage, &all, recall_of)?
+        {
+            all.push((format!("{head}{coarse}{stage}"), 0));
+        }
+        all.extend(steering(size, room).map(|stage| (self.on_disk(&format!("{head}{coarse}{stage}")), 0)));
+        Ok(all)
     }
 
     /// How many entries or tokens a row has on average.
@@ -243,4 +271,10 @@ fn products(size: usize, bytes: usize) -> Vec<Part> {
     let smaller = |runs: &usize| Some(runs * 9 / 10 / 4 * 4);
     let runs = std::iter::successors(Some(bytes.min(size) / 4 * 4), smaller).take_while(|&runs| runs > 4);
     runs.map(|runs| (format!("pq({runs})"), runs)).collect()
+}
+
+/// Those that choose which rows to read from the disk, with so much `room` for each.
+fn steering(size: usize, room: usize) -> impl Iterator<Item = String> {
+    let bytes = ((STEERING_SHARE * room as f64) as usize).min(size.div_ceil(STEERING_VALUES).max(8));
+    products(size, bytes).into_iter().map(|(stage, _)| stage)
 }

@@ -12,15 +12,16 @@ const MOST_GROWTH: f64 = 1.3;
 /// Each stage's mean squared error on the rows from `first` on.
 pub(super) fn errors(cascade: &Cascade, rows: &dyn Rows, first: usize, job: &Job) -> Result<Vec<f64>> {
     let count = rows.count() - first;
-    let sample = rand::seq::index::sample(&mut job.random("drift"), count, count.min(SAMPLE)).into_vec();
+    let drawn = rand::seq::index::sample(&mut job.random("drift"), count, count.min(SAMPLE));
+    let sample: Vec<u32> = drawn.into_iter().map(|at| (first + at) as u32).collect();
     let of_stage = |stage| {
-        let stored = cascade.in_row_order(stage)?;
-        let error = |at: &usize| {
-            f64::from(rows.row(first + at).view().squared_distance(stored.row(first + at).view()))
+        let stored = cascade.rows_of(stage, Some(&sample), job)?;
+        let error = |&row: &u32| {
+            f64::from(rows.row(row as usize).view().squared_distance(stored.row(row as usize).view()))
         };
         Ok((sample.iter().map(error).sum::<f64>() / sample.len().max(1) as f64).min(f64::MAX))
     };
-    cascade.stages().map(of_stage).collect()
+    (0..cascade.spec().encodings().count()).map(of_stage).collect()
 }
 
 /// Whether the rows after the `carried` ones fit the encoders of `cascade` far worse than those that they were `trained` on.

@@ -5,7 +5,7 @@ use anear_vectors::{Job, Rows};
 
 use super::Tuned;
 use crate::calibration::K;
-use crate::{Kind, Result, SearchOptions};
+use crate::{Error, Kind, Result, SearchOptions};
 
 const SAMPLE: usize = 200;
 const ROWS_PER_SAMPLE: usize = 50;
@@ -18,14 +18,11 @@ pub(super) fn of(tuned: &Tuned, rows: &dyn Rows, job: &Job) -> Result<Health> {
     if cascade.dial().is_none() {
         return Ok(health);
     }
-    let (stored, drawn) = (
-        cascade.most_precise()?,
-        rows.sample(SAMPLE.min(rows.count().div_ceil(ROWS_PER_SAMPLE)), &mut job.random("health")),
-    );
+    let drawn = rows.sample(SAMPLE.min(rows.count().div_ceil(ROWS_PER_SAMPLE)), &mut job.random("health"));
     let found = job.map(
         drawn.iter(),
-        || stored.stage().scorer(),
-        |scorer, &row| {
+        || (),
+        |(), &row| {
             let query = rows.row(row as usize);
             let settings = tuned.settings(tuned.calibration.plan_for(query.view()), K, &options)?;
             let Some(settings) = settings.filter(|_| rows.kind() == Kind::Dense || query.view().parts() > 0)
@@ -33,11 +30,13 @@ pub(super) fn of(tuned: &Tuned, rows: &dyn Rows, job: &Job) -> Result<Health> {
                 return Ok(true);
             };
             let hits = cascade.search(query.view(), &settings, Scope::default(), &alone)?.hits;
-            scorer.prepare(query.view());
-            let is_outranked = hits
-                .get(K - 1)
-                .is_some_and(|last| scorer.cost(stored.place(last.row())) <= scorer.cost(stored.place(row)));
-            Ok(is_outranked || hits.iter().any(|hit| hit.row() == row))
+            let cost =
+                |row| Ok::<_, Error>(cascade.rerank(query.view(), [row].into_iter(), 1, true)?[0].cost());
+            match hits.get(K - 1) {
+                _ if hits.iter().any(|hit| hit.row() == row) => Ok(true),
+                Some(last) => Ok(cost(last.row())? <= cost(row)?),
+                None => Ok(false),
+            }
         },
     )?;
     health.insert(

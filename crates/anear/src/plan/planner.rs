@@ -131,7 +131,8 @@ impl<'a> Planner<'a> {
             return Ok((Calibration::unsearched(cascade, self.rows, &job)?, 1.0));
         }
         if cascade.dial().is_none()
-            && cascade.stages().all(|stage| stage.is_lossless())
+            && cascade.is_lossless()
+            && cascade.stages_in_memory().all(|stage| stage.is_lossless())
             && self.fidelity.error == 0.0
         {
             return Ok((Calibration::exact(), 1.0));

@@ -10,14 +10,17 @@ mod text;
 mod tree;
 mod vectors;
 
-use anear_vectors::{Hit, Job};
+use anear_indexes::{PATIENCE, PRUNE};
+use anear_vectors::{Hit, Job, ensure};
 use smallvec::SmallVec;
 
 use self::field::FieldSearch;
 pub use self::fusion::{Fuse, Fusion};
-pub use self::shards::WordCounts;
-pub use self::stages::USUAL_DEPTH;
+pub use self::shards::{Shards, WordCounts, search_shards};
+use self::stages::{Leaf, Stages};
+use self::tree::{Asked, Node};
 pub use self::tree::{MAX_STAGES, Near, QueryTree, Rerank, Scoring};
+use crate::definition::FieldView;
 use crate::filter::selection::Selection;
 use crate::snapshot::Snapshot;
 use crate::{Hits, Index, Input, Query, Result, SearchOptions};
@@ -30,6 +33,8 @@ pub const ALL: usize = usize::MAX;
 pub(crate) struct Trace {
     /// How many codes of rows it scored.
     pub scored: usize,
+    /// What it asked of the disk.
+    pub reads: anear_vectors::disk::Reads,
     /// The candidates that each stage but the last passed on.
     pub passed: Vec<Vec<crate::Id>>,
 }
@@ -132,6 +137,43 @@ impl<'a> Search<'a> {
             options,
             job,
         })
+    }
+
+    fn tree(&'a self, tree: &'a QueryTree<'a>, k: usize) -> Result<Vec<Hits>> {
+        if let Node::Near(near) = &tree.node {
+            let search = self.field(near)?;
+            settings::check(&[search.field], &[], self.options)?;
+            return search.hits(k).map(Each::into_vec);
+        }
+        let name = |field: FieldView| {
+            field.name.as_ref().map_or("one stage".into(), |name| format!("the field {name:?}"))
+        };
+        let (mut searched, mut first) = (Vec::new(), None);
+        let stages =
+            Stages { options: self.options, job: self.job, describe: &|ranked| self.describe(ranked) };
+        let root = stages.stage(tree, &mut |near, only_reranks| {
+            let search = self.field(near)?;
+            let (own, (first, count)) = (search.count, *first.get_or_insert((search.field, search.count)));
+            ensure!(
+                own == count,
+                Invalid,
+                "{} has {own} queries, but {} has {count}",
+                name(search.field),
+                name(first)
+            );
+            searched.extend(Some(search.field).filter(|_| !only_reranks));
+            Ok(Box::new(search) as Box<dyn Leaf>)
+        })?;
+        settings::check(&searched, if root.reranks() { &[PRUNE, PATIENCE] } else { &[] }, self.options)?;
+        stages.hits(&root, k)
+    }
+
+    fn field(&'a self, near: &Near<'a>) -> Result<FieldSearch<'a>> {
+        let field = self.snapshot.named(near.field)?;
+        match near.asked {
+            Asked::One(query) => FieldSearch::one(self, field, query),
+            Asked::Many(queries) => FieldSearch::many(self, field, queries),
+        }
     }
 
     fn describe(&self, ranked: &[Ranked]) -> Hits {

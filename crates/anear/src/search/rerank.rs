@@ -5,13 +5,14 @@ use anear_vectors::multi::NO_TOKENS;
 use anear_vectors::{Hit, Row, Vector, ensure};
 
 use super::field::{FieldSearch, Queries};
+use super::stages::{Leaf, Stages};
 use super::tree::By;
-use super::{Each, Ranked, Scoring, Search};
+use super::{Each, Ranked, Scoring};
 use crate::{ALL, Result};
 
 pub(super) struct Reranking<'a> {
-    pub search: &'a Search<'a>,
-    pub by: By<FieldSearch<'a>, Scoring<'a>>,
+    pub stages: Stages<'a>,
+    pub by: By<Box<dyn Leaf + 'a>, Scoring<'a>>,
     pub prune: Option<f64>,
     pub patience: Option<f64>,
 }
@@ -24,7 +25,10 @@ impl Reranking<'_> {
         keep: Option<usize>,
         k: usize,
     ) -> Result<Each<Vec<Ranked>>> {
-        let job = if let By::Caller(_) = self.by { self.search.job.alone() } else { *self.search.job };
+        let job = match &self.by {
+            By::Field(leaf) => leaf.expect(&candidates).map(|()| *self.stages.job)?,
+            By::Caller(_) => self.stages.job.alone(),
+        };
         let one = |(): &mut (), (query, candidates): (usize, &Vec<Ranked>)| {
             self.one(query, candidates, keep, keep.unwrap_or(k))
         };
@@ -70,7 +74,7 @@ impl Reranking<'_> {
     }
 
     fn callers_scores(&self, scoring: Scoring, query: usize, candidates: &[Ranked]) -> Result<Vec<f64>> {
-        let scores = scoring(query, &self.search.describe(candidates))?;
+        let scores = scoring(query, &(self.stages.describe)(candidates))?;
         let (given, count) = (scores.len(), candidates.len());
         ensure!(given == count, Invalid, "the function that reranks gave {given} scores for {count} ids");
         ensure!(
@@ -83,8 +87,11 @@ impl Reranking<'_> {
     }
 }
 
-impl FieldSearch<'_> {
-    /// The negated scores of at least the best `k` of `candidates`, by their places among those.
+impl Leaf for FieldSearch<'_> {
+    fn best(&self, k: usize) -> Result<Each<Vec<Ranked>>> {
+        self.best(k)
+    }
+
     fn scores(&self, query: usize, candidates: &[Ranked], k: usize) -> Result<Vec<Hit>> {
         let mut sorted: Vec<(Ranked, u32)> = candidates.iter().copied().zip(0..).collect();
         sorted.sort_unstable_by_key(|(ranked, _)| ranked.key());

@@ -64,7 +64,7 @@ impl<'a> Texts<'a> {
             (Some(whole), Term::Name(name)) => whole.holders.get(name).map(|&count| count.min(whole.rows)),
             _ => None,
         };
-        in_whole.unwrap_or(0).max(self.parts.iter().filter_map(in_part).sum())
+        in_whole.unwrap_or_else(|| self.parts.iter().filter_map(in_part).sum())
     }
 
     /// A query's terms that some row has, with their weights.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anear_indexes::{Found, Scope};
 use anear_kernels::matrix::Matrix;
+use anear_vectors::disk::Reads;
 use anear_vectors::{Chosen, Hit, Row, Rows, Vector};
 use smallvec::smallvec;
 
@@ -116,24 +117,25 @@ impl FieldSearch<'_> {
     }
 
     fn exact(&self, tuned: &Tuned, queries: &dyn Rows, k: usize, scope: Scope) -> Result<Each<Vec<Hit>>> {
-        self.note(scope.among.map_or(tuned.cascade.count(), |among| among.count()), &[]);
+        self.note(scope.among.map_or(tuned.cascade.count(), |among| among.count()), Reads::default(), &[]);
         tuned.cascade.exact(queries, k, scope, self.search.job).map(Each::from_vec)
     }
 
     fn taken(&self, tuned: &Tuned, mut found: Found, k: usize) -> Vec<Hit> {
         if self.search.options.trace.is_some() {
             let is_main = self.field.main().is_some_and(|main| std::ptr::eq(main, tuned));
-            self.note(found.scored, if is_main { &found.passed } else { &[] });
+            self.note(found.scored, found.reads, if is_main { &found.passed } else { &[] });
         }
         found.hits.truncate(k);
         found.hits
     }
 
-    /// Tells any trace of so many `scored` codes, and of what the main segment's stages `passed` on.
-    fn note(&self, scored: usize, passed: &[Vec<Hit>]) {
+    /// Tells any trace of so many `scored` codes, of some `reads`, and of what the main segment's stages `passed` on.
+    fn note(&self, scored: usize, reads: Reads, passed: &[Vec<Hit>]) {
         if let Some(mut trace) = self.search.options.trace.and_then(|trace| trace.lock().ok()) {
             let ids = &self.search.snapshot.segments[0].segment.ids;
             trace.scored += scored;
+            trace.reads += reads;
             trace.passed.extend(
                 passed.iter().map(|hits| hits.iter().map(|hit| ids.get(hit.row()).to_id()).collect()),
             );

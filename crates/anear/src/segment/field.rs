@@ -171,8 +171,7 @@ impl Field {
         let Self::Vectors(VectorField { tuned, vocabulary, factors }) = self else {
             return Ok(self.save()?.size() + overhead(None));
         };
-        let kind = tuned.cascade.stages().next().map(|stage| stage.kind());
-        let calibrated = kind.filter(|_| tuned.calibration.queries > 0);
+        let calibrated = Some(tuned.cascade.shape().kind).filter(|_| tuned.calibration.queries > 0);
         Ok(tuned.cascade.footprint() + beside_cascade(factors, vocabulary.as_ref(), calibrated))
     }
 
@@ -180,9 +179,11 @@ impl Field {
     pub fn retuned(&self, space: &Space, samples: Input, is_main: bool, job: &Job) -> Result<Option<Self>> {
         let field = self.vectors().filter(|field| field.tuned.calibration.queries > 0);
         let Some(VectorField { tuned, vocabulary, factors }) = field else { return Ok(None) };
-        let (rows, samples) =
-            (tuned.cascade.most_precise()?, space.numbered(samples, vocabulary.as_ref(), "query", job)?);
-        let planner = Planner::new(&rows, space.metric(), Some(&*samples), job);
+        let (rows, samples) = (
+            tuned.cascade.most_precise(None, job)?,
+            space.numbered(samples, vocabulary.as_ref(), "query", job)?,
+        );
+        let planner = Planner::new(&*rows, space.metric(), Some(&*samples), job);
         let tuned = planner
             .after(if is_main { Descent::New } else { Descent::Later }, tuned.fidelity())
             .retuned(tuned)?;
@@ -193,12 +194,12 @@ impl Field {
         })))
     }
 
-    /// Its rows, from their most precise copy.
-    pub fn part(&self) -> Result<Part<'_>> {
+    /// Its rows, from their most precise copy. If only some are `needed`, no others may be read.
+    pub fn part(&self, needed: Option<&[u32]>, job: &Job) -> Result<Part<'_>> {
         Ok(match self {
             Self::Text(field) => Part::Texts(field.texts.clone()),
             Self::Vectors(VectorField { tuned, vocabulary, factors, .. }) => Part::Vectors(VectorPart {
-                rows: Box::new(tuned.cascade.most_precise()?),
+                rows: tuned.cascade.most_precise(needed, job)?,
                 vocabulary: vocabulary.clone(),
                 factors: factors.clone(),
                 fidelity: tuned.fidelity(),

@@ -26,6 +26,7 @@ pub(crate) struct Segment {
     pub meta: Arc<Table>,
     pub fields: Vec<Arc<Field>>,
     pub bytes: usize,
+    pub disk_bytes: usize,
     /// The most that it takes, in memory or in a file.
     pub footprint: usize,
 }
@@ -40,8 +41,8 @@ impl Segment {
     ) -> Result<Self> {
         let footprint = Self::labels_footprint(rows, &ids, &meta)
             + fields.iter().map(|field| field.footprint()).sum::<Result<usize>>()?;
-        let segment = Self { serial, rows, ids, meta, fields, bytes: 0, footprint };
-        Ok(Self { bytes: segment.save()?.size(), ..segment })
+        let segment = Self { serial, rows, ids, meta, fields, bytes: 0, disk_bytes: 0, footprint };
+        segment.save().map(|saved| Self { bytes: saved.size(), disk_bytes: saved.disk_size(), ..segment })
     }
 
     /// What a segment takes besides its fields, with the marks of deleted rows.

@@ -153,7 +153,8 @@ impl<'a, D: Distances + Send, F: Fn() -> D + Sync> Growing<'a, F> {
         self.edges.slots[slots].iter_mut().zip(edges).for_each(|(slot, edge)| *slot = edge.row());
     }
 
-    fn add_level(&mut self, size: usize, job: &Job) -> Result<()> {
+    /// Makes a level of the first so many nodes.
+    pub fn add_level(&mut self, size: usize, job: &Job) -> Result<()> {
         let (nodes, degree, mut ranks) =
             (&self.ranked[..size], self.wiring.per_node, vec![0; self.edges.rows()]);
         (0..).zip(nodes).for_each(|(rank, &node)| ranks[node as usize] = rank);

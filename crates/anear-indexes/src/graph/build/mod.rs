@@ -11,6 +11,7 @@ mod insertion;
 mod islands;
 mod link;
 mod nearest;
+mod parts;
 
 use anear_vectors::cells::Cells;
 use anear_vectors::scan::Unencoded;
@@ -55,12 +56,25 @@ impl Distinct {
 
 /// Links the rows as the resolved `options` say.
 pub(crate) fn graph(source: &Source, options: &GraphOptions, wiring: &Wiring, job: &Job) -> Result<Graph> {
+    let spread = if wiring.has_levels { 0 } else { ENTRIES };
+    match parts::part_rows(source.rows, wiring, job) {
+        Some(size) => parts::graph(source, options, wiring, (size, spread), job),
+        None => whole(source, options, wiring, spread, job),
+    }
+}
+
+/// Likewise with all rows at hand, and so many entries `spread` over them.
+fn whole(
+    source: &Source,
+    options: &GraphOptions,
+    wiring: &Wiring,
+    spread: usize,
+    job: &Job,
+) -> Result<Graph> {
     let (clustering, linking, rows) = (job.step("clustering"), job.step("linking"), source.rows.count());
     let (sketch, codes, _) = geometry::of(source.rows, source.metric, options.build.as_ref(), &clustering)?;
     let (partition, twins) = collapse::into_cells(&sketch, &clustering)?;
-    let start = |cells: &Cells| {
-        (cells.members(), cells.representatives(&sketch, if wiring.has_levels { 0 } else { ENTRIES }))
-    };
+    let start = |cells: &Cells| (cells.members(), cells.representatives(&sketch, spread));
     let (nodes, mut entries);
     let (forward, edges, mut levels, first) = if let Some(beam) = options.ef_construction {
         (nodes, entries) = start(&Cells::new(partition, &sketch, &clustering)?);
@@ -134,6 +148,8 @@ mod tests {
             previous: None,
             merged: None,
             whitening: None,
+            second: None,
+            arranged: &Default::default(),
         };
         for (word, degree, has_levels) in
             [("any(edges=products)", 3, false), ("any(ef_construction=60)", 8, true)]

@@ -2,6 +2,7 @@
 
 mod scorer;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use self::scorer::ByTokenCodes;
@@ -9,8 +10,8 @@ use super::encoded::ROW_OVERHEAD;
 use super::{Basis, Carried, DenseCodes, Encoded, Encoding, Stage};
 use crate::multi::{self, Flattened, MaxSim, Tokens};
 use crate::scan::{RowScorer, Scored};
-use crate::store::Sections;
-use crate::{Job, Kind, Metric, Result, Rows, Runs};
+use crate::store::{Bytes, Sections};
+use crate::{Job, Kind, Metric, Result, Row, Rows, Runs};
 
 /// What a value of a token costs a query of usual length, if its code is scored as it is or must be decoded.
 const CODE_WORK: usize = 4;
@@ -93,6 +94,26 @@ impl Stage for TokenCodes {
 
     fn save(&self) -> Sections {
         self.runs.save_in(self.tokens.save())
+    }
+
+    fn span(&self, row: usize) -> Range<usize> {
+        let (run, size) = (self.runs.get(row), self.tokens.codes().stride());
+        run.start * size..run.end * size
+    }
+
+    fn with_codes(&self, codes: Bytes) -> Encoded {
+        Self { tokens: self.tokens.with_records(codes).into(), ..self.clone() }.into()
+    }
+
+    fn decode(&self, row: usize, code: &[u8]) -> Row {
+        let (run, token_size) = (self.runs.get(row), self.dimension());
+        let mut values = vec![0.0; run.len() * token_size];
+        for ((token, code), sums) in
+            run.zip(code.chunks(self.tokens.codes().stride())).zip(values.chunks_mut(token_size))
+        {
+            self.tokens.add_code(token, code, sums);
+        }
+        Row { values, token_size, ..Row::default() }
     }
 
     fn is_lossless(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Sparse rows held as codes, each as long as it needs to be.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anear_kernels::sparse::{self, GROUP, OVERREAD, Value};
@@ -73,7 +74,11 @@ impl SparseCodes {
                 codes.share_of(rows, at, [row, below, spare]);
                 let mut header = codes.write(row, largest, &mut bytes);
                 if metric == Metric::L2 {
-                    codes.decode(&header, &[&bytes[header.start as usize..], &[0; OVERREAD]].concat(), spare);
+                    codes.decode_own(
+                        &header,
+                        &[&bytes[header.start as usize..], &[0; OVERREAD]].concat(),
+                        spare,
+                    );
                     spare
                         .view()
                         .merge(below.view(), |_, own, below| header.bias += own * (own + 2.0 * below));
@@ -237,7 +242,7 @@ impl SparseCodes {
         }
     }
 
-    fn decode(&self, header: &Header, code: &[u8], out: &mut Row) {
+    fn decode_own(&self, header: &Header, code: &[u8], out: &mut Row) {
         out.clear();
         let (terms, values) = self.split(header, code);
         match self.format.terms {
@@ -273,6 +278,13 @@ impl SparseCodes {
             next = if is_kept { term as usize + 1 } else { next };
             is_kept
         });
+    }
+
+    fn add_beneath(&self, row: usize, out: &mut Row) {
+        if let Some(beneath) = &self.beneath {
+            let own = std::mem::take(out);
+            own.view().merge(beneath.row(row).view(), |term, own, below| out.push(term, own + below));
+        }
     }
 
     /// A code's terms and its values; or nothing and its blocks. A damaged code has neither.
@@ -332,11 +344,8 @@ impl Rows for SparseCodes {
 
     fn fetch(&self, row: usize, out: &mut Row) {
         let (header, code) = self.get(row);
-        self.decode(header, code, out);
-        if let Some(beneath) = &self.beneath {
-            let own = std::mem::take(out);
-            own.view().merge(beneath.row(row).view(), |term, own, below| out.push(term, own + below));
-        }
+        self.decode_own(header, code, out);
+        self.add_beneath(row, out);
     }
 
     fn read(&self, row: usize, out: &mut [f32]) {
@@ -367,6 +376,22 @@ impl Stage for SparseCodes {
         let sections =
             Sections::default().with("rows", self.codes.clone()).with("headers", self.headers.clone());
         sections.with("scales", self.scales.clone()).with_values("signed", &[u32::from(self.is_signed)])
+    }
+
+    fn span(&self, row: usize) -> Range<usize> {
+        let Header { start, bytes, .. } = self.headers()[row];
+        start as usize..(start as usize).saturating_add(bytes as usize)
+    }
+
+    fn with_codes(&self, codes: Bytes) -> Encoded {
+        Self { codes, ..self.clone() }.into()
+    }
+
+    fn decode(&self, row: usize, code: &[u8]) -> Row {
+        let mut out = Row::default();
+        self.decode_own(&self.headers()[row], &[code, &[0; OVERREAD]].concat(), &mut out);
+        self.add_beneath(row, &mut out);
+        out
     }
 
     fn is_lossless(&self) -> bool {

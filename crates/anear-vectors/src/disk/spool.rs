@@ -1,0 +1,100 @@
+//! Dense rows on their way into an index, when they are more than fit in memory.
+
+use std::fs::File;
+use std::io::{Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::temporary;
+use crate::store::{Bytes, BytesMut};
+use crate::{Error, Result, Vectors, ensure};
+
+/// What the values of a [`Spool`] are.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Value {
+    F32,
+    U8,
+    I8,
+}
+
+impl Value {
+    fn size(self) -> usize {
+        if self == Self::F32 { 4 } else { 1 }
+    }
+}
+
+/// Dense rows in a temporary file, of which the system keeps in memory only what it has room for.
+#[derive(Clone)]
+pub struct Spool {
+    file: Arc<(File, PathBuf)>,
+    mapped: Bytes,
+    value: Value,
+    dimension: usize,
+}
+
+impl Spool {
+    /// So many `rows`, whose bytes `fill` writes.
+    pub fn filled(
+        value: Value,
+        (rows, dimension): (usize, usize),
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
+        Vectors::check_shape(rows, dimension)?;
+        let (file, name) = temporary::create()?;
+        let mapped =
+            temporary::reserve(&file, rows * dimension * value.size()).and_then(|()| BytesMut::map(&file));
+        let mut bytes = mapped.map_err(Error::io(&name))?;
+        fill(&mut bytes)?;
+        Ok(Self { file: Arc::new((file, name)), mapped: bytes.freeze(), value, dimension })
+    }
+
+    /// Appends the `bytes` of some rows, which must have the same `value` and `dimension` as the earlier ones.
+    pub fn push(&mut self, value: Value, dimension: usize, bytes: &[u8]) -> Result<()> {
+        let earlier = self.dimension;
+        ensure!(
+            dimension == earlier,
+            Invalid,
+            "its dimension is {dimension}, but that of the earlier rows is {earlier}"
+        );
+        ensure!(
+            value == self.value,
+            Invalid,
+            "its values are {value:?}, but those of the earlier rows are {:?}",
+            self.value
+        );
+        ensure!(
+            bytes.len().is_multiple_of(dimension * value.size()),
+            Invalid,
+            "its bytes do not make whole rows"
+        );
+        if Arc::strong_count(&self.file) > 1 {
+            let shared = std::mem::replace(self, Self::filled(value, (0, dimension), |_| Ok(()))?);
+            self.push(value, dimension, &shared.mapped)?;
+        }
+        let (mut file, end) = (&self.file.0, self.mapped.len() as u64);
+        let written = file
+            .set_len(end)
+            .and_then(|()| file.seek(SeekFrom::Start(end)))
+            .and_then(|_| file.write_all(bytes));
+        self.mapped = written.and_then(|()| Bytes::map(file)).map_err(Error::io(&self.file.1))?;
+        Ok(())
+    }
+
+    /// What its values are, how many a row has, and their bytes.
+    pub fn rows(&self) -> (Value, usize, &[u8]) {
+        (self.value, self.dimension, &self.mapped)
+    }
+}
+
+impl PartialEq for Spool {
+    fn eq(&self, other: &Self) -> bool {
+        self.rows() == other.rows()
+    }
+}
+
+impl std::fmt::Debug for Spool {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "Spool({} bytes of {:?} rows of {})", self.mapped.len(), self.value, self.dimension)
+    }
+}
