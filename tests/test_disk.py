@@ -140,6 +140,14 @@ def test_a_walk_reads_several_pages_a_round_and_nothing_to_rescore():
     assert wide["recall"] >= 0.95
 
 
+def test_auto_spends_a_small_memory_on_codes_and_reads_no_page_twice():
+    rows = np.random.default_rng(0).normal(size=(3020, 96)).astype(np.float32)
+    index = anear.build(rows[20:], memory=rows.nbytes / 8)
+    assert re.fullmatch(r"flat/pq\(m=[34]\d,bits=4\) > disk/f16", index.info()["spec"])
+    [most] = index.evaluate(rows[:20], efforts=[1], candidates=2500).measurements
+    assert most["reads"] < 1.1 * index.info()["disk_bytes"] / 4096
+
+
 @pytest.mark.parametrize("fault", ["flipped", "swapped", "cut"])
 def test_a_damaged_page_is_an_error_and_never_a_wrong_hit(fault, tmp_path):
     path = tmp_path / "index"
@@ -170,10 +178,14 @@ def test_a_damaged_page_is_an_error_and_never_a_wrong_hit(fault, tmp_path):
         lambda: index.get(range(1, 3000)),
         lambda: index.rebuild("flat/f16"),
         index.compact,
+        index.verify,
+        lambda: index.save(tmp_path / "copy"),
+        lambda: pickle.dumps(index),
     ):
         with pytest.raises(anear.FormatError, match=named):
             call()
     assert len(index) == 2999
+    assert not (tmp_path / "copy").exists()
     verified = subprocess.run(
         [sys.executable, "-m", "anear", "verify", path], capture_output=True, check=False
     )
@@ -201,13 +213,14 @@ def test_streams_and_files_give_the_index_of_the_array(tmp_path):
     expected, paths = pickle.dumps(anear.build(rows, **options)), [tmp_path / f"{at}.npy" for at in range(4)]
     for path, part in zip(paths, [rows, *np.split(rows, [10, 5000])], strict=True):
         np.save(path, part.astype(np.float64))
-    for source in iter(np.split(rows, [0, 7, 5000, 5001])), paths[0], paths[1:], map(anear.read, paths[1:]):
+    for source in iter(np.split(rows, [0, 7, 5000, 5001])), paths[0], paths[1:], iter(paths[1:]), map(anear.read, paths[1:]):
         assert pickle.dumps(anear.build(source, **options)) == expected
     assert (
         recall(pickle.loads(expected).search(QUERIES[:, :32]), true_scores(rows, QUERIES[:, :32], "cosine"))
         >= 0.93
     )
 
+    assert anear.build(iter([rows[:0]])).info()["dimension"] == 32
     whole = np.random.default_rng(0).integers(256, size=(40_000, 16), dtype=np.uint8)
     mixed = anear.build(
         iter([whole[:35_000], whole[35_000:36_000], whole[36_000:] + 0.5]),
@@ -218,7 +231,7 @@ def test_streams_and_files_give_the_index_of_the_array(tmp_path):
     np.testing.assert_array_equal(
         mixed.get([0, 35_999, 39_999]).vectors, whole[[0, 35_999, 39_999]] + [[0], [0], [0.5]]
     )
-    for batch, cause in (rows[:5, :9], "batch 1: its dimension is 9"), (["text"], "batch 1 is not dense"):
+    for batch, cause in (rows[:5, :9], "batch 1: its dimension is 9"), (["text"], "batch 1 is not dense"), ((rows, range(9000)), "batch 1 is not dense"):
         with pytest.raises(anear.ArgumentError, match=cause):
             anear.build(iter([rows, batch]), **options)
 

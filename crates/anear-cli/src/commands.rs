@@ -126,6 +126,6 @@ fn info(arguments: &Info) -> Result<()> {
 
 fn verify(arguments: &Info) -> Result<()> {
     let index = anear::load(&arguments.index, &LoadOptions::new().mmap(true))?;
-    index.verify()?;
+    index.verify(Some(&ProgressBar::default().watcher()))?;
     output::report(&[("whole", true.into()), ("rows", index.len().into())], arguments.format)
 }

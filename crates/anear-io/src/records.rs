@@ -33,7 +33,7 @@ impl Records {
     pub fn followed_by(self, next: Self, working_memory: Option<usize>) -> Result<Self> {
         let counts = [self.rows.count()?, next.rows.count()?];
         if counts.contains(&0) {
-            return Ok(if counts[1] == 0 { self } else { next });
+            return Ok(if counts[0] > 0 { self } else { next });
         }
         let ids = match (self.ids, next.ids) {
             (Some(ids), Some(more)) => Some(joined_ids(ids, more)),

@@ -93,8 +93,10 @@ impl<'py> Building<'py> {
     ) -> PyResult<Self> {
         let building = Self {
             spec: per_field("spec", spec)?,
-            memory: memory.map(bytes).transpose()?,
-            working_memory: working_memory.map(bytes).transpose()?,
+            memory: memory.map(|memory| bytes(memory).map_err(raise)).transpose()?,
+            working_memory: working_memory
+                .map(|memory| bytes(memory).map_err(|error| raise(error.within("working_memory"))))
+                .transpose()?,
             seed: optional("seed", seed)?.unwrap_or(0),
             threads: optional("threads", threads)?,
             display: Display::new(progress)?,
@@ -133,13 +135,13 @@ impl<'py> Building<'py> {
 }
 
 /// A number's text reads as so many bytes.
-fn bytes(memory: &Object) -> PyResult<usize> {
+fn bytes(memory: &Object) -> anear::Result<usize> {
     let text = memory
         .extract::<f64>()
         .ok()
         .filter(|_| !memory.is_instance_of::<pyo3::types::PyBool>())
         .map_or_else(|| memory.to_string(), |number| number.floor().to_string());
-    anear::parse_bytes(&text).map_err(raise)
+    anear::parse_bytes(&text)
 }
 
 /// Open an index that `Index.save` wrote.

@@ -69,26 +69,18 @@ impl Records {
 }
 
 impl Records {
-    fn read(py: Python, paths: &[PathBuf], options: ReadOptions) -> PyResult<Self> {
-        let read = detached(py, &Display::Nothing, |watcher| {
-            anear_io::read(paths, &ReadOptions { watcher: Some(watcher), ..options })
-        })?;
-        Self::new(py, read)
-    }
-
-    /// All that an iterator gives: arrays of dense rows, or records.
-    fn gathered(batches: &Bound<PyIterator>, working_memory: Option<usize>) -> PyResult<Self> {
+    /// All that an iterator gives: arrays of dense rows, paths or records.
+    fn gathered(batches: &Bound<PyIterator>, options: ReadOptions) -> PyResult<Self> {
         let (py, mut all) = (batches.py(), anear_io::Records::none());
         for (number, batch) in batches.clone().enumerate() {
             let (batch, name) = (batch?, format!("batch {number}"));
             py.check_signals()?;
-            let copy = |rows: Input| {
-                Collection::of_dense(rows).ok_or_else(|| {
-                    ArgumentError::new_err(format!(
-                        "{name} is not dense rows; give other kinds whole, or add them to an index in turn"
-                    ))
-                })
+            let unfit = || {
+                ArgumentError::new_err(format!(
+                    "{name} is not dense rows alone; give ids, metadata, fields and other kinds whole, or add each batch to an index"
+                ))
             };
+            let copy = |rows: Input| Collection::of_dense(rows).ok_or_else(unfit);
             let next = match batch.cast::<Self>().map(Bound::get) {
                 Ok(read) => {
                     let rows = read.rows.clone().map_or_else(|| read.with(py, copy), Ok)?;
@@ -99,10 +91,14 @@ impl Records {
                         metric: read.metric,
                     }
                 }
-                Err(_) => anear_io::Records::of(Given::one_or_more(&name, &batch, None)?.with(copy)?),
+                _ if are_paths(&batch, false)? => read_files(py, &paths(&batch)?, options)?,
+                _ if batch.is_instance_of::<PyTuple>() || batch.is_instance_of::<PyDict>() => {
+                    return Err(unfit());
+                }
+                _ => anear_io::Records::of(Given::one_or_more(&name, &batch, None)?.with(copy)?),
             };
             all = py
-                .detach(|| all.followed_by(next, working_memory))
+                .detach(|| all.followed_by(next, options.working_memory))
                 .map_err(|error| raise(error.within(name)))?;
         }
         Self::new(py, all)
@@ -143,10 +139,10 @@ impl Records {
         let options =
             ReadOptions { id_kind: info.ids, field_types: Some(&info.meta), working_memory, ..options };
         let records = match batches {
-            Some(batches) => Self::gathered(batches, working_memory),
-            None => Self::read(value.py(), &paths(value)?, options),
+            Some(batches) => Self::gathered(batches, options)?,
+            None => Self::new(value.py(), read_files(value.py(), &paths(value)?, options)?)?,
         };
-        Bound::new(value.py(), records?).map(Some)
+        Bound::new(value.py(), records).map(Some)
     }
 
     /// Calls `work` with the rows.
@@ -156,6 +152,12 @@ impl Records {
             None => Given::rows("vectors", self.vectors(py)?.bind(py))?.with(work),
         }
     }
+}
+
+fn read_files(py: Python, paths: &[PathBuf], options: ReadOptions) -> PyResult<anear_io::Records> {
+    detached(py, &Display::Nothing, |watcher| {
+        anear_io::read(paths, &ReadOptions { watcher: Some(watcher), ..options })
+    })
 }
 
 /// Whether `value` names files, and is no rows.
@@ -231,5 +233,5 @@ pub(crate) fn read(
         threads: optional("threads", threads)?,
         ..ReadOptions::default()
     };
-    Records::read(paths.py(), &self::paths(paths)?, options)
+    Records::new(paths.py(), read_files(paths.py(), &self::paths(paths)?, options)?)
 }

@@ -295,6 +295,11 @@ text_signature = "($self, queries, k=10, *, efforts=None, beside=None, truth=Non
         Ok(counts.map(|WordCounts { rows, words, holders }| (rows, words, holders)))
     }
 
+    /// Read and check all that the spec leaves on disk, which loading does not.
+    fn verify(&self, py: Python) -> PyResult<()> {
+        detached(py, &Display::Nothing, |watcher| self.0.verify(Some(watcher)))
+    }
+
     fn __len__(&self) -> usize {
         self.0.len()
     }

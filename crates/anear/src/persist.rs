@@ -16,7 +16,7 @@ use crate::options::{check_simd_level, parse_spec};
 use crate::segment::{Deleted, Field, Live, Segment};
 use crate::snapshot::{History, Snapshot};
 use crate::space::Space;
-use crate::{Error, IdKind, Index, Kind, LoadOptions, MAX_ID, MAX_ROWS, Metric, Result};
+use crate::{Error, IdKind, Index, Kind, LoadOptions, MAX_ID, MAX_ROWS, Metric, Result, Watcher};
 
 const MANIFEST: &str = "manifest";
 const SAMPLES: &str = "samples";
@@ -84,11 +84,12 @@ impl Index {
         Ok(())
     }
 
-    /// Reads and checks all that its spec leaves on disk, which loading does not.
-    pub fn verify(&self) -> Result<()> {
-        let snapshot = self.snapshot.load_full();
+    /// Reads and checks all that its spec leaves on disk, which loading does not. A `watcher` may stop that.
+    pub fn verify(&self, watcher: Option<Watcher>) -> Result<()> {
+        let (snapshot, job) =
+            (self.snapshot.load_full(), Job { watcher, step: "checking pages", ..Job::default() });
         let fields = snapshot.segments.iter().flat_map(|live| &live.segment.fields);
-        fields.filter_map(|field| field.tuned()).try_for_each(|tuned| tuned.cascade.verify(&Job::default()))
+        fields.filter_map(|field| field.tuned()).try_for_each(|tuned| tuned.cascade.verify(&job))
     }
 
     /// The file that it was last loaded from or saved to.

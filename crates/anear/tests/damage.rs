@@ -78,14 +78,10 @@ fn forged(whole: &[u8], random: &mut Random) -> Vec<u8> {
         entry["checksums"] = [crc32fast::hash(section)].into();
     } else {
         let checksums: Vec<u32> = section.chunks(4096).map(crc32fast::hash).collect();
-        let name = name.replace("/pages", "/labels");
-        let [offset, len] = ["offset", "bytes"].map(|key| table[&name][key].as_u64().unwrap() as usize);
-        let labels = &mut file[offset..offset + len];
-        labels
-            .chunks_mut(8)
-            .zip(checksums)
-            .for_each(|(label, sum)| label[4..].copy_from_slice(&sum.to_le_bytes()));
-        table[&name]["checksums"] = [crc32fast::hash(labels)].into();
+        let (name, checksums) = (name.replace("/pages", "/checksums"), bytemuck::cast_slice(&checksums));
+        file[table[&name]["offset"].as_u64().unwrap() as usize..][..checksums.len()]
+            .copy_from_slice(checksums);
+        table[&name]["checksums"] = [crc32fast::hash(checksums)].into();
     }
 
     let table = serde_json::to_vec(&table).unwrap();

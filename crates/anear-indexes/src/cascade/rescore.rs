@@ -212,6 +212,10 @@ fn rescore_on_disk(
     mut patience: Option<Patience>,
 ) -> Result<(f32, Reads)> {
     let (mut done, mut largest_change, mut reads) = (0, 0f32, Reads::default());
+    if patience.is_none() {
+        // Rows that share a page are then read together.
+        hits.sort_unstable_by_key(|hit| hit.row());
+    }
     while done < hits.len() {
         let count =
             patience.as_ref().map_or(usize::MAX, Patience::left).min(MOST_FETCHED).min(hits.len() - done);

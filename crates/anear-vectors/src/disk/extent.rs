@@ -10,6 +10,7 @@ use bytemuck::{Pod, Zeroable};
 use positioned_io::ReadAt;
 
 use super::temporary;
+use crate::store::Bytes;
 use crate::{Error, Result, ensure};
 
 /// What one read takes. An extent is whole pages, and starts at a multiple of this.
@@ -52,12 +53,14 @@ impl DiskFile {
     }
 }
 
-/// Some pages of a file, which never change. Clones share the file.
+/// Some pages of a file, which never change. Each is checked as it is read. Clones share the file.
 #[derive(Clone)]
 pub struct Extent {
     file: Arc<DiskFile>,
     offset: u64,
     pages: usize,
+    /// A CRC-32 for each page. They stay in memory, so a page of another place or index never passes. Until they are given, none does.
+    checksums: Bytes,
 }
 
 impl Extent {
@@ -68,7 +71,12 @@ impl Extent {
             Format,
             "bytes {bytes:?} are not whole pages"
         );
-        Ok(Self { file: file.clone(), offset: bytes.start as u64, pages: bytes.len() / PAGE_BYTES })
+        Ok(Self {
+            file: file.clone(),
+            offset: bytes.start as u64,
+            pages: bytes.len() / PAGE_BYTES,
+            checksums: Bytes::copy_of::<u32>(&[]),
+        })
     }
 
     /// A temporary file of what `fill` passes to the function that it is given.
@@ -83,6 +91,15 @@ impl Extent {
         Self::new(&DiskFile::new(file, name), 0..len)
     }
 
+    /// The same, with the `checksums` of its pages.
+    pub(super) fn with_checksums(self, checksums: Bytes) -> Self {
+        Self { checksums, ..self }
+    }
+
+    pub(super) fn checksums(&self) -> &Bytes {
+        &self.checksums
+    }
+
     /// How many bytes it has.
     pub fn size(&self) -> usize {
         self.pages * PAGE_BYTES
@@ -92,9 +109,8 @@ impl Extent {
     pub fn for_each_run(&self, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
         let mut buffer = vec![Page::zeroed(); RUN_PAGES.min(self.pages)];
         for run in crate::Job::ranges(self.pages, RUN_PAGES) {
-            let bytes = bytemuck::cast_slice_mut(&mut buffer[..run.len()]);
-            self.file.read(self.offset_of(run.start), bytes)?;
-            visit((run.start * PAGE_BYTES) as u64, bytes)?;
+            self.read(&mut [(run.start, &mut buffer[..run.len()])])?;
+            visit((run.start * PAGE_BYTES) as u64, bytemuck::cast_slice(&buffer[..run.len()]))?;
         }
         Ok(())
     }
@@ -107,7 +123,11 @@ impl Extent {
         // A read that fails there is made again here, which tells the cause.
         #[cfg(target_os = "linux")]
         let left = super::ring::read_together(&self.file.file, left);
-        left.into_iter().try_for_each(|(offset, bytes)| self.file.read(offset, bytes))
+        left.into_iter().try_for_each(|(offset, bytes)| self.file.read(offset, bytes))?;
+        let checksums: &[u32] = bytemuck::cast_slice(&self.checksums);
+        let mut pages = reads.iter().flat_map(|(first, pages)| (*first..).zip(&**pages));
+        let damaged = pages.find(|(number, page)| checksums.get(*number) != Some(&crc32fast::hash(&page.0)));
+        damaged.map_or(Ok(()), |(number, _)| Err(self.damaged(number..number + 1)))
     }
 
     /// The error for some `pages` that do not hold what they should.

@@ -2,13 +2,12 @@
 //!
 //! Records lie in the order of their rows, in *blocks*: a page of as many as fit, or the pages of one that is longer. A
 //! record is two `u32`, the bytes of its code and the number of its edges; the edges; and the code, padded to 4 bytes.
-//! The checksums stay in memory, so a page of another index never passes for one of this.
 
 use std::cell::Cell;
 use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 
 use super::cache::Cache;
 use super::extent::{Extent, PAGE_BYTES, Page, RUN_PAGES};
@@ -19,14 +18,6 @@ const ROWS_PER_TASK: usize = 1 << 14;
 
 thread_local! {
     static BUFFER: Cell<Vec<Page>> = const { Cell::new(Vec::new()) };
-}
-
-/// What is known of the block that a page belongs to.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Label {
-    first_row: u32,
-    checksum: u32,
 }
 
 /// What a page holds of one row.
@@ -57,7 +48,8 @@ impl AddAssign for Reads {
 #[derive(Clone)]
 pub struct Pages {
     extent: Extent,
-    labels: Bytes,
+    /// For each page, the first row of its block, as `u32`.
+    firsts: Bytes,
     count: usize,
     cache: Arc<Cache>,
 }
@@ -65,7 +57,7 @@ pub struct Pages {
 impl Pages {
     /// Writes the `record` of each of `count` rows to a temporary file.
     pub fn write<'a>(count: usize, record: impl Fn(usize) -> Record<'a>, job: &Job) -> Result<Self> {
-        let (mut labels, mut block, mut first_row) = (Vec::new(), Vec::new(), 0);
+        let (mut firsts, mut checksums, mut block, mut first_row) = (Vec::new(), Vec::new(), Vec::new(), 0);
         let extent = Extent::written(|write| {
             for row in 0..=count {
                 job.report_now_and_then(row, count)?;
@@ -73,8 +65,8 @@ impl Pages {
                 let size = 8 + size_of_val(edges) + code.len().next_multiple_of(4);
                 if !block.is_empty() && (block.len() + size > PAGE_BYTES || row == count) {
                     block.resize(block.len().next_multiple_of(PAGE_BYTES), 0);
-                    let label = Label { first_row, checksum: crc32fast::hash(&block) };
-                    labels.extend(std::iter::repeat_n(label, block.len() / PAGE_BYTES));
+                    checksums.extend(block.chunks(PAGE_BYTES).map(crc32fast::hash));
+                    firsts.resize(checksums.len(), first_row);
                     write(&block)?;
                     block.clear();
                     first_row = row as u32;
@@ -92,29 +84,33 @@ impl Pages {
             }
             Ok(())
         })?;
-        Ok(Self::new(extent, Bytes::copy_of(&labels), count))
+        Ok(Self::new(extent.with_checksums(Bytes::copy_of(&checksums)), Bytes::copy_of(&firsts), count))
     }
 
     /// Reads what [`save`](Self::save) wrote of `count` rows.
     pub fn load(sections: &Sections, count: usize) -> Result<Self> {
         let extent = sections.extent("pages")?;
-        let labels = sections.bytes("labels", extent.size() / PAGE_BYTES, size_of::<Label>())?;
+        let [firsts, checksums] = ["firsts", "checksums"]
+            .map(|name| sections.bytes(name, extent.size() / PAGE_BYTES, size_of::<u32>()));
         ensure!(
             count <= extent.size() / 8,
             Format,
             "{} bytes of pages cannot hold {count} rows",
             extent.size()
         );
-        Ok(Self::new(extent, labels, count))
+        Ok(Self::new(extent.with_checksums(checksums?), firsts?, count))
     }
 
-    fn new(extent: Extent, labels: Bytes, count: usize) -> Self {
-        Self { cache: Cache::for_pages(extent.size() / PAGE_BYTES).into(), extent, labels, count }
+    fn new(extent: Extent, firsts: Bytes, count: usize) -> Self {
+        Self { cache: Cache::for_pages(extent.size() / PAGE_BYTES).into(), extent, firsts, count }
     }
 
     /// All that it holds.
     pub fn save(&self) -> Sections {
-        Sections::default().with("labels", self.labels.clone()).with_extent("pages", self.extent.clone())
+        Sections::default()
+            .with("firsts", self.firsts.clone())
+            .with("checksums", self.extent.checksums().clone())
+            .with_extent("pages", self.extent.clone())
     }
 
     /// How many bytes it has on disk.
@@ -157,19 +153,17 @@ impl Pages {
     }
 
     fn block_of(&self, row: u32) -> Result<Block> {
-        let labels: &[Label] = bytemuck::cast_slice(&self.labels);
-        let end = labels.partition_point(|label| label.first_row <= row);
-        let Label { first_row, checksum } =
-            labels.get(end.wrapping_sub(1)).copied().unwrap_or(Label::zeroed());
-        let pages =
-            end - labels[..end].iter().rev().take_while(|label| label.first_row == first_row).count()..end;
-        let rows = first_row..labels.get(end).map_or(self.count as u32, |next| next.first_row);
+        let firsts: &[u32] = bytemuck::cast_slice(&self.firsts);
+        let end = firsts.partition_point(|&first| first <= row);
+        let rows =
+            firsts[..end].last().copied().unwrap_or(0)..firsts.get(end).copied().unwrap_or(self.count as u32);
+        let pages = end - firsts[..end].iter().rev().take_while(|&&first| first == rows.start).count()..end;
         ensure!(
             !pages.is_empty() && rows.contains(&row) && rows.end as usize <= self.count,
             Format,
             "no page holds row {row}"
         );
-        Ok(Block { pages, rows, checksum })
+        Ok(Block { pages, rows })
     }
 
     fn read_blocks(
@@ -194,9 +188,6 @@ impl Pages {
             for (block, is_cached) in wave.iter().zip(are_cached) {
                 let own = rest.split_off(..block.pages.len()).unwrap_or_default();
                 let damaged = || self.extent.damaged(block.pages.clone());
-                if !is_cached && crc32fast::hash(bytemuck::cast_slice(own)) != block.checksum {
-                    return Err(damaged());
-                }
                 if let (Some(cache), [page], false) = (cache, own, is_cached) {
                     cache.offer(block.pages.start, page);
                 }
@@ -238,7 +229,6 @@ impl Pages {
 struct Block {
     pages: Range<usize>,
     rows: Range<u32>,
-    checksum: u32,
 }
 
 fn next_record<'a>(words: &mut &'a [u32]) -> Option<Record<'a>> {

@@ -13,7 +13,10 @@ const LARGE_FILES: &str = "/var/tmp";
 /// A new one, and what errors call it.
 pub(super) fn create() -> Result<(File, PathBuf)> {
     let within = |folder: &Path| {
-        let name = PathBuf::from(format!("a temporary file in {}", folder.display()));
+        let name = PathBuf::from(format!(
+            "a temporary file in {} (set TMPDIR for another folder)",
+            folder.display()
+        ));
         let file = tempfile::tempfile_in(folder).map_err(Error::io(&name))?;
         Ok((file, name))
     };

@@ -98,12 +98,12 @@ impl Planner<'_> {
                     return self.finished(cascade, kept, reason);
                 }
                 let is_kept = kept.is_some();
-                let limit = if cascade.spec().uses_disk() {
-                    "; the rows stay on disk, since the memory holds no codes that allow the recall"
+                let reason = if cascade.spec().uses_disk() {
+                    "the rows stay on disk, since the memory holds no codes that allow the recall".into()
                 } else {
-                    "; the memory allows nothing faster or finer"
+                    reason + "; the memory allows nothing faster or finer"
                 };
-                let tuned = self.finished(cascade, kept, reason + limit)?;
+                let tuned = self.finished(cascade, kept, reason)?;
                 let (before, after) = (old.map_or(0.0, |old| old.trained.recall), tuned.trained.recall);
                 ensure!(
                     is_kept || after >= USEFUL_RECALL.min(before - 0.02),

@@ -23,9 +23,11 @@ const COARSEST_VALUES: (&str, u32) = ("packed(4)", 14);
 /// What a sparse stage on disk keeps of a row in memory.
 const SPARSE_DISK_BYTES: usize = 32;
 /// Codes that only choose what to read from the disk have at most a byte for this many values. They take at most this share of the
-/// memory, which leaves room for the cache and for later rows.
+/// memory, which leaves room for later rows.
 const STEERING_VALUES: usize = 4;
-const STEERING_SHARE: f64 = 0.75;
+const STEERING_SHARE: f64 = 0.8;
+/// A stage on disk takes a byte of memory for about this many values.
+const CACHED_VALUES: f64 = 50.0;
 
 /// How candidates are found.
 #[derive(Clone, Copy, PartialEq)]
@@ -157,8 +159,19 @@ impl Needs<'_> {
         {
             all.push((format!("{head}{stage}"), 0));
         }
-        all.extend(steering(size, room).map(|stage| (self.on_disk(&format!("{head}{stage}")), 0)));
+        all.extend(self.steering(room, 1.0).map(|stage| (self.on_disk(&format!("{head}{stage}")), 0)));
         Ok(all)
+    }
+
+    /// Codes that choose what to read from the disk, with so much `room` for each of a row's `tokens`.
+    fn steering(&self, room: usize, tokens: f64) -> impl Iterator<Item = String> {
+        let (size, count) = (self.rows.dimension(), self.rows.count() as f64 * tokens);
+        let [books, cache] = [(4 * 256 * size) as f64 / count, size as f64 / CACHED_VALUES];
+        let are_halves = books > (1.0 - STEERING_SHARE) * room as f64;
+        let bytes = (STEERING_SHARE * (room as f64 - cache - if are_halves { 0.0 } else { books })) as usize;
+        products(size, bytes.min(size.div_ceil(STEERING_VALUES).max(8)))
+            .into_iter()
+            .map(move |(stage, bytes)| if are_halves { format!("pq({},bits=4)", 2 * bytes) } else { stage })
     }
 
     fn rabitq(&self, bits: usize) -> Part {
@@ -254,7 +267,9 @@ impl Needs<'_> {
         {
             all.push((format!("{head}{coarse}{stage}"), 0));
         }
-        all.extend(steering(size, room).map(|stage| (self.on_disk(&format!("{head}{coarse}{stage}")), 0)));
+        all.extend(
+            self.steering(room, tokens).map(|stage| (self.on_disk(&format!("{head}{coarse}{stage}")), 0)),
+        );
         Ok(all)
     }
 
@@ -271,10 +286,4 @@ fn products(size: usize, bytes: usize) -> Vec<Part> {
     let smaller = |runs: &usize| Some(runs * 9 / 10 / 4 * 4);
     let runs = std::iter::successors(Some(bytes.min(size) / 4 * 4), smaller).take_while(|&runs| runs > 4);
     runs.map(|runs| (format!("pq({runs})"), runs)).collect()
-}
-
-/// Those that choose which rows to read from the disk, with so much `room` for each.
-fn steering(size: usize, room: usize) -> impl Iterator<Item = String> {
-    let bytes = ((STEERING_SHARE * room as f64) as usize).min(size.div_ceil(STEERING_VALUES).max(8));
-    products(size, bytes).into_iter().map(|(stage, _)| stage)
 }
