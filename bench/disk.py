@@ -18,7 +18,7 @@ import anear
 from collection import Collection, load, parser_for
 
 AIM, TIMINGS = 0.95, 5
-SPECS = ["vamana(degree=64,edges=products,links=disk)/pq({runs}) > disk/f16", "auto"]
+SPECS = ["vamana(degree=64,edges=products,links=disk)/rabitq(2) > disk/f16", "auto"]
 # Prints by how many bytes a process grows that loads an index and searches it.
 RESIDENT = """
 import anear, numpy, sys
@@ -51,7 +51,7 @@ def least_that_suffices(data: Collection, dials: Any, search: Callable[[Any, Any
 def ours(data: Collection, spec: str, folder: Path, number: int) -> dict[str, Search]:
     path, start, metric = folder / f"{number}.anear", time.perf_counter(), data.metric
     options: Any = {"metric": metric, "memory": data.rows.nbytes / 10, "working_memory": "16GB"}
-    anear.build(data.rows, spec=spec.format(runs=data.rows.shape[1] // 4), **options).save(path)
+    anear.build(data.rows, spec=spec, **options).save(path)
     seconds, index = time.perf_counter() - start, anear.load(path)
     np.save(folder / "queries.npy", data.queries)
     resident = int(subprocess.check_output([sys.executable, "-c", RESIDENT, path, folder / "queries.npy"]))
@@ -80,7 +80,8 @@ def theirs(data: Collection, folder: Path) -> dict[str, Search]:
             data.rows, metric, str(folder), 100, 64, data.rows.nbytes / 12 / 2**30, 16, 0
         )
         print(f"DiskANN: built in {time.perf_counter() - start:.0f} s")
-    index = diskannpy.StaticDiskIndex(str(folder), num_threads=1, num_nodes_to_cache=len(data.rows) // 70)
+    # With one thread it hangs while it fills its cache. A single search still takes one.
+    index = diskannpy.StaticDiskIndex(str(folder), num_threads=2, num_nodes_to_cache=len(data.rows) // 70)
 
     def search(beam: int, complexity: int, query: Any) -> Any:
         return index.search(query, data.k, complexity, beam).identifiers

@@ -26,6 +26,8 @@ const MOST_SURPRISE: f32 = 1.6;
 
 /// Each search for a remote query goes as deep as one for this many times the neighbours of the last.
 const REMOTE_DEEPENING: usize = 6;
+/// Where each candidate costs a read, it takes only this many times as many.
+const REMOTE_READING: usize = 2;
 
 /// A query on its way.
 pub(super) struct Quest<'a> {
@@ -101,7 +103,7 @@ impl Quest<'_> {
                 }
                 shallower.clone_from(&found.hits);
                 depth = depth.saturating_mul(REMOTE_DEEPENING);
-                REMOTE_DEEPENING
+                if cascade.last_stage().on_disk().is_some() { REMOTE_READING } else { REMOTE_DEEPENING }
             } else {
                 1
             };

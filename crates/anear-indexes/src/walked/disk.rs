@@ -1,6 +1,6 @@
 //! `links=disk`: the codes that steer a walk are in memory, and it reads the edges a round of pages at a time.
 //!
-//! If the second stage is on disk, a node's edges and its code there share a page. Every node of a page that is read is then scored
+//! If the second stage is on disk, a node's edges and its code there share a page. A node that is read is then scored
 //! by that code, so nothing is read again to rescore it.
 
 use anear_vectors::disk::{OnDisk, Pages, Reads, Record};
@@ -16,7 +16,7 @@ use crate::{Request, Source};
 
 /// The most nodes that a round reads.
 pub(super) const BEAM: Knob = Knob { name: "beam", values: Values::Count };
-const USUAL_BEAM: usize = 16;
+const USUAL_BEAM: usize = 8;
 /// The first rounds each move far, so they read few nodes, and each twice as many as the last.
 const FIRST_BEAM: usize = 2;
 
@@ -96,8 +96,8 @@ pub(super) struct Rounds {
     /// The nodes whose pages were read.
     read: Visited,
     asked: Vec<u32>,
-    /// Those of the last round, each with its cost and where its edges end.
-    nodes: Vec<(u32, f32, usize)>,
+    /// Where the edges of the last round's nodes lead, and where each one's end.
+    ends: Vec<usize>,
     edges: Vec<u32>,
 }
 
@@ -107,12 +107,12 @@ impl Rounds {
             reads: Reads::default(),
             read: Visited::new(nodes),
             asked: Vec::new(),
-            nodes: Vec::new(),
+            ends: Vec::new(),
             edges: Vec::new(),
         }
     }
 
-    /// Like [`Walk::run`]. If the pages hold a stage, `top` is offered every node in them at its cost there.
+    /// Like [`Walk::run`]. If the pages hold a stage, `top` is offered the nodes that are read at their costs there.
     pub fn run(
         &mut self,
         links: &DiskLinks,
@@ -134,14 +134,17 @@ impl Rounds {
                 return Ok(true);
             }
             width = beam.min(2 * width);
-            self.read_asked(links, query, top)?;
-            let mut start = 0;
-            for &(node, cost, end) in &self.nodes {
-                if walk.is_promising(cost) || self.asked.contains(&node) {
-                    walk.enter(&self.edges[start..end], gather)?;
-                }
-                start = end;
-            }
+            // The other nodes of a page come free, but most are too far to be worth decoding.
+            let is_promising = |node| {
+                let mut cost = [0.0];
+                gather(&[node], f32::INFINITY, &mut cost);
+                walk.is_promising(cost[0])
+            };
+            self.read_asked(links, is_promising, query, top)?;
+            let starts = std::iter::once(&0).chain(&self.ends);
+            starts
+                .zip(&self.ends)
+                .try_for_each(|(&start, &end)| walk.enter(&self.edges[start..end], gather))?;
         }
         Ok(false)
     }
@@ -156,7 +159,7 @@ impl Rounds {
     ) -> Result<()> {
         self.asked.clear();
         self.asked.extend(rows.filter(|&row| !self.read.contains(row)));
-        self.read_asked(links, query, top)
+        self.read_asked(links, |_| false, query, top)
     }
 
     /// How many nodes were read.
@@ -164,25 +167,30 @@ impl Rounds {
         self.read.seen().len()
     }
 
-    fn read_asked(&mut self, links: &DiskLinks, query: Vector, top: &mut Top) -> Result<()> {
-        let (Self { reads, read, asked, nodes, edges }, mut decoded) = (self, Vec::new());
-        nodes.clear();
+    /// Takes the nodes that were asked for, and those beside them that it `also` wants.
+    fn read_asked(
+        &mut self,
+        links: &DiskLinks,
+        mut also: impl FnMut(u32) -> bool,
+        query: Vector,
+        top: &mut Top,
+    ) -> Result<()> {
+        let (Self { reads, read, asked, ends, edges }, mut decoded) = (self, Vec::new());
+        let known = read.seen().len();
+        ends.clear();
         edges.clear();
+        asked.sort_unstable();
         *reads += links.pages().read(asked, |node, record| {
-            if read.insert(node)? {
+            if (asked.binary_search(&node).is_ok() || also(node)) && read.insert(node)? {
                 edges.extend_from_slice(record.edges);
-                nodes.push((node, f32::NEG_INFINITY, edges.len()));
+                ends.push(edges.len());
                 decoded.extend(links.stage().map(|stage| stage.decode(node, record.code)).transpose()?);
             }
             Ok(())
         })?;
         if let Some(stage) = links.stage() {
-            for ((node, cost, _), own) in
-                nodes.iter_mut().zip(stage.costs(query, &OwnedRows::new(decoded, stage.hollow())))
-            {
-                top.offer(*node, own);
-                *cost = own;
-            }
+            let costs = stage.costs(query, &OwnedRows::new(decoded, stage.hollow()));
+            read.seen()[known..].iter().zip(costs).for_each(|(&node, cost)| top.offer(node, cost));
         }
         Ok(())
     }

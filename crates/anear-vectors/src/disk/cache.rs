@@ -11,12 +11,14 @@ const MOST_PAGES: usize = 1 << 16;
 const MOST_CREDIT: u8 = 7;
 
 /// No search waits for a slot: one that finds it taken reads the disk.
-pub(super) struct Cache(Box<[Mutex<Option<Slot>>]>);
+pub(super) struct Cache(Box<[Mutex<Slot>]>);
 
+#[derive(Default)]
 struct Slot {
-    number: usize,
+    page: Option<(usize, Box<[u8; PAGE_BYTES]>)>,
     credit: u8,
-    bytes: Box<[u8; PAGE_BYTES]>,
+    /// The last page that it lacked. Most are never read again, so one is copied only when it comes twice.
+    missed: Option<usize>,
 }
 
 impl Cache {
@@ -31,9 +33,9 @@ impl Cache {
 
     /// Copies out the page with this `number`, and says whether it has it.
     pub fn get(&self, number: usize, page: &mut Page) -> bool {
-        let copy = |slot: &mut Option<Slot>| {
-            let slot = slot.as_mut().filter(|slot| slot.number == number)?;
-            (page.0, slot.credit) = (*slot.bytes, MOST_CREDIT.min(slot.credit + 1));
+        let copy = |slot: &mut Slot| {
+            page.0 = *slot.page.as_ref().filter(|held| held.0 == number)?.1;
+            slot.credit = MOST_CREDIT.min(slot.credit + 1);
             Some(())
         };
         self.with_slot(number, copy).flatten().is_some()
@@ -41,14 +43,15 @@ impl Cache {
 
     /// Considers a `page` that was read and checked.
     pub fn offer(&self, number: usize, page: &Page) {
-        self.with_slot(number, |slot| match slot {
-            Some(slot) if slot.credit > 0 => slot.credit -= 1,
-            Some(slot) => (slot.number, *slot.bytes) = (number, page.0),
-            None => *slot = Some(Slot { number, credit: 0, bytes: page.0.into() }),
+        self.with_slot(number, |slot| {
+            if slot.missed.replace(number) == Some(number) && slot.credit == 0 {
+                slot.page = Some((number, page.0.into()));
+            }
+            slot.credit = slot.credit.saturating_sub(1);
         });
     }
 
-    fn with_slot<T>(&self, number: usize, work: impl FnOnce(&mut Option<Slot>) -> T) -> Option<T> {
+    fn with_slot<T>(&self, number: usize, work: impl FnOnce(&mut Slot) -> T) -> Option<T> {
         Some(work(&mut *self.0[number.checked_rem(self.0.len())?].try_lock().ok()?))
     }
 }

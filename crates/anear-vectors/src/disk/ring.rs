@@ -22,12 +22,18 @@ pub(super) fn read_together<'a>(file: &File, mut reads: Vec<Read<'a>>) -> Vec<Re
     }
     let (process, mut are_done) = (std::process::id(), vec![false; reads.len()]);
     let (owner, ring) = RING.take();
-    let mut ring = if owner == process { ring } else { IoUring::new(DEPTH as u32).ok() };
+    let mut ring = if owner == process { ring } else { new_ring() };
     for (reads, are_done) in reads.chunks_mut(DEPTH).zip(are_done.chunks_mut(DEPTH)) {
         ring = ring.and_then(|ring| submit(ring, file, reads, are_done));
     }
     RING.set((process, ring));
     reads.into_iter().zip(are_done).filter_map(|(read, is_done)| (!is_done).then_some(read)).collect()
+}
+
+/// From Linux 6.1 on, a ring can leave its thread in peace until all reads have ended.
+fn new_ring() -> Option<IoUring> {
+    let quiet = IoUring::builder().setup_single_issuer().setup_defer_taskrun().build(DEPTH as u32);
+    quiet.or_else(|_| IoUring::new(DEPTH as u32)).ok()
 }
 
 /// Marks the `reads` that were whole. It gives the `ring` back empty, unless the system refuses it.

@@ -26,6 +26,8 @@ const SPARSE_DISK_BYTES: usize = 32;
 /// memory, which leaves room for later rows.
 const STEERING_VALUES: usize = 4;
 const STEERING_SHARE: f64 = 0.8;
+/// At this recall of their own, a search reads about twice as many rows as it returns.
+const STEERING_RECALL: f64 = 0.8;
 /// A stage on disk takes a byte of memory for about this many values.
 const CACHED_VALUES: f64 = 50.0;
 
@@ -82,9 +84,9 @@ impl Needs<'_> {
         format!("{spec} > disk/{}", self.exact.unwrap_or(if self.is_delicate { "f32" } else { "f16" }))
     }
 
-    /// Whether a `stage` is worth a trial, since none of the `earlier` specs fits, and allows the usual recall.
-    fn suffices(&self, stage: &str, earlier: &[Part], recall_of: RecallOf) -> Result<bool> {
-        Ok(!earlier.iter().any(|part| self.fits(part)) && recall_of(stage)? >= ENOUGH_RECALL)
+    /// Whether a `stage` is worth a trial, since none of the `earlier` specs fits, and allows a `recall`.
+    fn allows(&self, stage: &str, recall: f64, earlier: &[Part], recall_of: RecallOf) -> Result<bool> {
+        Ok(!earlier.iter().any(|part| self.fits(part)) && recall_of(stage)? >= recall)
     }
 
     fn per_row(&self) -> usize {
@@ -148,6 +150,8 @@ impl Needs<'_> {
         }
 
         let room = self.per_row().saturating_sub(lists.1);
+        let (signs, bytes) = self.rabitq(2);
+        let untrained = (self.on_disk(&format!("{}{signs}", lists.0)), lists.1 + bytes + bytes / 4);
         let rotation = 4 * size * size * if self.is_skewed { 2 } else { 1 };
         let (head, room) = if size <= MOST_ROTATED && rotation <= self.room / CENTROIDS_PART {
             (format!("{}opq/", lists.0), room.saturating_sub(rotation.div_ceil(self.rows.count())))
@@ -155,9 +159,16 @@ impl Needs<'_> {
             (lists.0, room)
         };
         if let Some((stage, _)) = products(size, room).first()
-            && self.suffices(stage, &all, recall_of)?
+            && self.allows(stage, ENOUGH_RECALL, &all, recall_of)?
         {
             all.push((format!("{head}{stage}"), 0));
+        }
+        // Where they steer as well as products do, these scan faster and need no training.
+        if self.fits(&untrained)
+            && !self.is_skewed
+            && self.allows(&signs, STEERING_RECALL, &all, recall_of)?
+        {
+            all.push(untrained);
         }
         all.extend(self.steering(room, 1.0).map(|stage| (self.on_disk(&format!("{head}{stage}")), 0)));
         Ok(all)
@@ -243,7 +254,7 @@ impl Needs<'_> {
                 values.into_iter().skip(usize::from(!self.is_delicate)).map(|values| spec(head, values)),
             );
             let coarsest = spec(head, COARSEST_VALUES);
-            let suffices = self.suffices(COARSEST_VALUES.0, &all, recall_of)?;
+            let suffices = self.allows(COARSEST_VALUES.0, ENOUGH_RECALL, &all, recall_of)?;
             all.push(if suffices {
                 coarsest
             } else {
@@ -263,7 +274,7 @@ impl Needs<'_> {
             |(stages, bytes): Part| (format!("{head}{stages}"), ((own + bytes) as f64 * tokens) as usize);
         let mut all: Vec<Part> = self.fine_stages().into_iter().map(whole).collect();
         if let Some((stage, _)) = products(size, room).first()
-            && self.suffices(stage, &all, recall_of)?
+            && self.allows(stage, ENOUGH_RECALL, &all, recall_of)?
         {
             all.push((format!("{head}{coarse}{stage}"), 0));
         }
