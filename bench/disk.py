@@ -1,6 +1,7 @@
 """Indexes on disk in a tenth of the rows' memory, beside DiskANN's own package. It needs Linux.
 
 Every search is one call on one thread, past the page cache. DiskANN's index is kept in the folder for the next run.
+`diskannpy` pins an old NumPy, so install it and anear in an environment of their own.
 """
 
 import argparse

@@ -213,7 +213,13 @@ def test_streams_and_files_give_the_index_of_the_array(tmp_path):
     expected, paths = pickle.dumps(anear.build(rows, **options)), [tmp_path / f"{at}.npy" for at in range(4)]
     for path, part in zip(paths, [rows, *np.split(rows, [10, 5000])], strict=True):
         np.save(path, part.astype(np.float64))
-    for source in iter(np.split(rows, [0, 7, 5000, 5001])), paths[0], paths[1:], iter(paths[1:]), map(anear.read, paths[1:]):
+    for source in (
+        iter(np.split(rows, [0, 7, 5000, 5001])),
+        paths[0],
+        paths[1:],
+        iter(paths[1:]),
+        map(anear.read, paths[1:]),
+    ):
         assert pickle.dumps(anear.build(source, **options)) == expected
     assert (
         recall(pickle.loads(expected).search(QUERIES[:, :32]), true_scores(rows, QUERIES[:, :32], "cosine"))
@@ -231,7 +237,11 @@ def test_streams_and_files_give_the_index_of_the_array(tmp_path):
     np.testing.assert_array_equal(
         mixed.get([0, 35_999, 39_999]).vectors, whole[[0, 35_999, 39_999]] + [[0], [0], [0.5]]
     )
-    for batch, cause in (rows[:5, :9], "batch 1: its dimension is 9"), (["text"], "batch 1 is not dense"), ((rows, range(9000)), "batch 1 is not dense"):
+    for batch, cause in (
+        (rows[:5, :9], "batch 1: its dimension is 9"),
+        (["text"], "batch 1 is not dense"),
+        ((rows, range(9000)), "batch 1 is not dense"),
+    ):
         with pytest.raises(anear.ArgumentError, match=cause):
             anear.build(iter([rows, batch]), **options)
 

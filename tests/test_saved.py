@@ -91,7 +91,10 @@ def test_a_saved_index_opens_whole_and_takes_changes(archive, name, tmp_path):
 
 
 def make(archive):
-    sparse = [dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in documents(180, 8, terms=200)]
+    sparse = [
+        dict(zip(row.indices.tolist(), row.data.tolist(), strict=True))
+        for row in documents(180, 8, terms=200)
+    ]
     rows_of = {
         "dense": embeddings(180, 12),
         "bits": np.packbits(embeddings(180, 24) > 0, axis=1),
@@ -99,13 +102,20 @@ def make(archive):
         "multi": passages(180, 2, dimension=8),
         "text": [" the ".join(f"walking{term} walks" for term in row) for row in sparse],
     }
-    meta = [{"year": 2000 + row % 9, "share": row / 7, "tags": [f"t{row % 3}"], "new": row % 2 == 0} for row in range(170)]
+    meta = [
+        {"year": 2000 + row % 9, "share": row / 7, "tags": [f"t{row % 3}"], "new": row % 2 == 0}
+        for row in range(170)
+    ]
     for kind, specs in SPECS.items():
         for number, (metric, spec) in enumerate(specs):
             rows, path = rows_of[kind], Path(archive.filename).with_suffix(".anear")
-            ids = [[*range(170)], [7 * (200 - row) for row in range(170)], [f"é{row}" for row in range(170)]][number % 3]
+            ids = [[*range(170)], [7 * (200 - row) for row in range(170)], [f"é{row}" for row in range(170)]][
+                number % 3
+            ]
             samples = rows[170:] if number % 2 else None
-            index = anear.build(rows[:160], metric=metric, spec=spec, ids=ids[:160], meta=meta[:160], sample_queries=samples)
+            index = anear.build(
+                rows[:160], metric=metric, spec=spec, ids=ids[:160], meta=meta[:160], sample_queries=samples
+            )
             index.save(path)
             index.add(rows[160:170], ids=ids[160:], meta=meta[160:])
             index.delete(ids[3:6])

@@ -133,7 +133,7 @@ impl Rounds {
             if self.asked.is_empty() {
                 return Ok(true);
             }
-            width = beam.min(2 * width);
+            width = beam.min(width.saturating_mul(2));
             // The other nodes of a page come free, but most are too far to be worth decoding.
             let is_promising = |node| {
                 let mut cost = [0.0];
