@@ -54,7 +54,7 @@ def answers(index, kind, queries):
     """What an index holds and finds. Its structure is searched by its own setting, since few rows would be scanned."""
     spec = index.info()["spec"]
     dials = {"ivf": {"nprobe": 3}, "none": {"exact": True}, "flat": {}, "postings": {}, "late": {"depth": 40}}
-    dials |= dict.fromkeys(["lsh", "forest"], {"postings": 100})
+    dials |= {"lsh": {"postings": 100}, "forest": {"postings": 100}}
     settings = dials.get(spec.split("/")[0].split("(")[0], {"ef": 20})
     rows, hits = index.get(index.ids()), index.search(as_given(kind, queries), 5, **settings)
     passed = index.search(as_given(kind, queries), 5, exact=True, where={"tags": {"$contains": "t1"}})

@@ -114,10 +114,11 @@ class ShardedIndex:
 
     def delete(self, ids: Any = None, *, where: Mapping[str, Any] | None = None) -> int:
         """Delete the rows that have one of the `ids` and pass `where`, and return how many there were."""
-        each = dict.fromkeys(self._shards) if ids is None else self._dealt(checked_ids(ids))
+        each: dict[int, Any] = dict.fromkeys(self._shards)
         if ids is not None:
+            asked = checked_ids(ids)
             # Only a shard that has had rows can refuse ids of the wrong kind.
-            each.setdefault(self._state.searched()[0], next(iter(each.values()), [])[:1])
+            each = {self._state.searched()[0]: asked[:1]} | self._dealt(asked)
         works = {
             shard: methodcaller("delete", own, where=where, progress=False) for shard, own in each.items()
         }
