@@ -130,6 +130,14 @@ def test_filters_copies_and_changes(tmp_path):
     assert recall(index.rebuild("vamana/f16").search(QUERIES), scores) >= 0.94
 
 
+def test_many_later_rows_go_to_the_disk_and_lose_no_precision():
+    rows = np.pad(embeddings(17_000, 16), [(0, 0), (0, 496)])
+    index = anear.build(rows[:8700], spec="ivf(8)/prefix(16)/i8 > disk/f16")
+    index.add(rows[8700:])
+    assert [segment["spec"].endswith("disk/f16") for segment in index.info()["segments"]] == [True, True]
+    np.testing.assert_allclose(index.get(range(8700, 9000)).vectors, rows[8700:9000], atol=0.004)
+
+
 def test_a_walk_reads_several_pages_a_round_and_nothing_to_rescore():
     index = anear.build(ROWS, spec=GRAPH)
     wide, narrow = (

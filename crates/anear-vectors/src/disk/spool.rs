@@ -72,12 +72,11 @@ impl Spool {
             let shared = std::mem::replace(self, Self::filled(value, (0, dimension), |_| Ok(()))?);
             self.push(value, dimension, &shared.mapped)?;
         }
-        let (mut file, end) = (&self.file.0, self.mapped.len() as u64);
-        let written = file
-            .set_len(end)
-            .and_then(|()| file.seek(SeekFrom::Start(end)))
-            .and_then(|_| file.write_all(bytes));
-        self.mapped = written.and_then(|()| Bytes::map(file)).map_err(Error::io(&self.file.1))?;
+        let (mut file, end) = (&self.file.0, self.mapped.len());
+        let written = file.seek(SeekFrom::Start(end as u64)).and_then(|_| file.write_all(bytes));
+        let mapped = written.and_then(|()| Bytes::map(file)).map_err(Error::io(&self.file.1))?;
+        // A push that failed may have left more.
+        self.mapped = mapped.slice(0..end + bytes.len()).unwrap_or(mapped);
         Ok(())
     }
 

@@ -61,6 +61,7 @@ impl Planner<'_> {
             is_delicate,
             exact,
             is_skewed: self.is_skewed()?,
+            is_provisional: matches!(self.descent, Descent::Later),
             room: self.room,
         };
         let tuned = self.best_that_fits(&needs, reason + &precision)?;
@@ -156,6 +157,7 @@ impl Planner<'_> {
                 is_delicate: false,
                 exact: None,
                 is_skewed: self.is_skewed()?,
+                is_provisional: false,
                 room: usize::MAX,
             };
             let spec: Spec = needs.specs(&|_| Ok(0.0))?[0].parse()?;

@@ -51,6 +51,8 @@ pub(super) struct Needs<'a> {
     pub exact: Option<&'static str>,
     /// The queries are unlike the rows.
     pub is_skewed: bool,
+    /// The rows will be encoded again, so the last stage must lose next to nothing.
+    pub is_provisional: bool,
     /// The bytes that the index may take.
     pub room: usize,
 }
@@ -72,7 +74,14 @@ impl Needs<'_> {
             Kind::Multi => (self.multi(recall_of)?, on_disk),
             _ => (self.sparse(recall_of)?, "flat/packed(4)".into()),
         };
-        Ok(parts.into_iter().filter(|part| self.fits(part)).map(|(spec, _)| spec).chain([smallest]).collect())
+        let is_precise = |spec: &str| {
+            ["f32", "f16", "residual/i8"].into_iter().chain(self.exact).any(|last| spec.ends_with(last))
+        };
+        let fitting =
+            parts.into_iter().filter(|part| self.fits(part)).map(|(spec, _)| spec).chain([smallest]);
+        Ok(fitting
+            .map(|spec| if self.is_provisional && !is_precise(&spec) { self.on_disk(&spec) } else { spec })
+            .collect())
     }
 
     fn fits(&self, (_, bytes): &Part) -> bool {
