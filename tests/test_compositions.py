@@ -110,10 +110,10 @@ def test_options_of_structures(structure, tmp_path):
 
 
 def test_layouts_hold_the_same_graph(rows, queries):
-    plain = anear.build(rows, spec="hnsw(ef_construction=60)/f32")
+    plain = anear.build(rows, spec="hnsw/f32")
     size = plain.info()["bytes_per_row"]["structure"]
     for options, share in [("links=fixed", 1.5), ("links=packed", 0.7), ("links=packed,order=bisect", 0.6)]:
-        other = anear.build(rows, spec=f"hnsw(ef_construction=60,{options})/f32")
+        other = anear.build(rows, spec=f"hnsw({options})/f32")
         assert_same(other.search(queries, ef=20), plain.search(queries, ef=20))
         assert other.info()["bytes_per_row"]["structure"] <= share * size
 

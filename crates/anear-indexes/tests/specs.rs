@@ -43,7 +43,7 @@ fn mistakes_are_named_where_they_stand() {
         ("flat/rabitq(9)", "bits must be a whole number from 1 to 8, not 9"),
         ("flat/pq(8,bits=5)", "bits must be one of 4, 8, not 5"),
         ("hnsw/residual/pq", "character 6: residual needs an earlier stage or centroids"),
-        ("hnsw(links=disc)/f16", "links must be one of plain, fixed, packed, not disc"),
+        ("hnsw(links=disc)/f16", "links must be one of plain, fixed, packed, disk, not disc"),
         ("hnsw(build=f17)/f16", "character 12: f17 is not an encoder"),
         ("hnsw(build=residual/i8)/f16", "character 12: build takes one encoder"),
         ("hnsw(build=i8>f16)/f16", "character 15: an encoding has one stage"),
