@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::temporary;
-use crate::store::{Bytes, BytesMut};
+use crate::store::Bytes;
 use crate::{Error, Result, Vectors, ensure};
 
 /// What the values of a [`Spool`] are.
@@ -41,12 +41,9 @@ impl Spool {
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<Self> {
         Vectors::check_shape(rows, dimension)?;
-        let (file, name) = temporary::create()?;
-        let mapped =
-            temporary::reserve(&file, rows * dimension * value.size()).and_then(|()| BytesMut::map(&file));
-        let mut bytes = mapped.map_err(Error::io(&name))?;
+        let (file, mut bytes) = temporary::mapped(rows * dimension * value.size())?;
         fill(&mut bytes)?;
-        Ok(Self { file: Arc::new((file, name)), mapped: bytes.freeze(), value, dimension })
+        Ok(Self { file: Arc::new(file), mapped: bytes.freeze(), value, dimension })
     }
 
     /// Appends the `bytes` of some rows, which must have the same `value` and `dimension` as the earlier ones.

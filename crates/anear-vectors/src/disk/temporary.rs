@@ -26,7 +26,7 @@ pub(super) fn create() -> Result<(File, PathBuf)> {
 }
 
 /// Lengthens a new `file` to `len` zeros. The disk gives them their room now, since a write through a mapping cannot report that it is full.
-pub(super) fn reserve(mut file: &File, len: usize) -> io::Result<()> {
+fn reserve(mut file: &File, len: usize) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, len as u64).is_ok() {
         return Ok(());
@@ -36,6 +36,12 @@ pub(super) fn reserve(mut file: &File, len: usize) -> io::Result<()> {
 
 /// `len` zeros in a temporary file, of which the system keeps in memory only what it has room for.
 pub(crate) fn spilled(len: usize) -> Result<BytesMut> {
+    mapped(len).map(|(_, bytes)| bytes)
+}
+
+/// The same, after the file and what errors call it.
+pub(super) fn mapped(len: usize) -> Result<((File, PathBuf), BytesMut)> {
     let (file, name) = create()?;
-    reserve(&file, len).and_then(|()| BytesMut::map(&file)).map_err(Error::io(&name))
+    let bytes = reserve(&file, len).and_then(|()| BytesMut::map(&file)).map_err(Error::io(&name))?;
+    Ok(((file, name), bytes))
 }

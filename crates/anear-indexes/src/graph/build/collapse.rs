@@ -27,9 +27,14 @@ pub(super) fn into_cells(sketch: &Sketch, job: &Job) -> Result<(Partition, Vec<(
             break cells;
         }
     };
+    Ok((cells, twins_of(&mut leaders)))
+}
+
+/// Follows each row's chain of `leaders` to the node at its head, and returns a `(node, twin)` pair for each row that is no node.
+pub(super) fn twins_of(leaders: &mut [u32]) -> Vec<(u32, u32)> {
     // A leader is always an earlier row, so one pass finds the node at the head of every chain.
     (0..leaders.len()).for_each(|row| leaders[row] = leaders[leaders[row] as usize]);
-    Ok((cells, leaders.into_iter().zip(0..).filter(|(leader, row)| leader != row).collect()))
+    leaders.iter().copied().zip(0..).filter(|(leader, row)| leader != row).collect()
 }
 
 /// Removes from `group` each row that lies within a `share` of rounding error of an earlier one that stays.

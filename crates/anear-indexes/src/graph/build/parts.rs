@@ -10,7 +10,7 @@ use anear_vectors::{Chosen, Job, Kind, Metric, Result, Rows};
 use rand::seq::IndexedRandom;
 
 use super::insertion::Growing;
-use super::{LEVEL_BEAM, Wiring, connect, geometry, whole};
+use super::{LEVEL_BEAM, Wiring, collapse, connect, geometry, whole};
 use crate::Source;
 use crate::graph::levels::Levels;
 use crate::graph::options::GraphOptions;
@@ -72,7 +72,8 @@ pub(super) fn graph(
         }
     }
     drop((arranged, parts, homes));
-    let twins = lead_past_twins(&mut edges, leaders);
+    let twins = collapse::twins_of(&mut leaders);
+    lead_past_twins(&mut edges, leaders);
     let (levels, first) =
         if wiring.has_levels { levels(source, &nodes, wiring, job)? } else { (Levels::none(), nodes[0]) };
     entries.retain(|&entry| entry != first);
@@ -134,10 +135,8 @@ fn set_distinct(edges: &mut Edges, node: u32, targets: Vec<u32>) {
     slots[used..].fill(NO_NODE);
 }
 
-/// A row may be a node in one part and a twin in its home. Has such edges lead to the node that stands for it, and returns all such pairs.
-fn lead_past_twins(edges: &mut Edges, mut leaders: Vec<u32>) -> Vec<(u32, u32)> {
-    // A leader is always an earlier row, so one pass finds the node at the head of every chain.
-    (0..leaders.len()).for_each(|row| leaders[row] = leaders[leaders[row] as usize]);
+/// A row may be a node in one part and a twin in its home. Has such edges lead to the node that stands for it.
+fn lead_past_twins(edges: &mut Edges, leaders: Vec<u32>) {
     for (row, &leader) in (0..).zip(&leaders) {
         let targets = edges.of(row).iter().filter(|_| leader == row).map(|&target| leaders[target as usize]);
         let targets: Vec<u32> = targets.collect();
@@ -145,7 +144,6 @@ fn lead_past_twins(edges: &mut Edges, mut leaders: Vec<u32>) -> Vec<(u32, u32)> 
             set_distinct(edges, row, targets);
         }
     }
-    leaders.into_iter().zip(0..).filter(|(leader, row)| leader != row).collect()
 }
 
 /// The levels above some `nodes`, and the node that they start at.
