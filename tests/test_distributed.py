@@ -124,6 +124,11 @@ def test_texts_and_fusions_rank_over_the_whole_collection(build):
         shards.search(words.rerank(Near("vector", QUERIES)))
 
 
+def test_an_iterator_gives_batches_as_it_does_to_one_index(build):
+    shards, one = (make(iter(np.split(ROWS, 3)), **EXACT) for make in (build, anear.build))
+    assert_same(shards.search(QUERIES), one.search(QUERIES))
+
+
 def test_empty_shards_keep_the_kind_of_ids(build):
     index = build(ROWS[:1], ids=["only"], **EXACT)
     for number in range(8):

@@ -182,7 +182,9 @@ def _indexable(rows: Any) -> Any:
         return np.asarray(rows)
     if isinstance(rows, str) or not isinstance(rows, Iterable):
         raise ArgumentError(_NO_BATCH)
-    rows = list(rows)
+    are_batches, rows = isinstance(rows, Iterator), list(rows)
+    if are_batches and rows and all(getattr(batch, "ndim", 0) == 2 for batch in rows):
+        return join([_indexable(batch) for batch in rows])
     if rows and isinstance(rows[0], int | float | np.number):
         raise ArgumentError(_NO_BATCH)
     return rows
