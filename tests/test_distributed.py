@@ -144,7 +144,7 @@ def test_files_and_dataframes(build, tmp_path):
     frame[:250].to_parquet(paths[0])
     frame[250:].to_parquet(paths[1], index=False)
     expected = anear.build(ROWS, ids=frame["id"], meta={"year": YEARS}, **EXACT).search(QUERIES)
-    for rows in list(map(str, paths)), frame, dd.read_parquet(paths):
+    for rows in paths, frame, dd.read_parquet(paths):
         assert_same(build(rows, column="vector", **EXACT).search(QUERIES), expected)
     assert len(files(tmp_path / "shards")) == 4
 

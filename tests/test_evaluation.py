@@ -50,9 +50,9 @@ def test_ties_count_and_the_codes_own_truth_is_flagged():
     assert (
         anear.build(np.tile(ROWS[:50], (40, 1)), spec="ivf/f32").evaluate(ROWS[:50], efforts=[1]).recall == 1
     )
-    assert "against the stored codes" in repr(
-        anear.build(ROWS, spec="flat/i4").evaluate(QUERIES, efforts=[1])
-    )
+    with pytest.warns(UserWarning, match="against the stored codes"):
+        report = anear.build(ROWS, spec="flat/i4").evaluate(QUERIES, efforts=[1])
+    assert "against the stored codes" in repr(report) and report.truth_recall < 0.95 < report.recall
 
 
 def test_several_indexes_share_a_plot():

@@ -269,7 +269,7 @@ def test_several_files_follow_each_other(tmp_path):
     paths, years = sorted(tmp_path.iterdir()), [*YEARS[:100], *[None] * 150, *YEARS[250:]]
     for index in (
         anear.build(paths, spec="flat/f32", metric="l2"),
-        anear.build(list(map(str, paths[:2])), spec="flat/f32", metric="l2"),
+        anear.build(anear.read(list(map(str, paths[:2]))), spec="flat/f32", metric="l2"),
     ):
         index.upsert(paths[2])
         found = index.get(NAMES)

@@ -282,7 +282,7 @@ def test_kmeans(spherical):
         ({1: 1}, {}, "a list of rows, not one dict"),
         (ROWS * 1j, {}, "real numbers"),
         (sp.csr_matrix(([1], [2**32], [0, 1]), (1, 2**33)), {}, "integers from 0 to 2..32 - 1"),
-        (ROWS, {"spec": "fused/f16"}, "fused cannot index sparse rows; use postings"),
+        (ROWS, {"spec": "fused/f16"}, "fused cannot index sparse rows; use flat, hnsw, ivf, nsg, postings"),
         (ROWS, {"spec": "flat/f16 > pq"}, "cannot store sparse rows; use f32"),
         (ROWS, {"spec": "ivf(route=fused)/f16"}, "fused cannot index sparse rows"),
         (ROWS, {"spec": "hnsw(build=rabitq)/f16"}, "cannot store sparse rows"),

@@ -136,7 +136,7 @@ def test_next_to_nothing_and_much(texts):
         (["a", None], {}, "row 1 of vectors is .*NoneType.*, but row 0 is a string"),
         (["a", "\ud800"], {}, "row 1 of vectors is not valid Unicode"),
         (["a"], {"metric": "cosine"}, "text is ranked by BM25"),
-        (["a"], {"spec": "hnsw/bm25"}, "cannot index text rows; use postings"),
+        (["a"], {"spec": "hnsw/bm25"}, "cannot index text rows; use flat, postings"),
         (["a"], {"spec": "postings/f16"}, "cannot store text rows; use bm25"),
         (["a"], {"spec": "postings/bm25 > bm25"}, "no stage can follow"),
         (["a"], {"spec": "postings(1)/bm25"}, "no blocks or neighbours"),

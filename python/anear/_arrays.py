@@ -55,6 +55,19 @@ def _without_table(name: str, value: Any) -> Any:
         raise ArgumentError(
             f"{name} has a column of ids; give that as ids, and only the vectors' columns here"
         )
+    # Those of pandas and Polars, or else Arrow's.
+    types = getattr(value, "dtypes", getattr(getattr(value, "schema", None), "types", ())) if columns else ()
+    kinds = [str(kind).lower() for kind in types]
+    whole = [
+        column
+        for column, kind in zip(columns, kinds, strict=False)
+        if "int" in kind and not str(column)[-1:].isdigit()
+    ]
+    if whole and any("float" in kind or "double" in kind for kind in kinds):
+        raise ArgumentError(
+            f"{name} has whole numbers in the column {whole[0]!r}, beside floats; "
+            "give only the vectors' columns, or make them all floats"
+        )
     return value
 
 

@@ -95,6 +95,8 @@ class Report:
     @property
     def recall(self) -> float: ...
     @property
+    def truth_recall(self) -> float: ...
+    @property
     def queries_per_second(self) -> float: ...
     def svg(self) -> str: ...
 
@@ -144,6 +146,7 @@ class Index:
         allow: _Ids | None = None,
         min_score: float | None = None,
         threads: int | None = None,
+        device: str = "cpu",
         **settings: float,
     ) -> Hits: ...
     def add(
@@ -235,6 +238,7 @@ def build(
     sample_queries: _Rows | Mapping[str, _Rows] | None = None,
     seed: int = 0,
     threads: int | None = None,
+    device: str = "cpu",
     progress: _Progress = None,
 ) -> Index: ...
 def kmeans(

@@ -4,7 +4,7 @@ import datetime
 import json
 import math
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, Self
 
@@ -17,8 +17,9 @@ from langchain_core.vectorstores.utils import maximal_marginal_relevance
 import anear
 from anear._labels import plain
 
-# The metadata fields that hold a document's text, and as JSON whatever no field of the index can.
-_TEXT, _REST = "_text", "_rest"
+# The metadata fields that hold a document's text, as JSON whatever no field of the index can, and the names of those.
+_TEXT, _REST, _UNFILTERED = "_text", "_rest", "_unfiltered"
+_NEGATIONS = frozenset({"$ne", "$nin", "$not", "$exists"})
 _TYPES = {
     str: "text",
     bool: "boolean",
@@ -71,9 +72,12 @@ class AnearVectorStore(VectorStore):
         metadatas: list[dict[str, Any]] | None = None,
         *,
         ids: Sequence[str | None] | None = None,
-        **_: Any,
+        **options: Any,
     ) -> list[str]:
         """Add texts. One that has the id of another replaces it."""
+        # LangChain's own helpers pass options that are meant for other stores.
+        if misnamed := sorted(options.keys() & {"meta", "metadata"}):
+            raise anear.ArgumentError(f"add_texts takes metadatas, not {misnamed[0]}")
         texts = list(texts)
         for name, given in ("metadatas", metadatas), ("ids", ids):
             if given is not None and len(given) != len(texts):
@@ -90,10 +94,12 @@ class AnearVectorStore(VectorStore):
         return names
 
     def delete(
-        self, ids: list[str] | None = None, *, filter: Mapping[str, Any] | None = None, **_: Any
+        self, ids: list[str] | None = None, *, filter: Mapping[str, Any] | None = None, **unknown: Any
     ) -> bool:
         """Delete the documents that have one of the `ids` and pass the `filter`. Give at least one of the two."""
-        self.index.delete(ids, where=filter, progress=False)
+        if unknown:
+            raise anear.ArgumentError(f"delete takes ids and filter, not {', '.join(unknown)}")
+        self.index.delete(ids, where=self._strict(filter), progress=False)
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
@@ -130,17 +136,40 @@ class AnearVectorStore(VectorStore):
         return [_document(rows.ids[at], rows.meta[at]) for at in chosen]
 
     def _search(self, embedding: list[float], k: int, filter: Any = None, **options: Any) -> anear.Hits:
+        if "where" in options:
+            raise anear.ArgumentError("a store takes filter, not where")
         return self.index.search(
             np.fromiter(embedding, np.float32, len(embedding)),
             k,
-            where=filter if filter and len(self.index) else None,
+            where=self._strict(filter) if filter and len(self.index) else None,
             **options,
         )
+
+    def _strict(self, filter: Any) -> Any:
+        """A value that filters cannot see must not pass a negation as if it were missing."""
+        keys = set(_keys(filter or {}))
+        if not keys & _NEGATIONS or _UNFILTERED not in self.index.info()["meta"]:
+            return filter
+        unseen = [{_UNFILTERED: {"$not": {"$contains": key}}} for key in keys if not key.startswith("$")]
+        return {"$and": [filter, *unseen]}
 
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
         if self.index.info()["metric"] == "l2":
             return lambda score: 1 / (1 + math.sqrt(-score))
         return lambda score: min(max(score, 0.0), 1.0)
+
+
+def _keys(filter: Any) -> Iterator[str]:
+    """Its fields and operators. A comparison with None counts as `$exists`."""
+    waiting, seen = [filter], set()
+    while waiting:
+        part = waiting.pop()
+        if part is None:
+            yield "$exists"
+        elif isinstance(part, Mapping | list | tuple) and id(part) not in seen:
+            seen.add(id(part))
+            waiting.extend(part.values() if isinstance(part, Mapping) else part)
+            yield from map(str, part if isinstance(part, Mapping) else ())
 
 
 def _jsonable(value: object) -> object:
@@ -151,6 +180,10 @@ def _jsonable(value: object) -> object:
 
 def _kind(value: object) -> str | None:
     return None if isinstance(value, float) and math.isnan(value) else _TYPES.get(type(value))
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or value == [] or (isinstance(value, float) and math.isnan(value))
 
 
 def _stored(text: str, metadata: Mapping[str, Any], types: dict[str, str | None]) -> dict[str, Any]:
@@ -165,13 +198,15 @@ def _stored(text: str, metadata: Mapping[str, Any], types: dict[str, str | None]
         kind = kinds.pop() if len(kinds) == 1 else None
         if (
             kind
-            and name not in (_TEXT, _REST)
+            and name not in (_TEXT, _REST, _UNFILTERED)
             and not name.startswith("$")
             and types.get(name) in (None, kind)
         ):
             record[name], types[name] = value, kind
         else:
             rest[name] = value
+    if unfiltered := [name for name, value in rest.items() if not _is_missing(value)]:
+        record[_UNFILTERED] = unfiltered
     try:
         return record | {_REST: json.dumps(rest, default=_jsonable)} if rest else record
     except TypeError as cause:
@@ -184,4 +219,5 @@ def _documents(hits: anear.Hits) -> list[Document]:
 
 def _document(name: str, record: dict[str, Any]) -> Document:
     text, rest = record.pop(_TEXT, ""), record.pop(_REST, None)
+    record.pop(_UNFILTERED, None)
     return Document(text, id=name, metadata=record | json.loads(rest) if rest else record)

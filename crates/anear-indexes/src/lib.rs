@@ -9,17 +9,21 @@ mod graph;
 mod ivf;
 mod late;
 mod postings;
+mod route;
+mod source;
 mod spec;
 mod structure;
 mod tally;
 mod walked;
 
 pub use cascade::{
-    CANDIDATES, Cascade, Earlier, Expected, Found, PATIENCE, PRUNE, Patience, Scope, Settings, Strangeness,
-    unpruned,
+    CANDIDATES, Cascade, Earlier, Expected, Found, Hints, PATIENCE, PRUNE, Patience, Scope, Settings,
+    Strangeness, unpruned,
 };
+pub use fused::FusedSizes;
+pub use ivf::usual_lists;
+pub use source::{Merged, Previous, Source};
 pub use spec::{Spec, register};
 pub use structure::{
-    Built, CALIBRATED_K, Dial, Health, Merged, Outcome, Previous, Request, Searcher, Source, Structure,
-    StructureRecipe, Work,
+    Built, CALIBRATED_K, Dial, Health, Outcome, Request, Searcher, Structure, StructureRecipe, Work,
 };

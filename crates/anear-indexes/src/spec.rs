@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anear_vectors::encode::Encoding;
 use anear_vectors::text::Bm25;
-use anear_vectors::words::{self, Reader, Vocabulary, Word};
+use anear_vectors::words::{self, Lexicon, Reader, Word};
 use anear_vectors::{Error, Kind, Result, ensure};
 
 use crate::StructureRecipe;
@@ -20,7 +20,7 @@ use crate::walked::{Family, WalkedRecipe};
 
 const MAX_STAGES: usize = 16;
 
-static STRUCTURES: Vocabulary<Arc<dyn StructureRecipe>> = Vocabulary::new(
+pub(crate) static STRUCTURES: Lexicon<Arc<dyn StructureRecipe>> = Lexicon::new(
     "a structure",
     &[
         ("flat", |_| Ok(Arc::new(FlatRecipe::Scanned))),
@@ -112,7 +112,7 @@ impl Spec {
         self.first.recipe.bm25()
     }
 
-    fn from_stages(stages: &[Vec<Word>]) -> Result<Self> {
+    pub(crate) fn from_stages(stages: &[Vec<Word>]) -> Result<Self> {
         if let Some(extra) = stages.get(MAX_STAGES) {
             return Err(extra[0].error(format_args!("a spec may have at most {MAX_STAGES} stages")));
         }
@@ -146,14 +146,15 @@ impl Spec {
     }
 }
 
-fn check_structure(structure: &dyn StructureRecipe, kind: Kind) -> Result<()> {
-    let fitting = match kind {
-        Kind::Dense => "fused, hnsw, ivf or flat",
-        Kind::Sparse => "postings, hnsw, ivf or flat",
-        Kind::Text => "postings",
-        Kind::Multi => "late, hnsw or flat",
-    };
-    ensure!(structure.serves(kind), Invalid, "{structure} cannot index {} rows; use {fitting}", kind.name());
+pub(crate) fn check_structure(structure: &dyn StructureRecipe, kind: Kind) -> Result<()> {
+    let fitting = || STRUCTURES.listed(|structure| structure.serves(kind) && structure.is_searched());
+    ensure!(
+        structure.serves(kind),
+        Invalid,
+        "{structure} cannot index {} rows; use {}",
+        kind.name(),
+        fitting()
+    );
     structure.check(kind)
 }
 
@@ -167,54 +168,5 @@ impl fmt::Display for Spec {
 impl fmt::Debug for Spec {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, formatter)
-    }
-}
-
-/// A spec for a structure's centroids, which may leave their encoder to be chosen.
-#[derive(Clone)]
-pub(crate) enum Route {
-    Structure(Arc<dyn StructureRecipe>),
-    Whole(Spec),
-}
-
-impl Route {
-    pub fn check(&self, kind: Kind) -> Result<()> {
-        match self {
-            Self::Structure(structure) => check_structure(&**structure, kind),
-            Self::Whole(spec) => spec.check(kind),
-        }
-    }
-
-    pub fn from_stages(stages: &[Vec<Word>]) -> Result<Self> {
-        let route = match stages {
-            [words] if words.len() == 1 => Self::Structure(STRUCTURES.resolve(&words[0])?),
-            _ => Self::Whole(Spec::from_stages(stages)?),
-        };
-        let uses_disk = match &route {
-            Self::Structure(structure) => structure.is_on_disk(),
-            Self::Whole(spec) => spec.uses_disk(),
-        };
-        if uses_disk {
-            Err(stages[0][0].error("a route stays in memory, so it takes no disk"))
-        } else {
-            Ok(route)
-        }
-    }
-}
-
-impl FromStr for Route {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        Self::from_stages(&words::parse(text)?)
-    }
-}
-
-impl fmt::Display for Route {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Structure(structure) => structure.fmt(formatter),
-            Self::Whole(spec) => spec.fmt(formatter),
-        }
     }
 }

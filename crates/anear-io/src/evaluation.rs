@@ -7,8 +7,8 @@ use anear::{Error, Id, IdKind, Judgements, Result};
 use anear_vectors::ensure;
 use serde_json::Value;
 
-use crate::archives::{Archive, hdf5, npz};
-use crate::arrays::{Array, Stored, counted, npy, vecs};
+use crate::archives::Archive;
+use crate::arrays::{Array, npy, vecs};
 use crate::format::{Format, extension};
 use crate::ids::as_id;
 use crate::source::Source;
@@ -16,33 +16,15 @@ use crate::{ReadOptions, parse_ids, write_atomically};
 
 /// Reads each query's true neighbours: from an array, or from the `ids` on each line of a `.jsonl`.
 pub fn read_truth(path: &Path) -> Result<Vec<Vec<Id>>> {
-    let is_taken = |format| {
-        matches!(
-            format,
-            Format::Npy
-                | Format::Vecs(_)
-                | Format::Counted(_)
-                | Format::Npz
-                | Format::Hdf5
-                | Format::Bin
-                | Format::JsonLines
-        )
-    };
-    Source::read(path, &ReadOptions::default(), |source| match Format::of(path) {
-        Some(Format::Npy) => of_array(npy::open(source)?, source),
-        Some(Format::Vecs(stored)) => of_array(vecs::open(source, stored)?, source),
-        Some(Format::Counted(_) | Format::Bin) => of_array(counted::open(source, Stored::I32, true)?, source),
-        Some(Format::Npz) => of_archive(&npz::open(source)?, source),
-        Some(Format::Hdf5) => hdf5::with_file(source, |archive| of_archive(archive, source)),
-        Some(Format::JsonLines) => {
-            let mut all = Vec::new();
-            source.lines()?.for_each(|line| listed(line).map(|ids| all.push(ids))).map(|()| all)
-        }
-        _ => Err(Format::unknown(is_taken)),
-    })
+    Source::read(path, &ReadOptions::default(), |source| Format::able(path, |format| format.truth)?(source))
 }
 
-fn of_archive(archive: &impl Archive, source: &Source) -> Result<Vec<Vec<Id>>> {
+pub(crate) fn of_lines(source: &Source) -> Result<Vec<Vec<Id>>> {
+    let mut all = Vec::new();
+    source.lines()?.for_each(|line| listed(line).map(|ids| all.push(ids))).map(|()| all)
+}
+
+pub(crate) fn of_archive(archive: &impl Archive, source: &Source) -> Result<Vec<Vec<Id>>> {
     let entry = archive.chosen(None, "neighbors", |entry| {
         entry.shape.len() == 2 && entry.stored.is_some_and(|stored| !stored.is_float())
     })?;
@@ -50,7 +32,7 @@ fn of_archive(archive: &impl Archive, source: &Source) -> Result<Vec<Vec<Id>>> {
 }
 
 /// Negative ids pad a list that is short.
-fn of_array(array: Array, source: &Source) -> Result<Vec<Vec<Id>>> {
+pub(crate) fn of_array(array: Array, source: &Source) -> Result<Vec<Vec<Id>>> {
     ensure!(array.shape.len() < 3, Invalid, "it has three axes, but queries × neighbours is needed");
     let columns = array.table()?.1.max(1);
     let ids = |(row, values): (usize, &[i128])| {

@@ -7,36 +7,26 @@ use anear_vectors::ensure;
 
 use crate::format::Format;
 use crate::source::Source;
-use crate::tables::{Want, delimited, parquet};
-use crate::{ReadOptions, arrays, json_lines};
+use crate::{ReadOptions, arrays};
 
 /// Reads ids: the integers of a `.npy`, a table's only column or that called `id`, or else one on each line. See
 /// [`parse_ids`] for `kind`.
 pub fn read_ids(path: &Path, kind: Option<IdKind>) -> Result<Vec<Id>> {
-    Source::read(path, &ReadOptions { id_kind: kind, ..ReadOptions::default() }, |source| {
-        match Format::of(path) {
-            Some(Format::Npy) => {
-                let numbers = arrays::npy::open(source)?.list::<i128>("ids", &source.job)?;
-                numbers.into_iter().enumerate().map(|(row, value)| as_id(row, value)).collect()
-            }
-            Some(Format::Delimited) => Ok(delimited::read(source, Want::Ids)?.ids.unwrap_or_default()),
-            Some(Format::Parquet) => Ok(parquet::read(source, Want::Ids)?.ids.unwrap_or_default()),
-            Some(Format::JsonLines) => json_lines::read_ids(source),
-            _ => {
-                let lines = source.lines()?.all()?;
-                let mut lines: Vec<String> = lines.into_iter().map(|line| line.trim().into()).collect();
-                lines.truncate(lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1));
-                let blank = lines.iter().position(|line| line.is_empty());
-                ensure!(
-                    blank.is_none(),
-                    Invalid,
-                    "line {} is blank, where an id is needed",
-                    blank.unwrap_or(0) + 1
-                );
-                Ok(parse_ids(lines, kind))
-            }
-        }
-    })
+    let read = Format::of(path).and_then(|format| format.ids).unwrap_or(of_lines);
+    Source::read(path, &ReadOptions { id_kind: kind, ..ReadOptions::default() }, read)
+}
+
+pub(crate) fn of_npy(source: &Source) -> Result<Vec<Id>> {
+    let numbers = arrays::npy::open(source)?.list::<i128>("ids", &source.job)?;
+    numbers.into_iter().enumerate().map(|(row, value)| as_id(row, value)).collect()
+}
+
+fn of_lines(source: &Source) -> Result<Vec<Id>> {
+    let mut lines: Vec<String> = source.lines()?.all()?.into_iter().map(|line| line.trim().into()).collect();
+    lines.truncate(lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1));
+    let blank = lines.iter().position(|line| line.is_empty());
+    ensure!(blank.is_none(), Invalid, "line {} is blank, where an id is needed", blank.unwrap_or(0) + 1);
+    Ok(parse_ids(lines, source.options.id_kind))
 }
 
 /// Ids as they were typed, for an index whose ids are of that `kind`. If that is open, they are integers only where

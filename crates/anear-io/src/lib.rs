@@ -30,7 +30,7 @@ mod write;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anear::{Collection, Error, FieldType, IdKind, Meta, Result, Watcher};
+use anear::{Error, FieldType, IdKind, Meta, Result, Watcher};
 use anear_vectors::ensure;
 
 pub use self::evaluation::{check_truth_path, read_qrels, read_truth, write_truth};
@@ -106,40 +106,18 @@ fn read_one(path: &Path, options: &ReadOptions, earlier: &Earlier) -> Result<Rec
     let offsets = lengths.map(|path| Source::read(&path, options, arrays::multi::offsets)).transpose()?;
     Source::read(path, options, |source| {
         let source = &Source { earlier: Some(earlier), ..*source };
-        let format = Format::of(path).ok_or_else(|| Format::unknown(|_| true))?;
-        ensure!(offsets.is_none() || format == Format::Npy, Invalid, "tokens with lengths must be a .npy");
+        let format = Format::able(path, Some)?;
         let is_chosen = options.column.is_some() || options.id_column.is_some_and(|name| !name.is_empty());
-        ensure!(!is_chosen || format.has_columns(), Invalid, "it has no columns to choose from");
-        match format {
-            Format::Npy => arrays::npy::open(source)?.rows(offsets, &source.job).map(Records::of),
-            Format::Vecs(stored) => {
-                arrays::vecs::open(source, stored)?.rows(None, &source.job).map(Records::of)
-            }
-            Format::Counted(stored) => {
-                arrays::counted::open(source, stored, false)?.rows(None, &source.job).map(Records::of)
-            }
-            Format::Npz => archives::npz::read(source),
-            Format::Safetensors => archives::read(&archives::safetensors::open(source)?, source),
-            Format::Hdf5 => archives::hdf5::read(source),
-            Format::Csr => sparse::binary::read_csr(source).map(Collection::Sparse).map(Records::of),
-            Format::Bin if tables::words::has_counts(source)? => tables::words::read_binary(source),
-            Format::Bin => sparse::binary::read_bin(source).map(Collection::Sparse).map(Records::of),
-            Format::JsonLines => json_lines::read(source),
-            Format::Parquet => tables::parquet::read(source, tables::Want::Rows),
-            Format::Delimited => tables::delimited::read(source, tables::Want::Rows),
-            Format::Words => tables::words::read(source),
-            Format::Text => tables::words::read_or_texts(source),
+        ensure!(!is_chosen || format.has_columns, Invalid, "it has no columns to choose from");
+        match (offsets, format.tokens) {
+            (None, _) => (format.rows)(source),
+            (Some(offsets), Some(tokens)) => tokens(source, offsets),
+            _ => Err(Error::Invalid("tokens with lengths must be a .npy".into())),
         }
     })
 }
 
 /// Reads the metadata of so many `rows` from a table or from JSON Lines.
 pub fn read_meta(path: &Path, rows: usize, options: &ReadOptions) -> Result<Meta> {
-    let has_meta = |format| matches!(format, Format::Delimited | Format::Parquet | Format::JsonLines);
-    Source::read(path, options, |source| match Format::of(path) {
-        Some(Format::Delimited) => Ok(tables::delimited::read(source, tables::Want::Meta(rows))?.meta),
-        Some(Format::Parquet) => Ok(tables::parquet::read(source, tables::Want::Meta(rows))?.meta),
-        Some(Format::JsonLines) => json_lines::read_meta(source),
-        _ => Err(Format::unknown(has_meta)),
-    })
+    Source::read(path, options, |source| Format::able(path, |format| format.meta)?(source, rows))
 }

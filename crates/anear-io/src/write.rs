@@ -4,104 +4,121 @@ use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use anear::{Collection, Error, Id, Record, Result, Term, Value};
+use anear::{Collection, Error, Id, Record, Result, SparseTable, Term, Value};
 use anear_vectors::ensure;
 use serde_json::to_string;
 
 use crate::Records;
-use crate::arrays::{Stored, counted, npy, vecs};
+use crate::arrays::{self, Stored};
 use crate::format::{Format, extension};
 use crate::records::widened;
 use crate::sparse::binary;
 use crate::tables::harmless;
 
-fn is_written(format: Format) -> bool {
-    match format {
-        Format::Vecs(stored) | Format::Counted(stored) => stored != Stored::I32,
-        _ => {
-            matches!(format, Format::Npy | Format::Csr | Format::Bin | Format::JsonLines | Format::Delimited)
-        }
-    }
-}
+type Writer = fn(&Path, &Records) -> Result<()>;
+/// Writes values, so many to a row.
+type Layout<T> = fn(&mut dyn Write, &[T], usize) -> std::io::Result<()>;
 
-fn format_of(path: &Path) -> Result<Format> {
-    Format::of(path)
-        .filter(|&format| is_written(format) && extension(path) != "gz")
-        .ok_or_else(|| Format::unknown(is_written).in_file(path))
+fn writer(path: &Path) -> Result<Writer> {
+    let plain = if extension(path) == "gz" { Path::new("") } else { path };
+    Format::able(plain, |format| format.write).map_err(|error| error.in_file(path))
 }
 
 /// Refuses a `path` of a format that [`write()`] does not know.
 pub fn check_destination(path: &Path) -> Result<()> {
-    format_of(path).map(drop)
+    writer(path).map(drop)
 }
 
 /// Writes `records` in the format of `path`, unless that would lose any of them.
 pub fn write(path: &Path, records: &Records) -> Result<()> {
-    let (format, name) = (format_of(path)?, path.display());
-    let has_labels = records.ids.is_some() || records.meta.has_fields();
+    let write = writer(path)?;
     ensure!(
-        !has_labels || matches!(format, Format::JsonLines | Format::Delimited),
+        (records.ids.is_none() && !records.meta.has_fields())
+            || Format::of(path).is_some_and(|format| format.has_columns),
         Invalid,
-        "{name}: it cannot hold ids or metadata; write a .jsonl or a .csv, or only the vectors"
+        "{}: it cannot hold ids or metadata; write a .jsonl or a .csv, or only the vectors",
+        path.display()
     );
-    let id = |row: usize| records.ids.as_ref().and_then(|ids| ids.get(row));
-    let (count, byte) = (records.rows.count()?, |is_signed| if is_signed { Stored::I8 } else { Stored::U8 });
-    match (format, &records.rows) {
-        (Format::JsonLines, rows) => write_atomically(path, |out| {
-            (0..count)
-                .try_for_each(|row| write_json_line(out, id(row), (rows, row), &records.meta.record(row)))
+    write(path, records)
+}
+
+fn unfit(path: &Path) -> Error {
+    Error::Invalid("it cannot hold rows of this kind; write a .jsonl".into()).in_file(path)
+}
+
+pub(crate) fn json_lines(path: &Path, Records { rows, ids, meta, .. }: &Records) -> Result<()> {
+    let (count, id) = (rows.count()?, |row: usize| ids.as_ref().and_then(|ids| ids.get(row)));
+    write_atomically(path, |out| {
+        (0..count).try_for_each(|row| write_json_line(out, id(row), (rows, row), &meta.record(row)))
+    })
+}
+
+pub(crate) fn delimited(path: &Path, records: &Records) -> Result<()> {
+    let is_text = match records.rows {
+        Collection::Dense { .. } | Collection::Bytes { .. } => false,
+        Collection::Text(_) => true,
+        _ => return Err(unfit(path)),
+    };
+    let taken =
+        records.meta.fields().find(|&name| ["id", "vector"].contains(&name) || (name == "text" && is_text));
+    ensure!(
+        taken.is_none(),
+        Invalid,
+        "{}: the metadata's field {:?} would be taken for another column; write a .jsonl",
+        path.display(),
+        taken.unwrap_or_default()
+    );
+    let (delimiter, count) = (if extension(path) == "tsv" { b'\t' } else { b',' }, records.rows.count()?);
+    write_atomically(path, |out| table(out, delimiter, records, count))
+}
+
+pub(crate) fn npy(path: &Path, Records { rows, .. }: &Records) -> Result<()> {
+    let count = rows.count()?;
+    match *rows {
+        Collection::Dense { ref values, dimension } => {
+            write_atomically(path, |out| arrays::npy::write(out, [count, dimension], values.iter().copied()))
+        }
+        Collection::Bytes { ref values, width, is_signed } => write_atomically(path, |out| match is_signed {
+            true => arrays::npy::write(out, [count, width], values.iter().map(|byte| byte.cast_signed())),
+            false => arrays::npy::write(out, [count, width], values.iter().copied()),
         }),
-        (Format::Delimited, Collection::Dense { .. } | Collection::Bytes { .. } | Collection::Text(_)) => {
-            let taken = records.meta.fields().find(|&name| {
-                ["id", "vector"].contains(&name)
-                    || (name == "text" && matches!(records.rows, Collection::Text(_)))
-            });
-            ensure!(
-                taken.is_none(),
-                Invalid,
-                "{name}: the metadata's field {:?} would be taken for another column; write a .jsonl",
-                taken.unwrap_or_default()
-            );
-            write_atomically(path, |out| {
-                table(out, if extension(path) == "tsv" { b'\t' } else { b',' }, records, count)
-            })
+        _ => Err(unfit(path)),
+    }
+}
+
+/// For a format whose values are all `stored` in one way.
+pub(crate) fn typed(
+    path: &Path,
+    records: &Records,
+    stored: Stored,
+    (floats, bytes): (Layout<f32>, Layout<u8>),
+) -> Result<()> {
+    records.rows.count()?;
+    match (stored, &records.rows) {
+        (Stored::F32, Collection::Dense { values, dimension }) => {
+            write_atomically(path, |out| floats(out, values, *dimension))
         }
-        (Format::Npy, &Collection::Dense { ref values, dimension }) => {
-            write_atomically(path, |out| npy::write(out, [count, dimension], values.iter().copied()))
+        (Stored::F32, Collection::Bytes { values, width, is_signed }) => {
+            typed(path, &Records::of(widened(values, *width, *is_signed)), stored, (floats, bytes))
         }
-        (Format::Npy, &Collection::Bytes { ref values, width, is_signed }) => {
-            write_atomically(path, |out| match is_signed {
-                true => npy::write(out, [count, width], values.iter().map(|byte| byte.cast_signed())),
-                false => npy::write(out, [count, width], values.iter().copied()),
-            })
-        }
-        (Format::Vecs(Stored::F32), Collection::Dense { values, dimension }) => {
-            write_atomically(path, |out| vecs::write(out, values, *dimension))
-        }
-        (Format::Counted(Stored::F32), Collection::Dense { values, dimension }) => {
-            write_atomically(path, |out| counted::write(out, values, *dimension))
-        }
-        (
-            Format::Vecs(Stored::F32) | Format::Counted(Stored::F32),
-            Collection::Bytes { values, width, is_signed },
-        ) => write(path, &Records::of(widened(values, *width, *is_signed))),
-        (Format::Vecs(stored), Collection::Bytes { values, width, is_signed })
-            if stored == byte(*is_signed) =>
+        (Stored::I8 | Stored::U8, Collection::Bytes { values, width, is_signed })
+            if *is_signed == (stored == Stored::I8) =>
         {
-            write_atomically(path, |out| vecs::write(out, values, *width))
+            write_atomically(path, |out| bytes(out, values, *width))
         }
-        (Format::Counted(stored), Collection::Bytes { values, width, is_signed })
-            if stored == byte(*is_signed) =>
-        {
-            write_atomically(path, |out| counted::write(out, values, *width))
-        }
-        (Format::Csr, Collection::Sparse(rows)) if binary::can_hold(rows) => {
-            write_atomically(path, |out| binary::write_csr(out, rows))
-        }
-        (Format::Bin, Collection::Sparse(rows)) if binary::can_hold(rows) => {
-            write_atomically(path, |out| binary::write_bin(out, rows))
-        }
-        _ => Err(Error::Invalid("it cannot hold rows of this kind; write a .jsonl".into()).in_file(path)),
+        _ => Err(unfit(path)),
+    }
+}
+
+pub(crate) fn sparse(
+    path: &Path,
+    records: &Records,
+    write: fn(&mut dyn Write, &SparseTable) -> std::io::Result<()>,
+) -> Result<()> {
+    records.rows.count()?;
+    match &records.rows {
+        Collection::Sparse(rows) if binary::can_hold(rows) => write_atomically(path, |out| write(out, rows)),
+        _ => Err(unfit(path)),
     }
 }
 

@@ -92,6 +92,21 @@ fn add_product<S: Isa, E: Element, const DIFFERENCES: bool>(
     if DIFFERENCES { (a - b).mul_add(a - b, sum) } else { a.mul_add(b, sum) }
 }
 
+/// The squared distance of `point` from the sum of two vectors, each of which is a step times some bytes.
+pub fn squared_distance_from_sum(point: &[f32], (a_step, a): (f32, &[i8]), (b_step, b): (f32, &[i8])) -> f32 {
+    dispatch!(isa => {
+        let ((values, tail), a, b) = (point.as_chunks::<8>(), a[..point.len()].as_chunks::<8>(), b[..point.len()].as_chunks::<8>());
+        let mut sums = [f32x8::splat(isa, 0.0); 2];
+        for ((values, a), b) in values.iter().zip(a.0).zip(b.0) {
+            let rest = i8::load(isa, b).mul_add(-b_step, i8::load(isa, a).mul_add(-a_step, f32::load(isa, values)));
+            // Two sums take turns, so that neither waits for its last addition.
+            sums = [sums[1], rest.mul_add(rest, sums[0])];
+        }
+        let rests = tail.iter().zip(a.1).zip(b.1).map(|((value, &a), &b)| value - a_step * a.widen() - b_step * b.widen());
+        rests.fold((sums[0] + sums[1]).reduce_sum(), |sum, rest| sum + rest * rest)
+    })
+}
+
 /// `sums += scale * values`
 pub fn add_scaled<E: Element>(sums: &mut [f32], scale: f32, values: &[E]) {
     dispatch!(isa => {

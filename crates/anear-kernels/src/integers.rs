@@ -64,19 +64,71 @@ fn round_chunk<S: Isa, I: Integer>(isa: S, values: &[f32; 32], scale: f32, out: 
 /// The inner product of equally long `a` and `b`, which wraps around unless it fits in 32 bits.
 #[inline(always)]
 pub fn dot(a: &[i16], b: &[i8]) -> i32 {
+    dispatch!(isa => lanes(isa, a, b).reduce_sum())
+}
+
+/// The same with eight `others`, whose lanes are summed together.
+#[inline(always)]
+pub fn eight_dots(a: &[i16], others: &[&[i8]; 8]) -> [i32; 8] {
     dispatch!(isa => {
-        let ((a, a_tail), (b, b_tail)) = (a.as_chunks::<16>(), b[..a.len()].as_chunks::<16>());
-        let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
-        let mut sums = i32x8::splat(isa, 0);
-        for (a, b) in a.iter().zip(b) {
-            sums += (products(isa, &a[0], &b[0]) + products(isa, &a[1], &b[1])) + (products(isa, &a[2], &b[2]) + products(isa, &a[3], &b[3]));
+        let mut sums = [i32x8::splat(isa, 0); 8];
+        match a.split_last_chunk::<16>() {
+            None => sums.iter_mut().zip(others).for_each(|(sum, b)| *sum = lanes(isa, a, b)),
+            Some((before, last)) => {
+                let (chunks, last) = (before.len().div_ceil(16), without_first(isa, last, before.len().wrapping_neg() % 16));
+                let mut rows = [&[][..]; 8];
+                for i in 0..8 {
+                    let row = &others[i][..a.len()];
+                    sums[i] = isa.pairwise_dot_product_i16x16(last, isa.shorts_of_bytes(&row[before.len()..].as_chunks().0[0]));
+                    rows[i] = &row.as_chunks::<16>().0[..chunks];
+                }
+                for (at, chunk) in a.as_chunks::<16>().0[..chunks].iter().enumerate() {
+                    for i in 0..8 {
+                        sums[i] += products(isa, chunk, &rows[i][at]);
+                    }
+                }
+            }
         }
-        for (a, b) in a_rest.iter().zip(b_rest) {
-            sums += products(isa, a, b);
+        for left in [4, 2, 1] {
+            for i in 0..left {
+                sums[i] = sums[2 * i].unzip_low(sums[2 * i + 1]) + sums[2 * i].unzip_high(sums[2 * i + 1]);
+            }
         }
-        let products = a_tail.iter().zip(b_tail).map(|(&a, &b)| i32::from(a) * i32::from(b));
-        products.fold(sums.reduce_sum(), i32::wrapping_add)
+        sums[0].into()
     })
+}
+
+/// Parts of an inner product.
+#[inline(always)]
+fn lanes<S: Isa>(isa: S, a: &[i16], b: &[i8]) -> i32x8<S> {
+    let (b, mut sums) = (&b[..a.len()], i32x8::splat(isa, 0));
+    let (Some(a_last), Some(b_last)) = (a.last_chunk(), b.last_chunk()) else {
+        sums[0] = a.iter().zip(b).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
+        return sums;
+    };
+    if !a.len().is_multiple_of(16) {
+        sums = isa.pairwise_dot_product_i16x16(
+            without_first(isa, a_last, 16 - a.len() % 16),
+            isa.shorts_of_bytes(b_last),
+        );
+    }
+    let ((a, a_rest), (b, b_rest)) =
+        (a.as_chunks::<16>().0.as_chunks::<4>(), b.as_chunks::<16>().0.as_chunks::<4>());
+    for (a, b) in a.iter().zip(b) {
+        sums += (products(isa, &a[0], &b[0]) + products(isa, &a[1], &b[1]))
+            + (products(isa, &a[2], &b[2]) + products(isa, &a[3], &b[3]));
+    }
+    for (a, b) in a_rest.iter().zip(b_rest) {
+        sums += products(isa, a, b);
+    }
+    sums
+}
+
+/// The last chunk of a vector overlaps the one before it by this `count`, so that no value is left for a scalar loop.
+#[inline(always)]
+fn without_first<S: Isa>(isa: S, values: &[i16; 16], count: usize) -> i16x16<S> {
+    let is_kept = i16x16::from_fn(isa, |at| at as i16).simd_ge(count as i16);
+    is_kept.select(i16x16::load_array_ref(isa, values), i16x16::splat(isa, 0))
 }
 
 #[inline(always)]

@@ -40,6 +40,7 @@ impl KeyBlock {
     }
 
     /// Takes the slot that holds `key`, and returns the least key left.
+    #[inline(always)]
     pub fn take(&mut self, key: i32) -> i32 {
         dispatch!(isa => {
             let taken = i32x8::splat(isa, Self::TAKEN);
@@ -61,6 +62,7 @@ impl KeyBlock {
     }
 
     /// Takes every slot whose bit in `kept` is not set.
+    #[inline(always)]
     pub fn retain(&mut self, kept: u32) {
         dispatch!(isa => {
             let mut bits = i32x8::load_array(isa, [1, 2, 4, 8, 16, 32, 64, 128]);

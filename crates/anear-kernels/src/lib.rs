@@ -22,6 +22,7 @@ pub mod projection;
 pub mod signs;
 pub mod sparse;
 pub mod tokens;
+pub mod totals;
 
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,8 @@
 //!
 //! A block holds 32 bytes for every 8 dimensions, one byte per vector.
 
-use fearless_simd::{f32x8, prelude::*, u16x16};
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{f32x8, i32x8, prelude::*, u16x16};
 use half::f16;
 
 use crate::fast_scan::{byte_of, in_order, look_up};
@@ -56,6 +57,32 @@ pub fn write_signs<E: Element>(
     })
 }
 
+/// A float of 8 bits for each slot, from 2⁻³¹ to nearly 2, with eight steps to a doubling.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Weights([[u8; 4]; 8]);
+
+impl Weights {
+    const SHIFT: u32 = 20;
+    /// The bits of the least.
+    const LEAST: u32 = (127 - 31) << 23;
+
+    /// Gives `slot` the weight nearest to `weight`, and returns that.
+    pub fn set(&mut self, slot: usize, weight: f32) -> f32 {
+        let steps =
+            (weight.abs().to_bits().saturating_sub(Self::LEAST) + (1 << (Self::SHIFT - 1))) >> Self::SHIFT;
+        self.0[slot % 8][slot / 8] = steps.min(255) as u8;
+        f32::from_bits(Self::LEAST + (steps.min(255) << Self::SHIFT))
+    }
+
+    /// The weights of the eight slots from `8 * part` on.
+    #[inline(always)]
+    fn load<S: Isa>(&self, isa: S, part: usize) -> f32x8<S> {
+        let steps = (i32x8::load_array(isa, bytemuck::cast(self.0)) >> (8 * part as u32)) & 255;
+        ((steps << Self::SHIFT) + Self::LEAST.cast_signed()).bitcast()
+    }
+}
+
 /// The cost of slot `i` is `base + offset_step * offsets[i] - weight_step * weights[i] * ⟨query, signs[i]⟩`.
 #[derive(Clone, Copy, Debug)]
 pub struct Factors<'a> {
@@ -68,7 +95,7 @@ pub struct Factors<'a> {
     /// One per slot.
     pub offsets: &'a [f16; SLOTS],
     /// One per slot.
-    pub weights: &'a [f16; SLOTS],
+    pub weights: &'a Weights,
 }
 
 /// A query's products with every pattern of four signs.
@@ -99,7 +126,7 @@ impl SignTable {
     }
 
     /// Fills `keys` with the costs of the slots of `block`, and compares them with `limit`.
-    #[inline]
+    #[inline(always)]
     pub fn estimate(&self, block: &[u8], factors: &Factors, limit: i32, keys: &mut KeyBlock) -> Filled {
         dispatch!(isa => {
             let (mut both, mut odd) = (u16x16::splat(isa, 0), u16x16::splat(isa, 0));
@@ -111,13 +138,13 @@ impl SignTable {
                 odd += sums >> 8;
             }
             let sums = in_order(isa, both, odd);
-            let (offsets, weights) = (factors.offsets.as_chunks().0, factors.weights.as_chunks().0);
+            let offsets = factors.offsets.as_chunks().0;
             let middle = 2.0 * HALF_RANGE * self.pairs.len() as f32;
             let weight_step = factors.weight_step * self.step;
             let mut costs = sums;
             for i in 0..4 {
                 let known = f16::load(isa, &offsets[i]).mul_add(factors.offset_step, factors.base);
-                costs[i] = ((sums[i] - middle) * f16::load(isa, &weights[i])).mul_add(-weight_step, known);
+                costs[i] = ((sums[i] - middle) * factors.weights.load(isa, i)).mul_add(-weight_step, known);
             }
             keys.fill(isa, costs, limit)
         })

@@ -39,9 +39,28 @@ pub(crate) fn optional<T: Argument>(name: &str, value: Option<&Object>) -> PyRes
     value.map(|value| required(name, value)).transpose()
 }
 
-/// Refuses any `unknown` keyword of a `call`.
-pub(crate) fn refuse(call: &str, unknown: Option<&Bound<PyDict>>, known: &str) -> PyResult<()> {
-    unknown.into_iter().flatten().next().map_or(Ok(()), |(name, _)| {
-        Err(ArgumentError::new_err(format!("unknown {call} option {name:?}; expected one of: {known}")))
+/// Refuses any `device` but the CPU.
+pub(crate) fn check_device(device: Option<&Object>) -> PyResult<()> {
+    let other = optional::<String>("device", device)?.filter(|name| name != "cpu");
+    other.map_or(Ok(()), |name| {
+        Err(ArgumentError::new_err(format!(
+            "device must be \"cpu\", not {name:?}: this version runs on no other"
+        )))
     })
+}
+
+/// Refuses any `unknown` keyword of a `call` such as `Index.add`, and lists those of its signature.
+pub(crate) fn refuse(call: &str, unknown: Option<&Bound<PyDict>>) -> PyResult<()> {
+    let Some((name, _)) = unknown.into_iter().flatten().next() else { return Ok(()) };
+    let function = call
+        .split('.')
+        .try_fold(name.py().import("anear._native")?.into_any(), |owner, name| owner.getattr(name))?;
+    let signature: String = function.getattr("__text_signature__")?.extract()?;
+    let known: Vec<_> =
+        signature.split(", ").filter_map(|parameter| Some(parameter.split_once('=')?.0)).collect();
+    let call = call.rsplit('.').next().unwrap_or(call);
+    Err(ArgumentError::new_err(format!(
+        "unknown {call} option {name:?}; expected one of: {}",
+        known.join(", ")
+    )))
 }

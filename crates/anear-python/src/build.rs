@@ -6,7 +6,7 @@ use anear::{BuildOptions, Input, LoadOptions, Metric};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arguments::{Object, optional, refuse, required};
+use crate::arguments::{Object, check_device, optional, refuse, required};
 use crate::errors::raise;
 use crate::fields::{Fields, PerField, per_field};
 use crate::index::Index;
@@ -16,7 +16,7 @@ use crate::watch::{Display, detached};
 /// Build and calibrate an index over the rows of `vectors`, of which there may be none.
 ///
 /// The rows are a 2-D array, a sparse matrix, a list of dicts from terms to weights, a list of 2-D arrays of tokens, or
-/// a list of strings. They may be read from a path or a list of paths, or taken from an iterator of dense batches.
+/// a list of strings. They may be read from a path or a list of `os.PathLike`s, or taken from an iterator of dense batches.
 /// A dict of these makes named fields; `metric`, `spec` and `sample_queries` may then be dicts too.
 /// `metric` is "cosine" (the default for dense rows), "ip" (for others), "l2", or "hamming" for packed bits.
 /// `ids` are integers or strings, and count up from 0 by default. `meta` is a dict of columns, a list of dicts or a table.
@@ -26,8 +26,8 @@ use crate::watch::{Display, detached};
 /// or a function that takes the current step's name and its share done.
 #[pyfunction]
 #[pyo3(
-    signature = (vectors, *, metric=None, ids=None, meta=None, spec=None, memory=None, working_memory=None, sample_queries=None, seed=None, threads=None, progress=None, **unknown),
-    text_signature = "(vectors, *, metric=None, ids=None, meta=None, spec='auto', memory=None, working_memory=None, sample_queries=None, seed=0, threads=None, progress=None)"
+    signature = (vectors, *, metric=None, ids=None, meta=None, spec=None, memory=None, working_memory=None, sample_queries=None, seed=None, threads=None, device=None, progress=None, **unknown),
+    text_signature = "(vectors, *, metric=None, ids=None, meta=None, spec='auto', memory=None, working_memory=None, sample_queries=None, seed=0, threads=None, device='cpu', progress=None)"
 )]
 #[allow(clippy::too_many_arguments)]
 pub(crate) fn build(
@@ -41,14 +41,12 @@ pub(crate) fn build(
     sample_queries: Option<&Object>,
     seed: Option<&Object>,
     threads: Option<&Object>,
+    device: Option<&Object>,
     progress: Option<&Object>,
     unknown: Option<&Bound<PyDict>>,
 ) -> PyResult<Index> {
-    refuse(
-        "build",
-        unknown,
-        "metric, ids, meta, spec, memory, working_memory, sample_queries, seed, threads, progress",
-    )?;
+    refuse("build", unknown)?;
+    check_device(device)?;
     let (metric, field_metrics) = per_field("metric", metric)?;
     let metric = metric.map(|name| name.parse::<Metric>()).transpose().map_err(raise)?;
     let parsed = |(field, name): &'_ (String, String)| {
@@ -155,7 +153,7 @@ pub(crate) fn load(
     verify: Option<&Object>,
     unknown: Option<&Bound<PyDict>>,
 ) -> PyResult<Index> {
-    refuse("load", unknown, "mmap, verify")?;
+    refuse("load", unknown)?;
     let options = LoadOptions::new()
         .mmap(optional("mmap", mmap)?.unwrap_or(false))
         .verify(optional("verify", verify)?.unwrap_or(true));

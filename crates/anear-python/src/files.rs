@@ -177,13 +177,22 @@ pub(crate) fn are_paths(value: &Object, may_be_strings: bool) -> PyResult<bool> 
             !kind.is_empty() && kind.as_encoded_bytes().iter().all(u8::is_ascii_alphanumeric)
         })
     };
-    Ok(match value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
-        true => {
-            value.try_iter()?.flatten().all(|item| is_named(&item, has_extension))
-                && value.try_iter()?.flatten().any(|item| is_named(&item, anear_io::is_data_file))
-        }
-        false => is_named(value, has_extension),
-    })
+    if !(value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>()) {
+        return Ok(is_named(value, has_extension));
+    }
+    let all = || value.try_iter().into_iter().flatten().flatten();
+    if !all().all(|item| is_named(&item, has_extension))
+        || !all().any(|item| is_named(&item, anear_io::is_data_file))
+    {
+        return Ok(false);
+    }
+    // Strings may come from strangers, and must never make it read a file.
+    match all().any(|item| is_path(&item)) {
+        true => Ok(true),
+        false => Err(ArgumentError::new_err(
+            "these strings may be texts or the names of files; to read the files give a list of pathlib.Path, and to index the names give an array",
+        )),
+    }
 }
 
 fn paths(value: &Object) -> PyResult<Vec<PathBuf>> {
@@ -219,7 +228,7 @@ pub(crate) fn read(
     threads: Option<&Object>,
     unknown: Option<&Bound<PyDict>>,
 ) -> PyResult<Records> {
-    refuse("read", unknown, "column, id_column, meta_columns, header, doclens, threads")?;
+    refuse("read", unknown)?;
     let (column, id_column) =
         (optional::<String>("column", column)?, optional::<String>("id_column", id_column)?);
     let (meta_columns, doclens) =

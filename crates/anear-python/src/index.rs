@@ -8,7 +8,7 @@ use anear::{EvalOptions, Filter, Input, Metric, SearchOptions, WordCounts, Write
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
-use crate::arguments::{Object, optional, refuse, required};
+use crate::arguments::{Object, check_device, optional, refuse, required};
 use crate::build::Building;
 use crate::errors::{ArgumentError, raise};
 use crate::fields::Fields;
@@ -34,8 +34,8 @@ impl Index {
     /// multiple of the default work) or `exact`. `where` filters by metadata, and `allow` by ids or a boolean mask.
     /// `min_score` drops worse hits; with `k=None` it finds all that reach it. `settings` are the index's own, such as `slack`.
     #[pyo3(
-        signature = (queries, k=Some(10), *, recall=None, effort=None, exact=None, r#where=None, allow=None, min_score=None, threads=None, _word_counts=None, **settings),
-        text_signature = "($self, queries, k=10, *, recall=None, effort=None, exact=False, where=None, allow=None, min_score=None, threads=None, **settings)"
+        signature = (queries, k=Some(10), *, recall=None, effort=None, exact=None, r#where=None, allow=None, min_score=None, threads=None, device=None, _word_counts=None, **settings),
+        text_signature = "($self, queries, k=10, *, recall=None, effort=None, exact=False, where=None, allow=None, min_score=None, threads=None, device='cpu', **settings)"
     )]
     #[allow(clippy::too_many_arguments)]
     fn search(
@@ -49,16 +49,20 @@ impl Index {
         allow: Option<&Object>,
         min_score: Option<&Object>,
         threads: Option<&Object>,
+        device: Option<&Object>,
         _word_counts: Option<Counts>,
         settings: Option<&Bound<PyDict>>,
     ) -> PyResult<Hits> {
+        check_device(device)?;
         let (py, min_score) =
             (queries.py(), optional::<f64>("min_score", min_score)?.map(|least| least as f32));
         if k.is_none() && min_score.is_none() {
             return Err(ArgumentError::new_err("k must be a positive integer; None needs min_score"));
         }
-        let (filter, allow) =
-            (r#where.map(labels::filter).transpose()?, allow.map(labels::allow).transpose()?);
+        let (filter, allow) = (
+            r#where.map(labels::filter).transpose()?,
+            allow.map(|allow| labels::allow(allow, self.0.len())).transpose()?,
+        );
         let counts = _word_counts.map(|(rows, words, holders)| WordCounts { rows, words, holders });
         let options = SearchOptions::new()
             .word_counts(counts.as_ref())
@@ -118,7 +122,7 @@ impl Index {
         progress: Option<&Object>,
         unknown: Option<&Bound<PyDict>>,
     ) -> PyResult<Object<'py>> {
-        refuse("add", unknown, "ids, meta, threads, progress")?;
+        refuse("Index.add", unknown)?;
         let ids =
             self.write(vectors, [ids, meta, threads, progress], |rows, options| self.0.add(rows, options))?;
         output::ids(vectors.py(), ids.iter().map(Some), self.0.id_kind())
@@ -135,7 +139,7 @@ impl Index {
         progress: Option<&Object>,
         unknown: Option<&Bound<PyDict>>,
     ) -> PyResult<()> {
-        refuse("upsert", unknown, "ids, meta, threads, progress")?;
+        refuse("Index.upsert", unknown)?;
         self.write(vectors, [ids, meta, threads, progress], |rows, options| self.0.upsert(rows, options))
     }
 
@@ -150,7 +154,7 @@ impl Index {
         progress: Option<&Object>,
         unknown: Option<&Bound<PyDict>>,
     ) -> PyResult<usize> {
-        refuse("delete", unknown, "ids, where, threads, progress")?;
+        refuse("Index.delete", unknown)?;
         let (ids, filter): (_, Option<Filter>) =
             (ids.map(|ids| labels::ids("ids", ids)).transpose()?, r#where.map(labels::filter).transpose()?);
         change(py, threads, progress, |options| self.0.delete(ids.as_deref(), filter.as_ref(), &options))
@@ -165,7 +169,7 @@ impl Index {
         progress: Option<&Object>,
         unknown: Option<&Bound<PyDict>>,
     ) -> PyResult<()> {
-        refuse("compact", unknown, "threads, progress")?;
+        refuse("Index.compact", unknown)?;
         change(py, threads, progress, |options| self.0.compact(&options))
     }
 
@@ -200,7 +204,7 @@ impl Index {
         progress: Option<&Object>,
         unknown: Option<&Bound<PyDict>>,
     ) -> PyResult<Self> {
-        refuse("rebuild", unknown, "memory, working_memory, sample_queries, seed, threads, progress")?;
+        refuse("Index.rebuild", unknown)?;
         let building =
             Building::new(Some(spec), [memory, working_memory], sample_queries, seed, threads, progress)?;
         building.run(spec.py(), |options| self.0.rebuild(&options))
@@ -216,7 +220,7 @@ impl Index {
         progress: Option<&Object>,
         unknown: Option<&Bound<PyDict>>,
     ) -> PyResult<Report> {
-        refuse("tune", unknown, "k, threads, progress")?;
+        refuse("Index.tune", unknown)?;
         let (py, k) = (queries.py(), optional("k", k)?.unwrap_or(10));
         Fields::one_or_more("queries", queries, &self.0)?.with(|queries| {
             change(py, threads, progress, |options| self.0.tune(queries, k, &options)).map(Report)
@@ -266,7 +270,7 @@ text_signature = "($self, queries, k=10, *, efforts=None, beside=None, truth=Non
             detached(py, &Display::new(progress)?, |watcher| {
                 self.0.evaluate(queries, k, &options.search(search.watcher(watcher)))
             })
-            .map(Report)
+            .and_then(|report| Report::warning(py, report))
         })
     }
 

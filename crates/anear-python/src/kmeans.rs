@@ -35,7 +35,7 @@ pub(crate) fn kmeans<'py>(
     progress: Option<&Object>,
     unknown: Option<&Bound<PyDict>>,
 ) -> PyResult<Clusters<'py>> {
-    refuse("kmeans", unknown, "spherical, rounds, sample, assign, seed, threads, progress")?;
+    refuse("kmeans", unknown)?;
     let (py, k, assign) = (vectors.py(), required("k", k)?, optional::<String>("assign", assign)?);
     let options = KMeansOptions::new()
         .spherical(optional("spherical", spherical)?.unwrap_or(false))

@@ -84,9 +84,17 @@ fn numbers(value: &Object) -> Option<Vec<u64>> {
         .then(|| numbers.into_iter().map(i64::cast_unsigned).collect())
 }
 
-pub(crate) fn allow(value: &Object) -> PyResult<Allow> {
+/// For an index of so many `rows`.
+pub(crate) fn allow(value: &Object, rows: usize) -> PyResult<Allow> {
+    let of_numbers =
+        |numbers: &[u64]| match numbers.len() >= rows && rows > 2 && numbers.iter().all(|&id| id <= 1) {
+            true => Err(ArgumentError::new_err(
+                "allow has only 0 and 1, which would be read as two ids; a mask must be boolean",
+            )),
+            false => Ok(Allow::numbers(numbers)),
+        };
     if let Some(numbers) = numbers(value) {
-        return Ok(Allow::numbers(&numbers));
+        return of_numbers(&numbers);
     }
     // An array of booleans can hold any bytes, which Rust's booleans cannot.
     let converted = match value.cast_exact::<PyArray1<bool>>() {
@@ -95,7 +103,11 @@ pub(crate) fn allow(value: &Object) -> PyResult<Allow> {
     };
     match converted.extract::<PyReadonlyArray1<u8>>() {
         Ok(mask) => Ok(Allow::byte_mask(mask.as_slice()?)),
-        Err(_) => ids("allow", &converted).map(Allow::ids),
+        Err(_) => {
+            let ids = ids("allow", &converted)?;
+            let numbers: Option<Vec<u64>> = ids.iter().map(Id::number).collect();
+            numbers.map_or(Ok(Allow::ids(ids)), |numbers| of_numbers(&numbers))
+        }
     }
 }
 

@@ -15,6 +15,16 @@ use crate::{labels, output};
 #[pyclass(frozen, module = "anear")]
 pub(crate) struct Report(pub anear::Report);
 
+impl Report {
+    /// A program that reads only the recall would miss the caveat that is printed with it.
+    pub fn warning(py: Python, report: anear::Report) -> PyResult<Self> {
+        if let Some(caveat) = report.caveat() {
+            py.import("warnings")?.call_method1("warn", (caveat,))?;
+        }
+        Ok(Self(report))
+    }
+}
+
 #[pymethods]
 impl Report {
     /// A dict for each index and effort.
@@ -27,6 +37,12 @@ impl Report {
     #[getter]
     fn recall(&self) -> f64 {
         self.0.default_search().recall
+    }
+
+    /// If no truth was given, the share of the true ten neighbours that the stored codes allow. Recalls leave that loss out.
+    #[getter]
+    fn truth_recall(&self) -> f64 {
+        self.0.truth_recall
     }
 
     /// Its speed, on one thread.

@@ -68,7 +68,7 @@ impl Stage {
         patience: Option<&Object>,
         unknown: Option<&Bound<PyDict>>,
     ) -> PyResult<Self> {
-        refuse("rerank", unknown, "prune, patience")?;
+        refuse("Stage.rerank", unknown)?;
         let functions =
             || by.extract::<Vec<Object>>().ok().filter(|all| all.iter().all(|each| each.is_callable()));
         let by = match by.cast::<Self>().ok().map(|stage| &*stage.get().node) {
@@ -154,7 +154,7 @@ impl Fuse {
         constant: Option<&Object>,
         unknown: Option<&Bound<PyDict>>,
     ) -> PyResult<PyClassInitializer<Self>> {
-        refuse("Fuse", unknown, "method, weights, constant")?;
+        refuse("Fuse", unknown)?;
         let stages: Vec<Bound<Stage>> = stages.extract().map_err(|_| {
             ArgumentError::new_err(
                 "Fuse takes stages such as Near(field, query), each as an argument of its own",

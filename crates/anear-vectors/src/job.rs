@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use rand::SeedableRng;
 
-use crate::store::BytesMut;
-use crate::{Error, Result, disk};
+use crate::store::{BytesMut, temporary};
+use crate::{Error, Result};
 
 /// A generator that gives the same numbers on every platform.
 pub type Random = rand::rngs::Xoshiro256PlusPlus;
@@ -106,7 +106,7 @@ impl Job<'_> {
 
     /// `len` zeros that are needed only while it runs.
     pub fn scratch(&self, len: usize) -> Result<BytesMut> {
-        if self.spills(len) { disk::spilled(len) } else { BytesMut::zeros(len) }
+        if self.spills(len) { temporary::spilled(len) } else { BytesMut::zeros(len) }
     }
 
     /// Tells the watcher how far this step has come, and fails if it asks to stop.

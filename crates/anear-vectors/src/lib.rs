@@ -24,46 +24,30 @@
 //! # Ok::<(), anear_vectors::Error>(())
 //! ```
 
-mod among;
-mod byte_vectors;
+mod dense;
 mod error;
 mod job;
 mod knobs;
 mod metric;
-mod owned;
-mod rotation;
 mod rows;
-mod runs;
-mod sketched;
-mod top;
-mod vector;
-mod vectors;
-mod whitening;
 
-pub mod cells;
-pub mod centre;
 pub mod disk;
 pub mod encode;
-pub mod kmeans;
+pub mod learn;
 pub mod multi;
-pub mod pca;
 pub mod scan;
-pub mod sketch;
 pub mod sparse;
 pub mod store;
 pub mod text;
 pub mod words;
 
-pub use among::{Among, Subset};
-pub use byte_vectors::ByteVectors;
+pub use dense::bytes::ByteVectors;
+pub use dense::input::{Checked, MAX_DIMENSION, MAX_ROWS, MIN_MAGNITUDE, Vectors, prepare_query};
 pub use error::{Error, Result};
 pub use job::{Job, Progress, Random, Watcher};
 pub use knobs::{Knob, Knobs, Values};
+pub use learn::whitening::Whitening;
 pub use metric::Metric;
-pub use owned::OwnedRows;
-pub use rows::{Chosen, Joined, Kind, Rows, Unit};
-pub use runs::{Runs, RunsView};
-pub use top::{Hit, Top};
-pub use vector::{Row, Vector};
-pub use vectors::{Checked, MAX_DIMENSION, MAX_MAGNITUDE, MAX_ROWS, MIN_MAGNITUDE, Vectors, prepare_query};
-pub use whitening::Whitening;
+pub use rows::{Chosen, Joined, Kind, OwnedRows, Row, Rows, Unit, Vector};
+pub use scan::{Among, Hit, Subset, Top};
+pub use store::{Runs, RunsView};

@@ -21,13 +21,13 @@ const MAX_DEPTH: usize = 6;
 pub type Reader<T> = fn(&mut Word) -> Result<T>;
 
 /// The words for one kind of thing: those built in, and those that a program has added.
-pub struct Vocabulary<T: 'static> {
+pub struct Lexicon<T: 'static> {
     a_kind: &'static str,
     built_in: &'static [(&'static str, Reader<T>)],
     added: RwLock<Vec<(&'static str, Reader<T>)>>,
 }
 
-impl<T> Vocabulary<T> {
+impl<T> Lexicon<T> {
     /// Messages call each word `a_kind`, such as "an encoder".
     pub const fn new(a_kind: &'static str, built_in: &'static [(&'static str, Reader<T>)]) -> Self {
         Self { a_kind, built_in, added: RwLock::new(Vec::new()) }
@@ -44,9 +44,21 @@ impl<T> Vocabulary<T> {
         Ok(())
     }
 
+    /// The words whose meaning with no options `suits`, for a message.
+    pub fn listed(&self, suits: impl Fn(&T) -> bool) -> String {
+        let means = |name: &&str| {
+            parse(name).and_then(|words| self.resolve(&words[0][0])).is_ok_and(|meaning| suits(&meaning))
+        };
+        Vec::from_iter(self.all().into_iter().map(|(name, _)| name).filter(means)).join(", ")
+    }
+
+    fn all(&self) -> Vec<(&'static str, Reader<T>)> {
+        [self.built_in, &self.added.read().unwrap_or_else(PoisonError::into_inner)].concat()
+    }
+
     /// The meaning of `word`.
     pub fn resolve(&self, word: &Word) -> Result<T> {
-        let all = [self.built_in, &self.added.read().unwrap_or_else(PoisonError::into_inner)].concat();
+        let all = self.all();
         let Some((_, read)) = all.iter().find(|(name, _)| *name == word.name) else {
             let names = all.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
             return Err(

@@ -1,6 +1,6 @@
 //! k-means on users' vectors.
 
-use anear_vectors::kmeans::{KMeans, by_scan};
+use anear_vectors::learn::kmeans::{KMeans, by_scan};
 use anear_vectors::sparse::Vocabulary;
 use anear_vectors::{Chosen, Rows, ensure};
 

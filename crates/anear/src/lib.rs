@@ -25,24 +25,19 @@
 
 mod calibration;
 mod change;
-mod definition;
 mod evaluate;
 mod file;
 mod filter;
-mod hits;
 mod ids;
 mod index;
-mod info;
 mod input;
 mod kmeans;
 mod meta;
 mod options;
-mod persist;
 mod plan;
+mod schema;
 mod search;
 mod segment;
-mod snapshot;
-mod space;
 
 pub use anear_vectors::disk::{Spool, Value as SpoolValue};
 pub use anear_vectors::multi::MultiVectors;
@@ -50,18 +45,18 @@ pub use anear_vectors::sparse::{SparseTable, SparseVectors, Term};
 pub use anear_vectors::{
     ByteVectors, Error, Kind, MAX_DIMENSION, MAX_ROWS, Metric, Progress, Result, Vectors, Watcher,
 };
-pub use definition::MAX_NAMED_FIELDS;
 pub use evaluate::{EvalOptions, Judgements, Measurement, Report, Rival};
 pub use filter::{Allow, Filter};
-pub use hits::Hits;
 pub use ids::{Id, IdKind, MAX_ID};
+pub use index::info::{FieldInfo, Info, SegmentInfo};
+pub use index::persist::load;
 pub use index::{Fetched, Index, build};
-pub use info::{FieldInfo, Info, SegmentInfo};
 pub use input::{Collection, Input, Query};
 pub use kmeans::{Clusters, kmeans};
-pub use meta::{FieldType, MAX_DEPTH, MAX_FIELDS, Meta, Record, Value};
+pub use meta::{FieldType, MAX_DEPTH, MAX_META_FIELDS, Meta, Record, Value};
 pub use options::{BuildOptions, KMeansOptions, LoadOptions, SearchOptions, WriteOptions, parse_bytes};
-pub use persist::load;
+pub use schema::definition::MAX_NAMED_FIELDS;
+pub use search::hits::Hits;
 pub use search::{
     ALL, Fuse, Fusion, MAX_STAGES, Near, QueryTree, Rerank, Scoring, Shards, WordCounts, search_shards,
 };

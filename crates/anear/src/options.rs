@@ -5,7 +5,6 @@ use std::num::NonZero;
 use anear_indexes::Spec;
 use anear_vectors::{Job, ensure};
 
-use crate::change::Memory;
 use crate::{Allow, Error, Filter, Id, Input, Meta, Metric, Result, Watcher};
 
 const LEAST_WORKING_MEMORY: usize = 1_000_000;
@@ -118,6 +117,29 @@ impl<'a> BuildOptions<'a> {
             memory: self.memory_to_work_in(),
             ..job(self.threads, self.watcher, "checking rows")?
         })
+    }
+}
+
+/// An index of so little memory is not worth building more slowly for it.
+const LEAST_USUAL_WORKING: usize = 512 << 20;
+
+/// The bounds that an index was given, in bytes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Memory {
+    /// The most that it may take.
+    pub index: Option<usize>,
+    /// About the most that a build or a merge may work in.
+    pub working: Option<usize>,
+}
+
+impl Memory {
+    pub fn to_work_in(self) -> Option<usize> {
+        self.working.or(self.index.map(|bytes| bytes.max(LEAST_USUAL_WORKING)))
+    }
+
+    /// These, and where one is missing the `earlier`.
+    pub fn or(self, earlier: Self) -> Self {
+        Self { index: self.index.or(earlier.index), working: self.working.or(earlier.working) }
     }
 }
 

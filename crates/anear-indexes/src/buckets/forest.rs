@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use anear_kernels::floats;
-use anear_vectors::sketch::Sketch;
+use anear_vectors::scan::sketch::Sketch;
 use anear_vectors::{Hit, Job, Random, Result, Rows};
 use rand::seq::IndexedRandom;
 

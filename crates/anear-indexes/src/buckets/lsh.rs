@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use anear_kernels::keys::{cost_of, key_of};
-use anear_vectors::sketch::Sketch;
+use anear_vectors::scan::sketch::Sketch;
 use anear_vectors::{Hit, Job, Random, Result, Rows};
 use rand::RngExt;
 use rand::seq::IndexedRandom;

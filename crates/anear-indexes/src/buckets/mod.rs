@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use anear_vectors::encode::Encoded;
-use anear_vectors::sketch::Sketch;
+use anear_vectors::scan::sketch::Sketch;
 use anear_vectors::store::{Bytes, Ragged, Sections};
 use anear_vectors::words::{self, Word, option};
 use anear_vectors::{Error, Job, Knob, Random, Result, Rows, ensure};

@@ -1,7 +1,7 @@
 //! Hyperplanes. A record is a normal in bytes, then what one unit of it stands for and its offset, as `f32`.
 
 use anear_kernels::{floats, integers, prefetch};
-use anear_vectors::sketch::Sketch;
+use anear_vectors::scan::sketch::Sketch;
 
 const TRAILER_BYTES: usize = 2 * size_of::<f32>();
 /// The length that a query is rounded at, under which no product overflows.

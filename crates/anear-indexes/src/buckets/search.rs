@@ -59,13 +59,15 @@ impl<S: Scheme> BucketSearcher<S> {
         for (at, &bucket) in visited.iter().enumerate() {
             visited.get(at + BUCKETS_AHEAD).inspect(|&&later| prefetch(lists.get(later)));
             let lead = 1.0 - (at as f32 / visited.len() as f32).sqrt();
-            tally.touch(lists.get(bucket));
-            tally.add(lists.get(bucket), 1 + (most * lead) as u8);
+            let rows = lists.get(bucket);
+            tally.add(rows, [(rows.len(), 1 + (most * lead) as u8)].into_iter());
         }
         rows.clear();
-        tally.take_best(depth.saturating_add(hidden.len()), |row, _| {
-            rows.extend(Some(row).filter(|row| !hidden.contains(row)))
-        });
+        tally.take_best(
+            visited.iter().map(|&bucket| lists.get(bucket)),
+            depth.saturating_add(hidden.len()),
+            |row, _| rows.extend(Some(row).filter(|row| !hidden.contains(row))),
+        );
         read as Work * POSTING_WORK
             + visited.len() as Work * BUCKET_WORK
             + margins.taken as Work * (query.len() as Work + FETCH_OVERHEAD)

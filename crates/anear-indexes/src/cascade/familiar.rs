@@ -26,7 +26,7 @@ impl Cascade {
     /// That of a dense `query` whose best hit has this `cost`.
     pub fn strangeness(&self, query: Vector, cost: f32) -> Strangeness {
         let stored = self.structure.stored();
-        if stored.metric() == Metric::Ip {
+        if stored.metric() == Metric::Ip || self.stages[0].in_memory().is_none() {
             return Strangeness {
                 remoteness: cost / query.squared_length().sqrt().max(1e-30),
                 centrality: 0.0,
@@ -46,8 +46,6 @@ impl Cascade {
 
     /// Whether a hard query works harder by itself.
     pub fn adapts(&self) -> bool {
-        self.dial().is_some_and(|dial| dial.knob.name == crate::graph::beam::DIAL.knob.name)
-            && (self.structure.stored().encoding().recipe.is_fine()
-                || self.structure.second_stage().is_some())
+        self.structure.adapts()
     }
 }

@@ -1,5 +1,6 @@
 //! A structure finds candidates, and each further stage rescores fewer of them more precisely.
 
+mod exact;
 mod familiar;
 mod held;
 mod order;
@@ -38,6 +39,8 @@ pub struct Cascade {
     screen: Option<Screen>,
     /// About the mean of the rows, once it was needed.
     centre: OnceLock<Vec<f32>>,
+    /// How far the first copy of a row can lie from the last, likewise.
+    gap: OnceLock<f32>,
     idle: Mutex<Vec<scratch::Scratch>>,
 }
 
@@ -48,6 +51,15 @@ pub enum Earlier<'a> {
     SameRows(&'a Cascade),
     /// It has some of them. Its encoders and their codes are kept if the spec allows.
     Merged(Merged<'a>),
+}
+
+/// What a build may know besides its rows.
+#[derive(Clone, Copy, Default)]
+pub struct Hints<'a> {
+    /// Where the rows come from.
+    pub earlier: Option<Earlier<'a>>,
+    /// What is known of queries that are unlike them.
+    pub whitening: Option<&'a Whitening>,
 }
 
 impl Merged<'_> {
@@ -64,19 +76,7 @@ impl Cascade {
         spec: &Spec,
         rows: &dyn Rows,
         metric: Metric,
-        earlier: Option<Earlier>,
-        job: &Job,
-    ) -> Result<Self> {
-        Self::build_for(None, spec, rows, metric, earlier, job)
-    }
-
-    /// Like [`build`](Self::build), for queries of which a `whitening` may be known.
-    pub fn build_for(
-        whitening: Option<&Whitening>,
-        spec: &Spec,
-        rows: &dyn Rows,
-        metric: Metric,
-        earlier: Option<Earlier>,
+        Hints { earlier, whitening }: Hints,
         job: &Job,
     ) -> Result<Self> {
         spec.check(rows.kind())?;
@@ -102,9 +102,10 @@ impl Cascade {
         Ok(Self::over(structure, stages, Order::new(order.as_deref())))
     }
 
-    /// Adds signs of the rows that spare a scan most of them, unless they would take over `room` bytes.
-    pub fn with_screen(self, room: usize, job: &Job) -> Result<Self> {
-        Ok(Self { screen: Screen::build(self.structure.stored(), self.dial().is_none(), room, job)?, ..self })
+    /// Adds signs of the rows that spare a scan most of them, unless they would take over `most` bytes, or the footprint beyond `room`.
+    pub fn with_screen(self, most: usize, room: usize, job: &Job) -> Result<Self> {
+        let most = most.min(room.saturating_sub(self.footprint()) / (1 + screen::COPIES));
+        Ok(Self { screen: Screen::build(self.structure.stored(), self.dial().is_none(), most, job)?, ..self })
     }
 
     /// Reads what [`save`](Self::save) wrote.
@@ -129,7 +130,15 @@ impl Cascade {
     }
 
     fn over(structure: Arc<dyn Structure>, stages: Vec<Held>, order: Order) -> Self {
-        Self { structure, stages, order, screen: None, centre: OnceLock::new(), idle: Mutex::default() }
+        Self {
+            structure,
+            stages,
+            order,
+            screen: None,
+            centre: OnceLock::new(),
+            gap: OnceLock::new(),
+            idle: Mutex::default(),
+        }
     }
 
     /// All that it holds. Large sections are shared, not copied.
@@ -147,7 +156,7 @@ impl Cascade {
         let screen =
             self.screen.as_ref().filter(|_| self.dial().is_some()).map_or(0, |screen| screen.save().size());
         let caches: usize = self.pages().map(Pages::cache_size).sum();
-        self.save().size() + self.order.save().size() + screen * (views::MOST_COPIES + 2) + caches
+        self.save().size() + self.order.save().size() + screen * screen::COPIES + caches
     }
 
     /// Reads and checks every page that stays on disk.
@@ -241,10 +250,13 @@ impl Cascade {
         (&*self.structure as &dyn Any).downcast_ref()
     }
 
-    /// Sparse rows are shared out among the stages anew, and only the last must not cut them again.
+    /// Sparse rows are shared out among the stages anew, and only the last must not cut them again. None of their codes is read.
     pub(crate) fn stage_to_carry(&self, number: usize, job: &Job) -> Option<Result<Encoded>> {
         let stage = self.stages.get(number)?;
-        (!stage.outline().is_sparse() || number + 1 == self.stages.len()).then(|| stage.whole(job))
+        match stage.outline().is_sparse() {
+            true => (number + 1 == self.stages.len()).then(|| Ok(stage.outline().clone())),
+            false => Some(stage.whole(job)),
+        }
     }
 
     fn last_stage(&self) -> &Held {

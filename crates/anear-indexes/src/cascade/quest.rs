@@ -128,7 +128,9 @@ impl Quest<'_> {
     fn agree(&self, shallower: &[Hit], hits: &[Hit]) -> bool {
         let may_miss =
             2.0 * self.settings.expected.map_or(0.0, |expected| expected.missed) * hits.len() as f32;
-        let missed = hits.iter().filter(|hit| shallower.binary_search(hit).is_err());
+        // A row that ties with its last is no better than that.
+        let last = shallower.last().map_or(f32::INFINITY, |last| last.cost());
+        let missed = hits.iter().filter(|hit| hit.cost() < last && shallower.binary_search(hit).is_err());
         !shallower.is_empty() && missed.count() as f32 <= may_miss
     }
 

@@ -13,8 +13,16 @@ impl Cascade {
         self.rows_of(self.stages.len() - 1, needed, job)
     }
 
-    /// Likewise as the `stage` with that number holds them.
-    pub fn rows_of(&self, stage: usize, needed: Option<&[u32]>, job: &Job) -> Result<Box<dyn Rows + '_>> {
+    /// The summed squared errors of the `stage` with that number, on a `sample` of the original `rows`.
+    pub fn squared_errors(&self, stage: usize, rows: &dyn Rows, sample: &[u32], job: &Job) -> Result<f64> {
+        let stored = self.rows_of(stage, Some(sample), job)?;
+        let error =
+            |&row: &u32| rows.row(row as usize).view().squared_distance(stored.row(row as usize).view());
+        Ok(sample.iter().map(error).map(f64::from).sum())
+    }
+
+    /// The rows as the `stage` with that number holds them.
+    fn rows_of(&self, stage: usize, needed: Option<&[u32]>, job: &Job) -> Result<Box<dyn Rows + '_>> {
         let (places, count) = (self.order.places()?, self.count());
         if let (Held::Disk(stage), Some(needed)) = (&self.stages[stage], needed) {
             let mut fetched: Vec<u32> = needed.iter().map(|&row| places.of(row)).collect();

@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use anear_vectors::encode::{BOUND, Codes, DenseCodes, Encoded, Offsets, Scorer, Shape, Stage};
+use anear_vectors::encode::{BOUND, Codes, DenseCodes, Encoded, Encoding, Offsets, Scorer, Shape, Stage};
 use anear_vectors::scan::RowScorer;
 use anear_vectors::store::Sections;
 use anear_vectors::{Hit, Job, Kind, Knobs, Result, Rows, Top, Vector};
@@ -14,6 +14,8 @@ use super::scope::Allowed;
 use super::views::Views;
 use crate::Work;
 
+/// Searches keep views and blocks of up to this many times its size.
+pub(super) const COPIES: usize = super::views::MOST_COPIES + 2;
 const ENCODING: &str = "rabitq(1)";
 /// A screen pays only where the first stage's codes are this many times as long as its own.
 const LEAST_SAVING: usize = 4;
@@ -36,18 +38,17 @@ pub(super) struct Screen {
 impl Screen {
     /// `None` if it would not pay, or take more than `room` bytes. It serves scans of all rows best `in_blocks`.
     pub fn build(first: &Encoded, in_blocks: bool, room: usize, job: &Job) -> Result<Option<Self>> {
-        let bytes = first.dimension().next_multiple_of(128) / 8 + 8;
-        let pays = first.count() >= LEAST_ROWS && first.bytes_read() >= LEAST_SAVING * bytes;
-        if first.kind() != Kind::Dense
-            || !first.encoding().recipe.is_fine()
-            || first.encoding().residual
-            || first.encoding().is_on_disk
-            || !pays
-            || first.count() * bytes > room
-        {
+        let (kept, encoding) = (first.encoding(), ENCODING.parse::<Encoding>()?);
+        let suits =
+            first.kind() == Kind::Dense && kept.recipe.is_fine() && !kept.residual && !kept.is_on_disk;
+        if !suits || first.count() < LEAST_ROWS {
             return Ok(None);
         }
-        let signs = Encoded::build(&ENCODING.parse()?, first, first.metric(), None, job)?;
+        let bytes = encoding.code_bytes(first.dimension())?;
+        if first.bytes_read() < LEAST_SAVING * bytes || first.count() * bytes > room {
+            return Ok(None);
+        }
+        let signs = Encoded::build(&encoding, first, first.metric(), None, job)?;
         Ok(Self::of(&if in_blocks { signs.for_scans(job)? } else { signs }))
     }
 

@@ -4,7 +4,6 @@ use anear_vectors::disk::Reads;
 use anear_vectors::scan::{self, Wanted};
 use anear_vectors::{Chosen, Hit, Job, Kind, Knob, Knobs, Result, Row, Rows, Values, Vector, ensure};
 
-use super::held::Held;
 use super::quest::Quest;
 use super::rescore::Rescorer;
 use super::scope::Allowed;
@@ -145,21 +144,6 @@ impl Cascade {
         Ok(all)
     }
 
-    /// For each of `queries`, the best `k` of all rows in `scope` by the last stage.
-    pub fn exact(&self, queries: &dyn Rows, k: usize, scope: Scope, job: &Job) -> Result<Vec<Vec<Hit>>> {
-        let scan = |rows: &dyn scan::Scored, wanted: Wanted| scan::nearest(rows, queries, wanted, job);
-        let mut found = match (self.last_stage(), self.allowed(scope)?) {
-            (Held::Memory(stage), allowed) => allowed.scan(stage, Wanted::best(k), scan)?,
-            (Held::Disk(stage), allowed) => {
-                let mut places = allowed.list().to_vec();
-                places.sort_unstable();
-                stage.nearest(&places, queries, k, job)?
-            }
-        };
-        found.iter_mut().try_for_each(|hits| self.order.to_rows(hits))?;
-        Ok(found)
-    }
-
     /// At least the best `k` of some `rows` that were found elsewhere, by the last stage. Unless the search is `exact`, earlier
     /// stages narrow them first if they were asked to, or if that saves much and loses next to nothing.
     pub fn rerank(
@@ -184,7 +168,7 @@ impl Cascade {
         self.order.to_rows(&mut found.hits).map(|()| found.hits)
     }
 
-    fn allowed(&self, scope: Scope) -> Result<Allowed> {
+    pub(super) fn allowed(&self, scope: Scope) -> Result<Allowed> {
         Allowed::new(scope.among, &self.order, self.count())
     }
 

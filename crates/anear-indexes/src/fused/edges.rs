@@ -10,8 +10,8 @@
 
 use anear_kernels::keys::SLOTS;
 use anear_kernels::{floats, prefetch, signs};
-use anear_vectors::centre::Centre;
 use anear_vectors::encode::DenseCodes;
+use anear_vectors::learn::centre::Centre;
 use anear_vectors::store::Bytes;
 use anear_vectors::{Job, Result, Rows};
 use half::f16;
@@ -23,7 +23,7 @@ use crate::graph::twins::Twins;
 use crate::graph::{Graph, records_of};
 
 /// Factors are floats, so that one edge to a far outlier does not take the precision of the others.
-const LARGEST_FACTOR: f32 = 32_768.0;
+const LARGEST_OFFSET: f32 = 32_768.0;
 const NODES_PER_TASK: usize = 128;
 /// How much the node itself counts in `p`.
 const NODE_SHARE: f32 = 0.2;
@@ -83,7 +83,8 @@ pub(super) struct Coder<'a> {
     projected_origin: Vec<f32>,
     projected_mean: Vec<f32>,
     offsets: Vec<f32>,
-    weights: Vec<f32>,
+    /// For each edge, its weight and `⟨p,s⟩`.
+    weights: Vec<[f32; 2]>,
     stretch: f32,
 }
 
@@ -141,11 +142,8 @@ impl<'a> Coder<'a> {
             );
             let factor =
                 self.stretch * weight * signs.squared_length / signs.with_vector.max(f32::MIN_POSITIVE);
-            self.offsets.push(
-                summary.bias + shared - weight * floats::dot(&self.mean, neighbour)
-                    + factor * signs.with_probe,
-            );
-            self.weights.push(factor);
+            self.offsets.push(summary.bias + shared - weight * floats::dot(&self.mean, neighbour));
+            self.weights.push([factor, signs.with_probe]);
         }
         self.write_factors(header, node.unwrap_or(targets[0]), targets, shape, record);
     }
@@ -195,26 +193,29 @@ impl<'a> Coder<'a> {
         }
     }
 
-    /// Rounds the offsets and weights to 16 bits. Unused slots get the highest offset and lead to `filler`.
+    /// Rounds the weights, and then the offsets that go with them. Unused slots get the highest offset and lead to `filler`.
     fn write_factors(
-        &self,
+        &mut self,
         mut header: Header,
         filler: u32,
         targets: &[u32],
         shape: Shape,
         record: &mut [u8],
     ) {
-        let step = |range: f32| (range / LARGEST_FACTOR).max(f32::MIN_POSITIVE);
+        header.weight_step = self.weights.iter().fold(f32::MIN_POSITIVE, |most, edge| most.max(edge[0]));
+        for (at, (offset, [weight, with_mean])) in self.offsets.iter_mut().zip(&self.weights).enumerate() {
+            let weights = &mut shape.block_mut(record, at / SLOTS).1.weights;
+            *offset += weights.set(at % SLOTS, weight / header.weight_step) * header.weight_step * with_mean;
+        }
         header.base = self.offsets.iter().copied().fold(f32::INFINITY, f32::min);
-        header.offset_step = step(self.offsets.iter().map(|offset| offset - header.base).fold(0.0, f32::max));
-        header.weight_step = step(floats::largest_magnitude(&self.weights));
+        let range = self.offsets.iter().map(|offset| offset - header.base).fold(0.0, f32::max);
+        header.offset_step = (range / LARGEST_OFFSET).max(f32::MIN_POSITIVE);
         *shape.header_mut(record) = header;
         for number in 0..shape.degree / SLOTS {
             let (_, factors, ids) = shape.block_mut(record, number);
             factors.offsets = [f16::MAX; SLOTS];
             for (slot, at) in (0..SLOTS).zip(number * SLOTS..targets.len()) {
                 factors.offsets[slot] = f16::from_f32((self.offsets[at] - header.base) / header.offset_step);
-                factors.weights[slot] = f16::from_f32(self.weights[at] / header.weight_step);
             }
             (number * SLOTS..).zip(ids).for_each(|(at, id)| *id = targets.get(at).copied().unwrap_or(filler));
         }

@@ -52,7 +52,7 @@ impl Frontier {
     }
 
     /// Adds those of `nodes` whose keys, which `fill` writes, are below `limit`.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, nodes: &[u32; SLOTS], limit: i32, fill: impl FnOnce(i32, &mut KeyBlock) -> Filled) {
         if self.used == self.blocks.len() {
             self.blocks.push(Block::default());
@@ -82,7 +82,7 @@ impl Frontier {
     }
 
     /// Takes the node with the least key, if that is below `limit`. A node may come up more than once.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, limit: i32) -> Option<u32> {
         let mut first = self.heap.peek_mut()?;
         let (key, number) = ((first.0 >> 32) as i32, first.0 as u32 as usize);

@@ -9,21 +9,24 @@ mod frontier;
 mod projected;
 mod projection;
 mod record;
+mod records;
 mod search;
+mod sizes;
 mod walk;
 
 use std::fmt;
 use std::sync::Arc;
 
 use anear_kernels::keys::SLOTS;
-use anear_vectors::centre::Centre;
 use anear_vectors::encode::{DenseCodes, Encoded};
+use anear_vectors::learn::centre::Centre;
 use anear_vectors::store::{Bytes, Sections};
 use anear_vectors::words::{self, Word, option};
 use anear_vectors::{Chosen, Error, Job, Kind, Knob, Result, Rows, ensure};
 
 use self::projection::{MAX_WIDTH, Projection, WIDTH_STEP};
 use self::record::Shape;
+pub use self::sizes::FusedSizes;
 use crate::Health;
 use crate::graph::beam::{DIAL, EF};
 use crate::graph::build::{self, Wiring};
@@ -226,6 +229,10 @@ impl Structure for Fused {
 
     fn knobs(&self) -> &[Knob] {
         &[EF]
+    }
+
+    fn adapts(&self) -> bool {
+        self.stored.encoding().recipe.is_fine()
     }
 
     fn health(&self) -> Result<Health> {

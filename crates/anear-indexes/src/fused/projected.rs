@@ -2,7 +2,7 @@
 
 use anear_kernels::floats;
 use anear_kernels::matrix::Matrix;
-use anear_vectors::centre::Centre;
+use anear_vectors::learn::centre::Centre;
 use anear_vectors::store::BytesMut;
 use anear_vectors::{Job, Result, Rows};
 use half::f16;

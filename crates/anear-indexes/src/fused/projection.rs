@@ -6,7 +6,7 @@
 use anear_kernels::matrix::Matrix;
 use anear_kernels::projection::{GROUP, INPUT_STEP, MAX_INPUT, MAX_WEIGHT, position, project_raised};
 use anear_kernels::{floats, integers};
-use anear_vectors::pca::Pca;
+use anear_vectors::learn::pca::Pca;
 use anear_vectors::store::{Bytes, Sections};
 use anear_vectors::{Job, Result, Rows};
 use rand::seq::IndexedRandom;
@@ -96,7 +96,6 @@ impl Projection {
 
 /// Wider codes save hops but make each dearer. The speed is near its best over a broad range.
 fn choose_width(pca: &Pca, dimension: usize) -> usize {
-    let least = dimension.next_multiple_of(WIDTH_STEP).clamp(64, 128);
-    let most = (dimension * 5 / 8).clamp(least, MAX_WIDTH);
+    let (least, most) = super::FusedSizes(dimension).usual_widths();
     (pca.axes_holding(KEPT_ENERGY) + WIDTH_STEP / 2).clamp(least, most) / WIDTH_STEP * WIDTH_STEP
 }

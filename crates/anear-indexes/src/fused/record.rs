@@ -4,6 +4,7 @@
 //! Other layouts keep those apart, and the slots are then in their order.
 
 use anear_kernels::keys::SLOTS;
+use anear_kernels::signs::Weights;
 use anear_vectors::encode::Codes;
 use anear_vectors::store::Bytes;
 use bytemuck::{Pod, Zeroable};
@@ -30,7 +31,7 @@ pub(super) struct Header {
 #[repr(C)]
 pub(super) struct Factors {
     pub offsets: [f16; SLOTS],
-    pub weights: [f16; SLOTS],
+    pub weights: Weights,
 }
 
 #[derive(Clone, Copy)]
@@ -47,7 +48,7 @@ impl Shape {
         Self { code_bytes: 0, degree: SLOTS, has_ids: true, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn stride(self) -> usize {
         self.blocks_start() + self.degree / SLOTS * self.block_bytes()
     }
@@ -56,7 +57,7 @@ impl Shape {
         Codes::new(records, self.stride(), self.code_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn header(self, record: &[u8]) -> &Header {
         bytemuck::from_bytes(&record[self.code_bytes..][..size_of::<Header>()])
     }
@@ -66,7 +67,7 @@ impl Shape {
     }
 
     /// The sign codes, the factors and any ids of the block with this `number`.
-    #[inline]
+    #[inline(always)]
     pub fn block(self, record: &[u8], number: usize) -> (&[u8], &Factors, &[u32]) {
         let block = &record[self.blocks_start() + number * self.block_bytes()..][..self.block_bytes()];
         let (signs, rest) = block.split_at(self.sign_bytes());
@@ -81,17 +82,17 @@ impl Shape {
         (signs, bytemuck::from_bytes_mut(factors), bytemuck::cast_slice_mut(ids))
     }
 
-    #[inline]
+    #[inline(always)]
     fn blocks_start(self) -> usize {
         (self.code_bytes + size_of::<Header>()).next_multiple_of(BLOCK_ALIGNMENT)
     }
 
-    #[inline]
+    #[inline(always)]
     fn block_bytes(self) -> usize {
         self.sign_bytes() + size_of::<Factors>() + if self.has_ids { size_of::<[u32; SLOTS]>() } else { 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn sign_bytes(self) -> usize {
         self.width / 8 * SLOTS
     }

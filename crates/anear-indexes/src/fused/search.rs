@@ -3,18 +3,16 @@
 use std::sync::Arc;
 
 use anear_kernels::keys::SLOTS;
-use anear_kernels::signs::{Factors, SignTable};
-use anear_kernels::{floats, prefetch};
+use anear_kernels::signs::SignTable;
+use anear_kernels::{floats, vectorized};
 use anear_vectors::encode::Scorer;
 use anear_vectors::scan::RowScorer;
-use anear_vectors::{Hit, Metric, Result, Rows, Top, Vector};
+use anear_vectors::{Error, Hit, Metric, Result, Rows, Top, Vector};
 
 use super::Fused;
-use super::record::Shape;
+use super::records::Records;
 use super::walk::Walk;
 use crate::graph::beam::Stop;
-use crate::graph::links::View;
-use crate::graph::walk::Neighbours;
 use crate::{Outcome, Request, Searcher, Work};
 
 /// What a hop costs beyond its bytes, which come at half the rate of a scan's.
@@ -101,6 +99,7 @@ impl Searcher for FusedSearcher {
         let fused = &*self.fused;
         let mut records = Records {
             records: fused.codes.codes().records(),
+            spare: &mut self.ids,
             links: fused.links.as_ref().map(|links| links.view()),
             shape,
             stride: shape.stride(),
@@ -111,16 +110,25 @@ impl Searcher for FusedSearcher {
             floor_per_length: if fused.stored.metric() == Metric::L2 { 0.0 } else { -length },
             with_twins: &mut self.with_twins,
         };
-        for record in fused.entries.chunks_exact(shape.of_entries().stride()) {
-            records.offer_edges(shape.of_entries(), record, &[], 0.0, &mut self.walk);
-        }
-        let mut hops = 0;
-        while self.walk.beam.allows(hops, most_hops)
-            && let Some(node) = self.walk.next(hops, |node| records.prefetch(node))?
-        {
-            records.expand(node, top.admits(node), &mut self.ids, &mut self.walk);
-            hops += 1;
-        }
+        let walk = &mut self.walk;
+        let hops = vectorized(
+            #[inline(always)]
+            || {
+                records.enter(&fused.entries, walk);
+                let mut hops = 0;
+                while walk.beam.allows(hops, most_hops)
+                    && let Some(node) = walk.next(
+                        hops,
+                        #[inline(always)]
+                        |node| records.prefetch(node),
+                    )?
+                {
+                    records.expand(node, top.admits(node), walk);
+                    hops += 1;
+                }
+                Ok::<_, Error>(hops)
+            },
+        )?;
         self.walk.beam.best().iter().for_each(|hit| top.offer(hit.row(), hit.cost()));
 
         let setup = (2 * fused.entries.len() + shape.width * query.len() / 4) as Work;
@@ -130,74 +138,5 @@ impl Searcher for FusedSearcher {
         let twins = if answered { self.offer_twins(query, length, request.hidden, top) } else { 0 };
         Ok(Outcome::new(setup + hops as Work * hop_work + twins as Work * twin_work, answered)
             .scoring(estimates + hops + twins))
-    }
-}
-
-/// The graph as one query sees it.
-struct Records<'a> {
-    records: &'a [u8],
-    links: Option<View<'a>>,
-    shape: Shape,
-    stride: usize,
-    scorer: &'a dyn Scorer,
-    table: &'a SignTable,
-    at_centre: f32,
-    scale: f32,
-    floor_per_length: f32,
-    with_twins: &'a mut Vec<Hit>,
-}
-
-impl<'a> Records<'a> {
-    #[inline]
-    fn record(&self, node: u32) -> &'a [u8] {
-        &self.records[node as usize * self.stride..][..self.stride]
-    }
-
-    #[inline]
-    fn prefetch(&self, node: u32) {
-        prefetch(self.record(node));
-        self.links.inspect(|links| links.prefetch(node));
-    }
-
-    /// Tells `walk` of the cost of `node`, and of its neighbours. `spare` is room to unpack their ids in.
-    #[inline]
-    fn expand(&mut self, node: u32, is_admitted: bool, spare: &mut Vec<u32>, walk: &mut Walk) {
-        let record = self.record(node);
-        let (cost, header) = (self.scorer.cost(&record[..self.shape.code_bytes]), self.shape.header(record));
-        if header.has_twins != 0 {
-            self.with_twins.push(Hit::new(node, cost));
-        }
-        if is_admitted {
-            walk.beam.record(Hit::new(node, cost), self.floor_per_length * header.length);
-        }
-        let Some(links) = self.links else { return self.offer_edges(self.shape, record, &[], cost, walk) };
-        let mut ids = [node; super::MAX_DEGREE];
-        ids.iter_mut().zip(links.of(node, spare)).for_each(|(id, &target)| *id = target);
-        self.offer_edges(self.shape, record, ids.as_chunks().0, cost, walk);
-    }
-
-    /// `ids` serve for blocks that have none.
-    #[inline(always)]
-    fn offer_edges(
-        &self,
-        shape: Shape,
-        record: &[u8],
-        ids: &[[u32; SLOTS]],
-        node_cost: f32,
-        walk: &mut Walk,
-    ) {
-        let header = shape.header(record);
-        for number in 0..shape.degree / SLOTS {
-            let (signs, tail, own_ids) = shape.block(record, number);
-            let factors = Factors {
-                base: self.at_centre + header.carry * (node_cost - self.at_centre) + self.scale * header.base,
-                offset_step: self.scale * header.offset_step,
-                weight_step: self.scale * header.weight_step,
-                offsets: &tail.offsets,
-                weights: &tail.weights,
-            };
-            let ids = own_ids.first_chunk().unwrap_or_else(|| &ids[number]);
-            walk.offer(ids, |limit, keys| self.table.estimate(signs, &factors, limit, keys));
-        }
     }
 }

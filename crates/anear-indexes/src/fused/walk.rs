@@ -37,14 +37,14 @@ impl Walk {
     }
 
     /// Adds `nodes` to the frontier. `fill` writes their keys and compares them with a limit.
-    #[inline]
+    #[inline(always)]
     pub fn offer(&mut self, nodes: &[u32; SLOTS], fill: impl FnOnce(i32, &mut KeyBlock) -> Filled) {
         self.frontier.add(nodes, self.beam.key_limit(), fill);
     }
 
     /// The node to expand after so many `hops`, unless the walk is over. Memory is slow, so later nodes are
     /// chosen early, and `prefetch` starts to load them.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, hops: usize, prefetch: impl Fn(u32)) -> Result<Option<u32>> {
         self.beam.hop(hops);
         while self.in_flight.len() < WIDENING_HOPS.iter().filter(|&&from| hops >= from).count() {

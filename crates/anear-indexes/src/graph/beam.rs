@@ -16,8 +16,11 @@ const SCOUTED: usize = 4;
 /// Slack beyond this fades as a walk goes on, since a long walk finds ever less per hop. The firm part is
 /// what makes a query that is unlike the rows work harder.
 const FIRM_SLACK: f32 = 0.1;
+/// A walk whose best have long stayed the same is likely done. It loses this much slack for each e-fold of that time, down to the least.
+const IDLE_LOSS: f32 = 0.025;
+const LEAST_IDLE_SLACK: f32 = 0.05;
 const MOST_SWEPT: usize = 20;
-const HOPS_PER_FADING: usize = 16;
+const HOPS_PER_FADING: usize = 8;
 
 /// A walk ends when no node is within `slack` of the `width`-th best, as a share of that one's distance.
 #[derive(Clone, Copy, Default)]
@@ -48,11 +51,14 @@ pub(crate) struct Beam {
     /// The cost of a perfect match, from which distances are measured.
     floor: f32,
     limit: f32,
+    /// The cost of the `width`-th best when slack last faded, and the hop since which it has been that.
+    settled: (f32, usize),
 }
 
 impl Beam {
     pub fn begin(&mut self, stop: Stop) {
         self.best.clear();
+        self.settled = (f32::INFINITY, 0);
         (self.stop, self.slack, self.floor, self.limit) = (stop, stop.slack, f32::INFINITY, f32::INFINITY);
     }
 
@@ -118,11 +124,21 @@ impl Beam {
     #[inline]
     pub fn hop(&mut self, hops: usize) {
         if hops.is_multiple_of(HOPS_PER_FADING) {
-            let Stop { width, slack, .. } = self.stop;
-            let fading = (1.0 + hops as f32 / (2.0 * width as f32)).sqrt();
-            self.slack = slack.min(FIRM_SLACK) + (slack - FIRM_SLACK).max(0.0) / fading;
-            self.update_limit();
+            self.fade(hops);
         }
+    }
+
+    fn fade(&mut self, hops: usize) {
+        let Stop { width, slack, .. } = self.stop;
+        let last = self.best.get(width - 1).map(|last| last.cost());
+        if last != Some(self.settled.0) {
+            self.settled = (last.unwrap_or(f32::INFINITY), hops);
+        }
+        let fading = (1.0 + hops as f32 / (2.0 * width as f32)).sqrt();
+        let faded = slack.min(FIRM_SLACK) + (slack - FIRM_SLACK).max(0.0) / fading;
+        let idle = (hops - self.settled.1) as f32 / width as f32;
+        self.slack = (faded - IDLE_LOSS * idle.ln_1p()).max(faded.min(LEAST_IDLE_SLACK));
+        self.update_limit();
     }
 
     #[inline]

@@ -4,34 +4,28 @@ use std::sync::Arc;
 
 use anear_vectors::disk::Arranged;
 use anear_vectors::encode::Basis;
-use anear_vectors::kmeans::{self, Clustering, KMeans};
-use anear_vectors::scan::{self, Unencoded};
+use anear_vectors::learn::kmeans::{self, Clustering, KMeans};
 use anear_vectors::store::Sections;
 use anear_vectors::{Chosen, Job, Metric, Result, Rows, Runs};
 
-use super::search::routing;
 use super::spill::Spilled;
 use super::{Ivf, IvfRecipe, spread};
-use crate::spec::Route;
-use crate::{Built, Cascade, Merged, Previous, Scope, Source, Spec};
+use crate::route::{Route, TRIAL_ROWS, router, routing};
+use crate::{Built, Cascade, Merged, Previous, Scope, Source};
 use anear_kernels::matrix::Matrix;
-use anear_vectors::{cells, centre::Centre, sketch::Sketch};
+use anear_vectors::learn::{cells, centre::Centre};
+use anear_vectors::scan::sketch::Sketch;
 
 /// By default there are this many lists for each square root of the rows.
 const LISTS_PER_ROOT: f64 = 4.0;
 /// k-means trains on about this many rows, but on 64 to 256 for each list.
 const USUAL_SAMPLE: usize = 1 << 18;
-/// Up to this many centroids are scanned by default, and beyond so many values of theirs by 4-bit codes first.
+/// Up to this many centroids are scanned by default.
 const MOST_SCANNED: usize = 32_768;
-const MOST_SCANNED_BYTES: usize = 1 << 16;
 /// Beyond this many, rows find their centroid through the router and not by products with all.
 const MOST_COMPARED: usize = 16_384;
 /// So many of them are searched for at a time.
 const MOST_ROUTED: usize = 1 << 16;
-/// Centroids get the coarsest codes that find the nearest for this share of some rows.
-const CODES_SUFFICE: f64 = 0.9;
-const TRIAL_ROWS: usize = 256;
-const MANY_PROBES: usize = 4;
 
 pub(super) fn build(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Built> {
     let kept = source.previous.and_then(|previous| keep(recipe, previous, source, job));
@@ -51,13 +45,7 @@ pub(super) fn build(recipe: &IvfRecipe, source: &Source, job: &Job) -> Result<Bu
         })
         .collect();
     let order = groups.concat();
-    let stored = source.encode_stage(
-        0,
-        source.encoding,
-        Some(&order),
-        Basis { clusters: Some(&ends), ..Basis::default() },
-        job,
-    )?;
+    let stored = source.encode_on(Basis { clusters: Some(&ends), ..Basis::default() }, Some(&order), job)?;
     let lists = Runs::new(&ends);
     let spill = || {
         let centroids = k_means(groups.len(), source).centroids(source.rows, &groups, job)?;
@@ -127,8 +115,12 @@ fn extend(recipe: &IvfRecipe, merged: Merged, source: &Source, job: &Job) -> Res
 }
 
 fn list_count(recipe: &IvfRecipe, rows: usize) -> usize {
-    let usual = (LISTS_PER_ROOT * (rows as f64).sqrt()).min(rows as f64 / 64.0).ceil() as usize;
-    recipe.lists.unwrap_or(usual).min(rows)
+    recipe.lists.unwrap_or(usual_lists(rows)).min(rows)
+}
+
+/// How many lists `ivf` makes of so many `rows` by default.
+pub fn usual_lists(rows: usize) -> usize {
+    (LISTS_PER_ROOT * (rows as f64).sqrt()).min(rows as f64 / 64.0).ceil() as usize
 }
 
 fn usual_route(rows: &dyn Rows, lists: usize) -> Result<Route> {
@@ -216,38 +208,4 @@ fn k_means(lists: usize, source: &Source) -> KMeans {
         spherical,
         ..KMeans::new(lists)
     }
-}
-
-/// An index of `centroids`, in which the rows of `source` find their nearest.
-pub(crate) fn router(route: &Route, centroids: &dyn Rows, source: &Source, job: &Job) -> Result<Cascade> {
-    let build = |spec: &Spec| Cascade::build(spec, centroids, source.metric, None, job);
-    let structure = match route {
-        Route::Whole(spec) => return build(spec),
-        Route::Structure(structure) => structure.to_string(),
-    };
-    if centroids.is_sparse() {
-        return build(&format!("{structure}/f16").parse()?);
-    }
-    let drawn = source.rows.sample(TRIAL_ROWS, &mut job.random("router"));
-    let queries = Chosen { source: source.rows, rows: &drawn };
-    let exact =
-        scan::nearest(&Unencoded(centroids, source.metric), &queries, scan::Wanted::best(1), job)?.concat();
-    let is_long_scan = structure == "flat" && centroids.count() * centroids.dimension() > MOST_SCANNED_BYTES;
-    // Queries that are unlike the rows probe so many lists that a rough order of those will do.
-    let (short, probed) = match source.whitening {
-        Some(_) => (format!("pq({},bits=4)", centroids.dimension()), MANY_PROBES),
-        None => ("pq(bits=4) > i8".into(), 1),
-    };
-    for stages in &[&short, "i8"][usize::from(!is_long_scan)..] {
-        let router = build(&format!("{structure}/{stages}").parse()?)?;
-        let found = router.search_batch(&queries, &routing(&router, probed), Scope::default(), job)?;
-        let same = found
-            .iter()
-            .zip(&exact)
-            .filter(|(found, exact)| found.hits.iter().any(|hit| hit.row() == exact.row()));
-        if same.count() as f64 >= CODES_SUFFICE * drawn.len() as f64 {
-            return Ok(router);
-        }
-    }
-    build(&format!("{structure}/f32").parse()?)
 }

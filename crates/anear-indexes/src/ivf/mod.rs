@@ -13,16 +13,13 @@ use std::sync::Arc;
 use anear_vectors::encode::{Encoded, Shape};
 use anear_vectors::store::Sections;
 use anear_vectors::words::{self, Word, option};
-use anear_vectors::{Error, Job, Kind, Knob, MAX_ROWS, Result, Rows, Runs, Values, ensure};
+use anear_vectors::{Error, Job, Kind, MAX_ROWS, Result, Rows, Runs, ensure};
 
-pub(crate) use self::build::router;
-pub(crate) use self::search::routing;
+pub use self::build::usual_lists;
 use self::spill::Spilled;
-use crate::spec::Route;
+use crate::route::{NPROBE, Route};
 use crate::{Built, Cascade, Dial, Searcher, Source, Structure, StructureRecipe};
 use crate::{Health, balance};
-
-pub(crate) const NPROBE: Knob = Knob { name: "nprobe", values: Values::Count };
 
 #[derive(Clone)]
 pub(crate) struct IvfRecipe {

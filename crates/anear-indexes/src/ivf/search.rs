@@ -5,28 +5,15 @@ use std::sync::Arc;
 use anear_vectors::scan::RowScorer;
 use anear_vectors::{Hit, Job, Result, Rows, Runs, Top, Vector};
 
-use super::{Ivf, NPROBE, spread};
-use crate::{Cascade, Outcome, Request, Scope, Searcher, Settings, Work};
+use super::{Ivf, spread};
+use crate::route::{NPROBE, routing};
+use crate::{Outcome, Request, Scope, Searcher, Work};
 
 /// What turning to another list costs.
 const LIST_OVERHEAD: Work = 2048;
 
 /// A reach between two that were measured is rounded up, unless it is this near the lower.
 const NEARLY_WHOLE: f32 = 0.05;
-
-/// Settings that find nearly all of the `lists` nearest centroids.
-pub(crate) fn routing(router: &Cascade, lists: usize) -> Settings<'static> {
-    let reach = router.dial().map(|dial| dial.ample);
-    let is_rough =
-        router.stages_in_memory().count() == 1 && router.stages_in_memory().all(|stage| stage.is_in_blocks());
-    Settings {
-        k: lists,
-        reach,
-        candidates: if is_rough { lists } else { lists + lists / 4 + 12 },
-        is_rough,
-        ..Settings::default()
-    }
-}
 
 pub(super) struct IvfSearcher {
     ivf: Arc<Ivf>,

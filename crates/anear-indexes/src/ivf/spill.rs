@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use anear_kernels::floats;
 use anear_vectors::encode::{Basis, Carried, Encoded, Shape};
+use anear_vectors::learn::kmeans;
 use anear_vectors::store::{Bytes, Sections};
-use anear_vectors::{Among, Chosen, Hit, Job, Result, Rows, Runs, kmeans};
+use anear_vectors::{Among, Chosen, Hit, Job, Result, Rows, Runs};
 
-use super::search::routing;
+use crate::route::routing;
 use crate::{Cascade, Scope, Source};
 
 /// A row chooses among this many of its nearest centroids.

@@ -18,8 +18,8 @@ use anear_vectors::words::{self, Word, option};
 use anear_vectors::{Error, Job, Kind, Knob, MAX_ROWS, Result, Rows, Runs, Values};
 
 use self::table::Centroids;
-use crate::ivf::{NPROBE, router};
-use crate::spec::Route;
+use crate::route::Route;
+use crate::route::{NPROBE, router};
 use crate::{Built, Cascade, Dial, Searcher, Source, Structure, StructureRecipe};
 use crate::{Health, balance};
 
@@ -89,8 +89,7 @@ impl StructureRecipe for LateRecipe {
 
     fn build(&self, source: &Source, job: &Job) -> Result<Built> {
         let basis = Basis { centroids: Some(self.centroids), ..Basis::default() };
-        let (stored, tokens) =
-            (source.encode_stage(0, source.encoding, None, basis, job)?, Flattened::new(source.rows)?);
+        let (stored, tokens) = (source.encode_on(basis, None, job)?, Flattened::new(source.rows)?);
         let labelled = self.labelled(source, &stored, &tokens, job)?;
         let usual = || if labelled.centroids() > MOST_COMPARED { "fused" } else { ALL }.parse();
         let route = Some(self.route.clone().map_or_else(usual, Ok)?).filter(|route| route.to_string() != ALL);

@@ -9,7 +9,7 @@ use anear_vectors::{Hit, Job, Result, Rows, Top, Vector};
 use super::table::{Centroids, Table};
 use super::votes::{Probe, Votes};
 use super::{DEPTH, Late, SHORTLIST};
-use crate::ivf::{NPROBE, routing};
+use crate::route::{NPROBE, routing};
 use crate::{CALIBRATED_K, Outcome, Request, Scope, Searcher, Work};
 
 /// A longer query is left to a scan, since its table would be large.

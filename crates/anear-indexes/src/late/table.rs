@@ -4,9 +4,9 @@ use anear_kernels::floats;
 use anear_kernels::matrix::Matrix;
 use anear_kernels::products::Panel;
 use anear_kernels::tokens::{self, LANES, Shorts};
-use anear_vectors::centre::Centre;
 use anear_vectors::encode::Labelled;
-use anear_vectors::sketch::Sketch;
+use anear_vectors::learn::centre::Centre;
+use anear_vectors::scan::sketch::Sketch;
 use anear_vectors::{Job, Metric, Result, Rows, Vector};
 use bytemuck::Zeroable;
 

@@ -3,7 +3,7 @@
 use anear_kernels::prefetch;
 use anear_vectors::store::Ragged;
 
-use crate::tally::least_of_best;
+use anear_kernels::totals::least_of_best;
 
 /// Hardly any row has more than this share of what all tokens' nearest centroids give.
 const USUAL_SHARE: f32 = 0.8;

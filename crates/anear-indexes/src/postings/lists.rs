@@ -9,11 +9,12 @@ use bytemuck::{Pod, Zeroable};
 /// Weights that differ only in these low bits share a run: they are within about a tenth of each other.
 const RUN_SHIFT: u32 = 20;
 /// Lists are kept whole up to this many postings in all. Beyond that the longest are cut to one length, so that
-/// two fifths of all postings remain.
+/// two fifths of all postings remain, or so many for each row.
 const ALWAYS_KEPT: usize = 1 << 24;
+const MOST_PER_ROW: usize = 32;
 /// Where to cut is judged by one row in this many.
 const SAMPLE_STRIDE: usize = 16;
-const LEAST_IN_SAMPLE: usize = 64;
+const LEAST_IN_SAMPLE: usize = 32;
 const ROWS_PER_TASK: usize = 4096;
 const LISTS_PER_TASK: usize = 64;
 
@@ -107,7 +108,8 @@ impl Inverted {
 /// For each list, the greatest key that it keeps.
 fn last_keys(rows: &dyn Rows, job: &Job) -> Result<Vec<u64>> {
     let mut sample = Inverted::of(rows, SAMPLE_STRIDE, &vec![u64::MAX; 2 * rows.dimension()], job)?;
-    let (mut room, lists) = ((sample.keys.len() * 2 / 5).max(ALWAYS_KEPT / SAMPLE_STRIDE), sample.lists());
+    let share = (sample.keys.len() * 2 / 5).min(MOST_PER_ROW * rows.count() / SAMPLE_STRIDE);
+    let (mut room, lists) = (share.max(ALWAYS_KEPT / SAMPLE_STRIDE), sample.lists());
     let mut lengths: Vec<usize> = lists.iter().map(|list| list.len()).collect();
     lengths.sort_unstable();
     let mut longest = usize::MAX;

@@ -233,6 +233,10 @@ impl Structure for Walked {
         self.disk()?.alone()
     }
 
+    fn adapts(&self) -> bool {
+        self.stored.encoding().recipe.is_fine() || self.second_stage().is_some()
+    }
+
     fn health(&self) -> Result<Health> {
         Ok(self.graph(&Vec::from_iter(0..self.stored.count() as u32))?.health())
     }

@@ -28,8 +28,8 @@ pub(crate) fn offsets(lengths: &Source) -> Result<Vec<usize>> {
 
 /// The tokens of an `array` that has three axes, or `offsets`.
 pub(super) fn read(array: Array, offsets: Option<Vec<usize>>, job: &Job) -> Result<Collection> {
-    // kANNolo stores the bits of 16-bit floats so.
-    let stored = if array.stored == Stored::U16 { Stored::F16 } else { array.stored };
+    // Beside their lengths, kANNolo stores the bits of 16-bit floats so.
+    let stored = if array.stored == Stored::U16 && offsets.is_some() { Stored::F16 } else { array.stored };
     let (dimension, shape) = (array.table()?.1, array.shape.clone());
     let mut values = Array { stored, ..array }.values(job)?;
     let offsets = match shape[..] {

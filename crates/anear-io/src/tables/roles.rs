@@ -118,6 +118,16 @@ pub(crate) fn of(columns: &[Column], want: Want, source: &Source) -> Result<Role
             listed(first)
         );
     }
+    let unnamed = columns
+        .iter()
+        .skip(1)
+        .position(|column| column.name.is_empty() && matches!(column.holds, Holds::Numbers(_)));
+    if let (Rows::Spread(_), Some(at), None) = (&rows, unnamed, options.column) {
+        return Err(Error::Invalid(format!(
+            "column {} has numbers but no name; name it, or give the vectors' columns as column",
+            at + 2
+        )));
+    }
     let spread =
         if let Rows::Spread(columns) = &rows { BTreeSet::from_iter(columns) } else { BTreeSet::new() };
     // Other vectors were passed over on purpose.

@@ -27,7 +27,8 @@ impl Arranged {
         let mut numbers: Vec<u32> = (0..order.len() as u32).collect();
         numbers.sort_by_key(|&number| order[number as usize]);
         let mut ends: Vec<usize> = (0..order.len()).step_by(bucket).collect();
-        let (mut values, mut slots) = (super::spilled(4 * dimension * order.len())?, vec![0; order.len()]);
+        let (mut values, mut slots) =
+            (crate::store::temporary::spilled(4 * dimension * order.len())?, vec![0; order.len()]);
         for (done, number) in numbers.into_iter().map(|number| number as usize).enumerate() {
             job.report_now_and_then(done, order.len())?;
             let slot = &mut ends[number / bucket];

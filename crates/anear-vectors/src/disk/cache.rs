@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use super::extent::{PAGE_BYTES, Page};
+use crate::store::{PAGE_BYTES, Page};
 
 /// It holds one of this many pages, but at most so many.
 const PART: usize = 128;

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 
 use super::cache::Cache;
-use super::extent::{Extent, PAGE_BYTES, Page, RUN_PAGES};
 use crate::store::{Bytes, Sections};
+use crate::store::{Extent, PAGE_BYTES, Page, RUN_PAGES};
 use crate::{Job, Result, ensure};
 
 const ROWS_PER_TASK: usize = 1 << 14;

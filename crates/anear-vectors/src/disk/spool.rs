@@ -5,8 +5,8 @@ use std::io::{Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::temporary;
 use crate::store::Bytes;
+use crate::store::temporary;
 use crate::{Error, Result, Vectors, ensure};
 
 /// What the values of a [`Spool`] are.

@@ -1,9 +1,11 @@
 //! A stage whose codes stay on disk.
 
+use std::sync::{Arc, Mutex, Weak};
+
 use super::{Pages, Reads, Record};
 use crate::encode::{Encoded, Encoding, Shape};
 use crate::scan::{self, Scored, Unencoded, Wanted};
-use crate::store::{Bytes, Sections};
+use crate::store::{Bytes, BytesMut, Sections};
 use crate::{Error, Hit, Job, OwnedRows, Result, Row, Rows, Top, Vector, ensure};
 
 /// A scan decodes about this many bytes of pages at a time.
@@ -14,6 +16,8 @@ const SCANNED_BYTES: usize = 1 << 22;
 pub struct OnDisk {
     hollow: Encoded,
     pages: Pages,
+    /// A merge needs the whole stage both for its rows and for its codes, and so shares one copy while that lives.
+    loaded: Arc<Mutex<Weak<BytesMut>>>,
 }
 
 impl OnDisk {
@@ -22,7 +26,7 @@ impl OnDisk {
         let codes = stage.save().records("rows", 1)?;
         let record = |row| Record { code: &codes[stage.span(row)], edges: edges(row) };
         let pages = Pages::write(stage.count(), record, &job.step("writing pages"))?;
-        Ok(Self { hollow: stage.with_codes(Bytes::copy_of::<u8>(&[])), pages })
+        Ok(Self { hollow: stage.with_codes(Bytes::copy_of::<u8>(&[])), pages, loaded: Arc::default() })
     }
 
     /// Reads what [`save`](Self::save) wrote.
@@ -33,7 +37,11 @@ impl OnDisk {
         previous: Option<&Encoded>,
     ) -> Result<Self> {
         let pages = Pages::load(&sections.folder("disk"), shape.count)?;
-        Ok(Self { hollow: Encoded::load(encoding, sections, shape, previous)?, pages })
+        Ok(Self {
+            hollow: Encoded::load(encoding, sections, shape, previous)?,
+            pages,
+            loaded: Arc::default(),
+        })
     }
 
     /// All that it holds.
@@ -102,6 +110,15 @@ impl OnDisk {
 
     /// The whole stage, for a build to read from.
     pub fn loaded(&self, job: &Job) -> Result<Encoded> {
+        let live = self.loaded.try_lock().ok().and_then(|loaded| loaded.upgrade());
+        let codes = live.map_or_else(|| self.read_codes(job).map(Arc::new), Ok)?;
+        if let Ok(mut loaded) = self.loaded.try_lock() {
+            *loaded = Arc::downgrade(&codes);
+        }
+        Ok(self.hollow.with_codes(Bytes::shared(codes)))
+    }
+
+    fn read_codes(&self, job: &Job) -> Result<BytesMut> {
         let len = self.hollow.span(self.hollow.count() - 1).end.min(self.pages.size());
         let mut codes = job.scratch(len + anear_kernels::sparse::OVERREAD)?;
         self.pages.for_each(&job.step("reading pages"), |row, Record { code, .. }| {
@@ -112,7 +129,7 @@ impl OnDisk {
                 .copy_from_slice(code);
             Ok(())
         })?;
-        Ok(self.hollow.with_codes(codes.freeze()))
+        Ok(codes)
     }
 
     fn check(&self, row: u32, code: &[u8]) -> Result<()> {

@@ -11,8 +11,8 @@ use anear_kernels::packed::{self, GROUP_BYTES};
 use anear_kernels::{floats, hamming};
 
 use super::scaled::Shorts;
-use super::{Codes, Encoder, Offsets, Recipe, Scorer};
-use crate::centre::Centre;
+use super::{Codes, Encoder, Offsets, Recipe, Scorer, Training};
+use crate::learn::centre::Centre;
 use crate::store::Sections;
 use crate::{Chosen, Job, Knobs, Metric, Result, Rows, Top};
 
@@ -31,7 +31,12 @@ pub(super) fn are_bits(values: &[f32]) -> bool {
 }
 
 impl Recipe for BinaryRecipe {
-    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
+    fn train(
+        &self,
+        rows: &dyn Rows,
+        Training { metric, .. }: Training,
+        job: &Job,
+    ) -> Result<Arc<dyn Encoder>> {
         let (sample, size) = (
             Chosen { source: rows, rows: &rows.sample(SAMPLE, &mut job.random("binary")) }.to_matrix(),
             rows.dimension(),

@@ -10,6 +10,7 @@ use crate::{Job, Result, ensure};
 
 /// How far ahead to prefetch. The hardware's own prefetcher restarts at every small page.
 const LOOKAHEAD_BYTES: usize = 2048;
+const CACHED_BYTES: usize = 1 << 21;
 const CACHE_LINE: usize = 64;
 
 /// The start of a code, which scans read for 32 rows at once: so many bytes, then so many floats.
@@ -186,7 +187,7 @@ impl Codes {
     }
 
     /// Hints that a scan will soon start at `row`.
-    pub fn prefetch_run(&self, row: usize) {
+    pub(crate) fn prefetch_run(&self, row: usize) {
         let rest = match &self.blocks {
             Some((head, blocks)) => blocks.get((row - row % BLOCK_ROWS) * head.size()..),
             None => self.records.get(row * self.stride..),
@@ -196,7 +197,7 @@ impl Codes {
 
     /// Gives the codes from row `first` on by their distance from it, while later ones load.
     #[inline(always)]
-    pub fn streamed<'a>(&'a self, first: usize) -> impl Fn(usize) -> &'a [u8] {
+    pub(crate) fn streamed<'a>(&'a self, first: usize) -> impl Fn(usize) -> &'a [u8] {
         let (records, stride, len) = (&self.records[first * self.stride..], self.stride, self.len);
         #[inline(always)]
         move |at| {
@@ -228,6 +229,42 @@ impl Codes {
                 }
             },
         );
+    }
+
+    /// Likewise eight at a time, each with the number of the first. Returns the rows that are left.
+    #[inline(always)]
+    pub(crate) fn for_each_eight(
+        &self,
+        rows: Range<usize>,
+        mut visit: impl FnMut(usize, &[&[u8]; 8]),
+    ) -> Range<usize> {
+        let (records, stride, len) = (&self.records[..], self.stride, self.len);
+        let end = if self.blocks.is_some() { rows.start } else { rows.end - rows.len() % 8 };
+        let ahead = LOOKAHEAD_BYTES.div_ceil(len.max(1)).max(8) * stride;
+        // Hints only cost time where the rows are few enough to stay in the cache.
+        let is_far = records.len() > CACHED_BYTES;
+        vectorized(
+            #[inline(always)]
+            || {
+                for first in (rows.start..end).step_by(8) {
+                    let (eight, mut codes) = (&records[first * stride..], [&[][..]; 8]);
+                    for (at, code) in codes.iter_mut().enumerate() {
+                        *code = &eight[at * stride..][..len];
+                    }
+                    if is_far && stride > 2 * len {
+                        (0..8).for_each(|at| {
+                            prefetch(
+                                eight.get(ahead + at * stride..ahead + at * stride + len).unwrap_or_default(),
+                            )
+                        });
+                    } else if is_far {
+                        prefetch(eight.get(ahead..ahead + 8 * stride).unwrap_or_default());
+                    }
+                    visit(first, &codes);
+                }
+            },
+        );
+        end..rows.end
     }
 
     /// Visits the records of the first `count` of `rows`, while the `part` that it reads of later ones loads.

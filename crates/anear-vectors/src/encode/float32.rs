@@ -8,7 +8,7 @@ use anear_kernels::floats;
 use anear_kernels::sparse::Value;
 use anear_kernels::tokens::{self, Columns, Lanes};
 
-use super::{Codes, Encoder, Recipe, Scorer, SparseFormat, TokenScorer};
+use super::{Codes, Encoder, Recipe, Scorer, SparseFormat, TokenScorer, Training};
 use crate::store::Sections;
 use crate::{Job, Metric, Result, Rows};
 
@@ -29,7 +29,7 @@ impl Recipe for Float32Recipe {
         Some(SparseFormat::scalar(Value::F32, false))
     }
 
-    fn train(&self, rows: &dyn Rows, metric: Metric, _: &Job) -> Result<Arc<dyn Encoder>> {
+    fn train(&self, rows: &dyn Rows, Training { metric, .. }: Training, _: &Job) -> Result<Arc<dyn Encoder>> {
         Ok(Arc::new(Float32 { dimension: rows.dimension(), metric }))
     }
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use anear_kernels::tokens::{Columns, Lanes};
 use anear_kernels::{floats, vectorized};
 
-use super::{Codes, Encoder, Recipe, Scorer, TokenScorer};
-use crate::centre::Centre;
+use super::{Codes, Encoder, Recipe, Scorer, TokenScorer, Training};
+use crate::learn::centre::Centre;
 use crate::store::Sections;
 use crate::{Job, Metric, Result, Rows};
 
@@ -32,9 +32,14 @@ impl Recipe for NormedRecipe {
         self.0.runs(dimension)
     }
 
-    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
+    fn train(
+        &self,
+        rows: &dyn Rows,
+        Training { metric, .. }: Training,
+        job: &Job,
+    ) -> Result<Arc<dyn Encoder>> {
         let centre = Centre::of(rows, metric, job);
-        let directions = self.0.train(&Directions(rows, &centre), Metric::Ip, job)?;
+        let directions = self.0.train(&Directions(rows, &centre), Metric::Ip.into(), job)?;
         Ok(Arc::new(Normed { head: directions.code_bytes(), directions, centre }))
     }
 

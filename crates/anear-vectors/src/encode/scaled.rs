@@ -14,8 +14,8 @@ use anear_kernels::{integers, sparse};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::{Codes, Encoder, Recipe, Scorer, SparseFormat, TokenScorer};
-use crate::centre::Centre;
+use super::{Codes, Encoder, Recipe, Scorer, SparseFormat, TokenScorer, Training};
+use crate::learn::centre::Centre;
 use crate::store::Sections;
 use crate::words::Word;
 use crate::{Job, Metric, Result, Rows};
@@ -35,6 +35,15 @@ pub(super) trait Value: Element + Send + Sync {
     /// Returns what one unit of `out` stands for.
     fn hold_query(query: &[f32], out: &mut [Self::Query]) -> f32;
     fn dot(query: &[Self::Query], values: &[Self]) -> f32;
+
+    #[inline(always)]
+    fn eight_dots(query: &[Self::Query], values: &[&[Self]; 8]) -> [f32; 8] {
+        let mut dots = [0.0; 8];
+        for (dot, values) in dots.iter_mut().zip(values) {
+            *dot = Self::dot(query, values);
+        }
+        dots
+    }
 
     fn token_scorer(_encoder: Arc<Scaled<Self>>) -> Option<Box<dyn TokenScorer>> {
         None
@@ -127,6 +136,11 @@ impl Value for i8 {
         integers::dot(query, values) as f32
     }
 
+    #[inline(always)]
+    fn eight_dots(query: &[i16], values: &[&[Self]; 8]) -> [f32; 8] {
+        integers::eight_dots(query, values).map(|dot| dot as f32)
+    }
+
     fn token_scorer(encoder: Arc<Scaled<Self>>) -> Option<Box<dyn TokenScorer>> {
         Some(Box::new(ByteTokens { one: ScaledScorer::new(encoder), query: ShortQuery::default() }))
     }
@@ -168,7 +182,12 @@ impl<V: Value> Recipe for ScaledRecipe<V> {
         Some(SparseFormat::scalar(V::SPARSE, self.one_range))
     }
 
-    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
+    fn train(
+        &self,
+        rows: &dyn Rows,
+        Training { metric, .. }: Training,
+        job: &Job,
+    ) -> Result<Arc<dyn Encoder>> {
         let centre = Centre::of(rows, metric, job);
         let tasks =
             Job::ranges(if self.one_range { rows.count() } else { 0 }, Job::rows_per_task(rows.dimension()));
@@ -213,9 +232,23 @@ pub(super) fn split<V: bytemuck::Pod>(code: &[u8]) -> (&[V], f32, f32) {
     (bytemuck::cast_slice(values), step, bias)
 }
 
+/// Likewise for eight.
+#[inline(always)]
+pub(super) fn split_eight<'a, V: bytemuck::Pod>(codes: &[&'a [u8]; 8]) -> ([&'a [V]; 8], [f32; 8], [f32; 8]) {
+    let (mut values, mut steps, mut biases) = ([&[][..]; 8], [0.0; 8], [0.0; 8]);
+    for at in 0..8 {
+        (values[at], steps[at], biases[at]) = split(codes[at]);
+    }
+    (values, steps, biases)
+}
+
 impl<V: Value> Encoder for Scaled<V> {
     fn code_bytes(&self) -> usize {
         (self.centre.point().len() * size_of::<V>()).next_multiple_of(4) + TRAILER_BYTES
+    }
+
+    fn byte_centre(&self) -> Option<&[f32]> {
+        (V::SPARSE == sparse::Value::I8).then(|| self.centre.point())
     }
 
     fn encode(&self, row: &mut [f32], code: &mut [u8]) {
@@ -262,6 +295,11 @@ impl<V: Value> ScaledScorer<V> {
         let (shifted, query) = (vec![0.0; dimension], vec![V::Query::default(); dimension]);
         Self { encoder, shifted, query, pull: 0.0, weight: 0.0, at_centre: 0.0 }
     }
+
+    #[inline(always)]
+    fn cost_of(&self, dot: f32, step: f32, bias: f32) -> f32 {
+        self.at_centre + (self.pull * bias - self.weight * dot * step)
+    }
 }
 
 impl<V: Value> Scorer for ScaledScorer<V> {
@@ -276,7 +314,17 @@ impl<V: Value> Scorer for ScaledScorer<V> {
     #[inline(always)]
     fn cost(&self, code: &[u8]) -> f32 {
         let (values, step, bias) = split::<V>(code);
-        self.at_centre + (self.pull * bias - self.weight * V::dot(&self.query, values) * step)
+        self.cost_of(V::dot(&self.query, values), step, bias)
+    }
+
+    #[inline(always)]
+    fn eight_costs(&self, codes: &[&[u8]; 8]) -> [f32; 8] {
+        let (values, steps, biases) = split_eight::<V>(codes);
+        let mut costs = V::eight_dots(&self.query, &values);
+        for at in 0..8 {
+            costs[at] = self.cost_of(costs[at], steps[at], biases[at]);
+        }
+        costs
     }
 }
 

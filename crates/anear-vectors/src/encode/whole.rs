@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use anear_kernels::{floats, integers};
 
-use super::scaled::{Shorts, TRAILER_BYTES, split};
-use super::{Encoder, Recipe, Scorer};
-use crate::centre::Centre;
+use super::scaled::{Shorts, TRAILER_BYTES, split, split_eight};
+use super::{Encoder, Recipe, Scorer, Training};
+use crate::learn::centre::Centre;
 use crate::store::Sections;
 use crate::{Job, Metric, Result, Rows};
 
@@ -31,7 +31,12 @@ impl Recipe for WholeRecipe {
         true
     }
 
-    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
+    fn train(
+        &self,
+        rows: &dyn Rows,
+        Training { metric, .. }: Training,
+        job: &Job,
+    ) -> Result<Arc<dyn Encoder>> {
         let centre = Centre::of(rows, metric, job).point().iter().map(|value| value.round()).collect();
         Ok(Arc::new(Whole { centre, metric }))
     }
@@ -125,8 +130,24 @@ impl Scorer for WholeScorer {
     #[inline(always)]
     fn cost(&self, code: &[u8]) -> f32 {
         let (numbers, step, from_centre) = split::<i8>(code);
-        let dot = f64::from(integers::dot(&self.query.values, numbers))
-            + f64::from(lowering(step)) * f64::from(self.query.sum);
+        self.cost_of(integers::dot(&self.query.values, numbers), step, from_centre)
+    }
+
+    #[inline(always)]
+    fn eight_costs(&self, codes: &[&[u8]; 8]) -> [f32; 8] {
+        let ((numbers, steps, from_centre), mut costs) = (split_eight(codes), [0.0; 8]);
+        let dots = integers::eight_dots(&self.query.values, &numbers);
+        for at in 0..8 {
+            costs[at] = self.cost_of(dots[at], steps[at], from_centre[at]);
+        }
+        costs
+    }
+}
+
+impl WholeScorer {
+    #[inline(always)]
+    fn cost_of(&self, dot: i32, step: f32, from_centre: f32) -> f32 {
+        let dot = f64::from(dot) + f64::from(lowering(step)) * f64::from(self.query.sum);
         let product = dot * f64::from(step.abs()) * f64::from(self.query.step);
         (if self.whole.metric == Metric::L2 {
             self.base + f64::from(from_centre) - 2.0 * product

@@ -6,9 +6,9 @@ use anear_kernels::products::Panel;
 use anear_kernels::tokens::{LANES, Lanes};
 
 use super::{Flattened, NO_TOKENS};
-use crate::centre::Centre;
+use crate::learn::centre::Centre;
 use crate::scan::RowScorer;
-use crate::sketched::Sketched;
+use crate::scan::bounds::Sketched;
 use crate::{Chosen, Result, Rows, Top, Vector};
 
 pub(crate) struct Batch<'a> {

@@ -39,7 +39,7 @@ pub fn mean(rows: &dyn Rows, row: usize, out: &mut [f32]) {
 }
 
 /// About how many tokens a row has, and at least 1.
-pub fn usual_tokens(rows: &dyn Rows) -> usize {
+pub(crate) fn usual_tokens(rows: &dyn Rows) -> usize {
     let sample = (0..rows.count()).step_by(rows.count() / LENGTH_SAMPLE + 1);
     let total: usize = sample.clone().filter_map(|row| rows.tokens(row)).map(|tokens| tokens.run.len()).sum();
     (total / sample.len().max(1)).max(1)

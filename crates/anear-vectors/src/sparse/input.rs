@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 
 use super::{SparseMatrix, Term, Vocabulary};
-use crate::vectors::{magnitude, rescale_in_place};
+use crate::dense::input::{magnitude, rescale_in_place};
 use crate::{Error, Job, MAX_ROWS, Metric, Result, Row, ensure};
 
 const ROWS_PER_TASK: usize = 4096;

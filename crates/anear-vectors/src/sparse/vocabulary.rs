@@ -96,7 +96,7 @@ impl Vocabulary {
     /// The number of `term`, if some row has it.
     pub fn number(&self, term: Term) -> Option<u32> {
         let at = match term {
-            Term::Number(term) => self.integers().binary_search(&term).ok(),
+            Term::Number(term) => self.rank_of(term),
             Term::Name(name) => Some(self.names.partition_point(|known| known < name.as_bytes()))
                 .filter(|&at| at < self.names.count() && self.names.get(at) == name.as_bytes()),
         };
@@ -113,6 +113,14 @@ impl Vocabulary {
     /// Every term, in sorted order.
     pub fn terms(&self) -> impl Iterator<Item = Term<'_>> {
         (0..self.numbers().len()).map(|rank| self.ranked(rank))
+    }
+
+    /// An integer's rank is at most itself, and less by at most the number of integers that no row has. Models use nearly all of theirs.
+    fn rank_of(&self, term: u32) -> Option<usize> {
+        let integers = self.integers();
+        let unused = (*integers.last()? as usize + 1).saturating_sub(integers.len());
+        let first = (term as usize).saturating_sub(unused);
+        Some(first + integers.get(first..integers.len().min(term as usize + 1))?.binary_search(&term).ok()?)
     }
 
     fn ranked(&self, rank: usize) -> Term<'_> {

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::ops::{Deref, DerefMut, Range};
-use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use memmap2::{Mmap, MmapMut};
@@ -48,7 +47,7 @@ impl BytesMut {
 
     /// Ends the writing.
     pub fn freeze(self) -> Bytes {
-        Bytes { range: 0..self.len(), owner: Arc::new(Owner::Allocated(self)) }
+        Bytes(bytes::Bytes::from_owner(self))
     }
 }
 
@@ -74,17 +73,15 @@ impl DerefMut for BytesMut {
     }
 }
 
-enum Owner {
-    Allocated(BytesMut),
-    Mapped(Mmap),
+impl AsRef<[u8]> for BytesMut {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
 }
 
 /// Shared bytes that never change. Clones and slices copy nothing.
 #[derive(Clone)]
-pub struct Bytes {
-    owner: Arc<Owner>,
-    range: Range<usize>,
-}
+pub struct Bytes(bytes::Bytes);
 
 impl Bytes {
     /// An aligned copy of `values`.
@@ -96,22 +93,29 @@ impl Bytes {
         bytes.freeze()
     }
 
+    /// The same as `bytes`, which others may hold too.
+    pub(crate) fn shared(bytes: std::sync::Arc<BytesMut>) -> Self {
+        struct Shared(std::sync::Arc<BytesMut>);
+        impl AsRef<[u8]> for Shared {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+        Self(bytes::Bytes::from_owner(Shared(bytes)))
+    }
+
     /// Maps all of `file`. No other program may change or shorten it while the bytes live.
     #[allow(unsafe_code)]
     pub fn map(file: &File) -> std::io::Result<Self> {
         // SAFETY: anear never overwrites bytes that a reader uses: a save appends, or renames a new file into place.
         // The bytes are only ever read as plain numbers, and every index taken from them is checked.
         let mapped = unsafe { Mmap::map(file)? };
-        Ok(Self { range: 0..mapped.len(), owner: Arc::new(Owner::Mapped(mapped)) })
+        Ok(Self(bytes::Bytes::from_owner(mapped)))
     }
 
     /// A part of these bytes, if it lies within them.
     pub fn slice(&self, range: Range<usize>) -> Option<Self> {
-        self.get(range.clone())?;
-        Some(Self {
-            owner: self.owner.clone(),
-            range: self.range.start + range.start..self.range.start + range.end,
-        })
+        self.get(range.clone()).map(|_| Self(self.0.slice(range)))
     }
 }
 
@@ -120,10 +124,6 @@ impl Deref for Bytes {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        let all: &[u8] = match &*self.owner {
-            Owner::Allocated(bytes) => bytes,
-            Owner::Mapped(mapped) => mapped,
-        };
-        &all[self.range.clone()]
+        &self.0
     }
 }

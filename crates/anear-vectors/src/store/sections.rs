@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use bytemuck::Pod;
 
+use super::Extent;
 use super::{ALIGNMENT, Bytes};
-use crate::disk::Extent;
 use crate::{Error, Result, ensure};
 
 /// Named, aligned runs of bytes. Names nest like paths: `stage/0/codes`.

@@ -7,6 +7,7 @@ use anear_indexes::Cascade;
 use anear_vectors::{Hit, Job, Rows};
 
 use super::curve::{Point, Recall};
+use super::marks::Marks;
 use super::{K, Probes};
 use crate::Result;
 
@@ -16,9 +17,6 @@ const CONTROL: usize = 6;
 const LEAST_CONTROLS: usize = 8;
 /// Of the normal distribution, 95% lies below this.
 const SURE: f64 = 1.645;
-
-/// A query's recall and its ceiling: of all its neighbours, and of the nearest.
-pub(super) type Marks = [[f64; 2]; 2];
 
 pub(super) struct Exam<'a> {
     pub cascade: &'a Cascade,

@@ -51,7 +51,13 @@ pub(super) fn climb(
     let target = if best.assured > DEFAULT_RECALL + LEAST_MISSED {
         DEFAULT_RECALL
     } else {
-        DEFAULT_RECALL.min(SHARE_OF_BEST * best.mean)
+        // It may still give that on average, if not for sure.
+        let on_average = if best.mean > DEFAULT_RECALL + LEAST_MISSED {
+            DEFAULT_RECALL - (best.mean - best.assured)
+        } else {
+            0.0
+        };
+        DEFAULT_RECALL.min(SHARE_OF_BEST * best.mean).max(on_average)
     };
     let suffices = |point: &Point| {
         point.recall.assured >= target

@@ -4,7 +4,9 @@ mod curve;
 mod exam;
 mod form;
 mod ladder;
+mod marks;
 mod probes;
+mod survey;
 
 use anear_indexes::{Cascade, Work};
 use anear_vectors::{Job, Rows, Vector, ensure};
@@ -208,13 +210,10 @@ impl Calibration {
 }
 
 fn relative_error(rows: &dyn Rows, cascade: &Cascade, job: &Job) -> Result<f64> {
-    let (mut error, mut total) = (0.0, f64::MIN_POSITIVE);
-    let drawn = rows.sample(ERROR_SAMPLE, &mut job.random("error"));
-    let stored = cascade.most_precise(Some(&drawn), job)?;
-    for row in drawn {
-        let (original, decoded) = (rows.row(row as usize), stored.row(row as usize));
-        error += f64::from(original.view().squared_distance(decoded.view()));
-        total += f64::from(original.view().squared_length());
-    }
-    Ok((error / total).sqrt())
+    let (drawn, last) =
+        (rows.sample(ERROR_SAMPLE, &mut job.random("error")), cascade.spec().encodings().count() - 1);
+    let lengths = drawn.iter().map(|&row| f64::from(rows.row(row as usize).view().squared_length()));
+    Ok((cascade.squared_errors(last, rows, &drawn, job)?
+        / lengths.fold(f64::MIN_POSITIVE, |sum, length| sum + length))
+    .sqrt())
 }

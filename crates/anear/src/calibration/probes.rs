@@ -1,14 +1,12 @@
 //! Test queries with their exact answers.
 
-use anear_indexes::{Cascade, Found, Scope, Settings};
+use anear_indexes::Cascade;
 use anear_kernels::floats;
-use anear_vectors::encode::Encoded;
 use anear_vectors::multi::NO_TOKENS;
 use anear_vectors::scan::{self, Unencoded, Wanted};
 use anear_vectors::{Chosen, Hit, Job, OwnedRows, Row, Rows};
 use rand::seq::SliceRandom;
 
-use super::exam::Marks;
 use super::form::Form;
 use super::{DEEP_K, K};
 use crate::{Kind, Metric, Result};
@@ -21,10 +19,11 @@ const ROWS_PER_DEEP_QUERY: usize = 500;
 const LEAST_DEEP_QUERIES: usize = 32;
 /// A row is a copy of another at this share of the squared distance that is usual among neighbours.
 const COPY_SHARE: f32 = 0.01;
+/// Rows that differ by less than this share of their length, or scores that do, are in no order that 32-bit floats could keep.
+const FLOAT_ERROR: f32 = 2e-7;
 const QUERIES_PER_FORM: usize = 300;
 /// Each token of a query costs as much as a dense query does.
 const MULTI_QUERIES: usize = 180;
-const QUERIES_FOR_PRECISION: usize = 200;
 
 /// How much measuring some rows are worth.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,8 +36,8 @@ pub(crate) enum Thoroughness {
 }
 
 pub(crate) struct Probes {
-    metric: Metric,
-    queries: OwnedRows,
+    pub(super) metric: Metric,
+    pub(super) queries: OwnedRows,
     /// How many entries most of the queries stay within, or 0 if they are dense.
     pub entries: usize,
     /// See [`Form::is_typed`].
@@ -46,15 +45,17 @@ pub(crate) struct Probes {
     /// See [`Thoroughness::Trial`].
     pub is_trial: bool,
     /// For a query that is a stored row, that row and its copies, which it would find too easily.
-    hidden: Vec<Vec<u32>>,
+    pub(super) hidden: Vec<Vec<u32>>,
     /// The nearest other rows, best first.
-    near: Vec<Vec<Hit>>,
+    pub(super) near: Vec<Vec<Hit>>,
     /// Nearly every query is among its own copies, so they say nothing of how hard a walk must work.
     pub crowded: bool,
     /// How many neighbours are sought.
     pub k: usize,
     /// The same for more neighbours, if there are enough rows. It has the first of the queries.
     pub deep: Option<Box<Self>>,
+    /// The dense queries that were dropped for lying in a crowd, which tell only how precisely rows must be stored.
+    pub in_crowds: Option<Box<Self>>,
     /// Which rows or sample queries were drawn.
     pub drawn: Vec<u32>,
 }
@@ -130,6 +131,7 @@ impl Probes {
                 crowded: false,
                 k: K,
                 deep: None,
+                in_crowds: None,
                 drawn: drawn.clone(),
             };
             let probes = if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) };
@@ -143,7 +145,8 @@ impl Probes {
     fn with_deep(mut self, count: usize) -> Self {
         let queries = OwnedRows::new(self.queries.iter().take(count).cloned(), &self.queries);
         let (hidden, near) = (self.hidden.iter().take(count).cloned().collect(), self.near[..count].to_vec());
-        let deep = Self { queries, hidden, near, k: DEEP_K, deep: None, drawn: Vec::new(), ..self };
+        let deep =
+            Self { queries, hidden, near, k: DEEP_K, deep: None, in_crowds: None, drawn: Vec::new(), ..self };
         self.near.iter_mut().for_each(|near| near.truncate(DEPTH));
         Self { deep: (count > 0).then(|| deep.into()), ..self }
     }
@@ -175,6 +178,7 @@ impl Probes {
         let usual = farthest[farthest.len() * 9 / 10];
 
         let (mut kept, mut hidden, mut near, mut drawn) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut crowded, mut crowds) = (Vec::new(), Vec::new());
         for (at, (hits, distances)) in self.near.iter().zip(&distances).enumerate() {
             let farthest = farthest_of(distances);
             let is_copy = |(hit, distance): &(&Hit, &f32)| {
@@ -194,12 +198,25 @@ impl Probes {
                 hidden.push(copies);
                 drawn.push(own_rows[at]);
                 near.push(others.iter().map(|(hit, _)| **hit).collect());
+            } else if self.queries.kind() == Kind::Dense {
+                let (query, hits) = (self.queries.get(at), &hits[..hits.len().min(DEPTH)]);
+                let least = if self.metric == Metric::L2 { FLOAT_ERROR.powi(2) } else { FLOAT_ERROR };
+                if hits[hits.len() - 1].cost() - hits[K.min(hits.len() - 1)].cost()
+                    > least * query.view().squared_length()
+                {
+                    crowded.push(query.clone());
+                    crowds.push(hits.iter().copied().filter(|hit| hit.row() != own_rows[at]).collect());
+                }
             }
         }
         if kept.len() * 20 < own_rows.len() {
             return Self { crowded: true, ..self };
         }
-        Self { queries: OwnedRows::new(kept, rows), hidden, near, drawn, ..self }
+        let in_crowds = (!crowds.is_empty()).then(|| {
+            let (queries, hidden, drawn) = (OwnedRows::new(crowded, rows), Vec::new(), Vec::new());
+            Box::new(Self { queries, near: crowds, hidden, drawn, deep: None, in_crowds: None, ..self })
+        });
+        Self { queries: OwnedRows::new(kept, rows), hidden, near, in_crowds, drawn, ..self }
     }
 
     pub fn count(&self) -> usize {
@@ -223,114 +240,6 @@ impl Probes {
         let beyond_all = at(100).min(at(95) + 4.0 * gap).max(at(95) + 1.5 * gap);
         Some([percentile.map_or(beyond_all, at), 0.7 * central[last * 99 / 100]])
             .filter(|limits| limits.iter().all(|limit| limit.is_finite()))
-    }
-
-    /// The median of the dense queries' local intrinsic dimensions: by what power the rows within a distance grow.
-    pub fn intrinsic_dimension(&self, rows: &dyn Rows) -> f32 {
-        let of_query = |(query, near): (&Row, &Vec<Hit>)| {
-            let perfect = || {
-                -(query.view().squared_length() * rows.row(near[0].row() as usize).view().squared_length())
-                    .sqrt()
-            };
-            let (farthest, floor) =
-                (near.last()?.cost(), if self.metric == Metric::L2 { 0.0 } else { perfect() });
-            let logs = near.iter().map(|hit| ((farthest - floor) / (hit.cost() - floor)).ln() / 2.0);
-            Some(near.len() as f32 / logs.sum::<f32>()).filter(|dimension| dimension.is_finite())
-        };
-        let mut each: Vec<f32> = self.queries.iter().zip(&self.near).filter_map(of_query).collect();
-        each.sort_by(f32::total_cmp);
-        each.get(each.len() / 2).copied().unwrap_or(0.0)
-    }
-
-    /// Searches for the `asked` queries.
-    pub(super) fn search(
-        &self,
-        cascade: &Cascade,
-        asked: &[u32],
-        settings: &Settings,
-        job: &Job,
-    ) -> Result<Vec<Found>> {
-        let hidden: Vec<_> = asked.iter().filter_map(|&at| self.hidden.get(at as usize)).cloned().collect();
-        cascade.search_batch(
-            &Chosen { source: &self.queries, rows: asked },
-            settings,
-            Scope { hidden: &hidden, ..Scope::default() },
-            job,
-        )
-    }
-
-    /// Each query's near rows, at the costs that the last stage of `cascade` gives them, and in that order.
-    pub fn near_as_stored(&self, cascade: &Cascade, job: &Job) -> Result<Vec<Vec<Hit>>> {
-        let rerank = |(): &mut (), (query, near): (&Row, &Vec<Hit>)| {
-            cascade.rerank(query.view(), near.iter().map(|hit| hit.row()), near.len(), true)
-        };
-        job.map(self.queries.iter().zip(&self.near), || (), rerank)
-    }
-
-    /// Marks what was `found` for the `asked` queries by the original `rows`, as it is and had the search also found
-    /// the [`near_as_stored`](Self::near_as_stored).
-    pub(super) fn marks(
-        &self,
-        rows: &dyn Rows,
-        asked: &[u32],
-        found: &[Found],
-        stored_near: &[Vec<Hit>],
-        job: &Job,
-    ) -> Result<Vec<Marks>> {
-        job.map(asked.iter().zip(found), Row::default, |values, (&at, found)| {
-            let (query, near) = (self.queries.get(at as usize).view(), &self.near[at as usize]);
-            let mut true_cost = |hit: &Hit| {
-                near.iter().find(|known| known.row() == hit.row()).map(|known| known.cost()).unwrap_or_else(
-                    || {
-                        rows.fetch(hit.row() as usize, values);
-                        self.metric.between(query, values.view())
-                    },
-                )
-            };
-            let unfound = stored_near[at as usize]
-                .iter()
-                .filter(|near| found.hits.iter().all(|hit| hit.row() != near.row()));
-            let mut all: Vec<Hit> = unfound.chain(&found.hits).copied().collect();
-            all.sort_unstable();
-            Ok([self.k, 1]
-                .map(|k| [&found.hits, &all].map(|hits| recall(near, k, hits.iter().map(&mut true_cost)))))
-        })
-    }
-
-    /// The recall of choosing among each query's near rows by the last stage of `cascade`.
-    pub fn ceiling(&self, cascade: &Cascade, job: &Job) -> Result<f64> {
-        let of_query = |(stored, near): (Vec<Hit>, &Vec<Hit>)| {
-            recall(
-                near,
-                K,
-                stored
-                    .iter()
-                    .filter_map(|hit| near.iter().find(|known| known.row() == hit.row()))
-                    .map(|known| known.cost()),
-            )
-        };
-        let total: f64 = self.near_as_stored(cascade, job)?.into_iter().zip(&self.near).map(of_query).sum();
-        Ok(if self.near.is_empty() { 1.0 } else { total / self.count() as f64 })
-    }
-
-    /// The near rows of some of the queries, one query's after another's.
-    pub fn near_rows(&self) -> Vec<u32> {
-        self.near.iter().take(QUERIES_FOR_PRECISION).flatten().map(|hit| hit.row()).collect()
-    }
-
-    /// The recall of choosing among each query's near rows by `encoded`, a copy of [`near_rows`](Self::near_rows).
-    pub fn recall_among_near(&self, encoded: &Encoded) -> f64 {
-        let (mut scorer, mut start, mut total) = (encoded.scorer(), 0, 0.0);
-        for (query, near) in self.queries.iter().map(Row::view).zip(&self.near).take(QUERIES_FOR_PRECISION) {
-            scorer.prepare(query);
-            // Ties must not fall back on the true order, so later rows win them.
-            let mut ranked: Vec<Hit> =
-                (0..near.len()).map(|at| Hit::new(!(at as u32), scorer.cost(start + at))).collect();
-            ranked.sort_unstable();
-            total += recall(near, K, ranked.iter().map(|hit| near[!hit.row() as usize].cost()));
-            start += near.len();
-        }
-        total / self.count().clamp(1, QUERIES_FOR_PRECISION) as f64
     }
 }
 
@@ -362,13 +271,4 @@ fn exact_answers(
         }
     }
     Ok(all)
-}
-
-/// The share of the best `k` that hits with these true `costs` match. A tie with the last counts.
-fn recall(near: &[Hit], k: usize, costs: impl Iterator<Item = f32>) -> f64 {
-    let wanted = near.len().min(k);
-    let Some(last) = near[..wanted].last().map(|hit| hit.cost()) else { return 1.0 };
-    let spread = near[near.len() - 1].cost() - near[0].cost();
-    let rounding = (1e-6 * last.abs()).min(0.01 * spread);
-    costs.take(wanted).filter(|&cost| cost <= last + rounding).count() as f64 / wanted as f64
 }

@@ -6,34 +6,11 @@ use anear_vectors::{Job, ensure};
 use bytesize::ByteSize;
 
 use crate::Result;
+use crate::index::snapshot::Snapshot;
 use crate::segment::Field;
-use crate::snapshot::Snapshot;
 
 /// A file's header, and the index's own manifest.
 pub(super) const OVERHEAD: usize = 1 << 14;
-
-/// An index of so little memory is not worth building more slowly for it.
-const LEAST_USUAL_WORKING: usize = 512 << 20;
-
-/// The bounds that an index was given, in bytes.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Memory {
-    /// The most that it may take.
-    pub index: Option<usize>,
-    /// About the most that a build or a merge may work in.
-    pub working: Option<usize>,
-}
-
-impl Memory {
-    pub fn to_work_in(self) -> Option<usize> {
-        self.working.or(self.index.map(|bytes| bytes.max(LEAST_USUAL_WORKING)))
-    }
-
-    /// These, and where one is missing the `earlier`.
-    pub fn or(self, earlier: Self) -> Self {
-        Self { index: self.index.or(earlier.index), working: self.working.or(earlier.working) }
-    }
-}
 
 impl Snapshot {
     /// The most bytes that it takes, in memory or in a new file, besides what stays on disk.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anear_vectors::Job;
 
 use super::policy::{self, Size};
-use crate::definition::FieldView;
+use crate::index::snapshot::Snapshot;
 use crate::meta::table::Table;
 use crate::plan::{Buffering, Descent};
+use crate::schema::definition::FieldView;
 use crate::segment::{Field, Ids, Live, Making, Part, Segment, Sources};
-use crate::snapshot::Snapshot;
 use crate::{Input, Kind, Result};
 
 /// Up to this many later rows are scanned, which takes about as long as a search of a structure.

@@ -13,13 +13,12 @@ use std::sync::Arc;
 
 use anear_vectors::{Job, MIN_MAGNITUDE, ensure};
 
-pub(crate) use self::memory::Memory;
 use self::merge::Fresh;
 pub(crate) use self::turn::Turn;
 use crate::filter::selection::Selection;
+use crate::index::snapshot::Snapshot;
 use crate::meta::table::Table;
 use crate::segment::{Ids, Part};
-use crate::snapshot::Snapshot;
 use crate::{
     Allow, Error, Filter, Id, IdKind, Index, Input, MAX_ID, MAX_ROWS, Meta, Metric, Result, WriteOptions,
 };
@@ -60,7 +59,7 @@ impl Index {
         ensure!(
             ids.is_some() || filter.is_some_and(|filter| !filter.passes_all()),
             Invalid,
-            "delete needs ids, or a filter with no empty condition, which every row would pass"
+            "delete needs ids, or a filter with no empty condition or list, which every row would pass"
         );
         self.change(options, |snapshot, job| {
             snapshot.check_ids(ids.unwrap_or_default())?;
@@ -112,6 +111,7 @@ impl Snapshot {
         );
         let given = ids.map_or(count, <[Id]>::len);
         ensure!(given == count, Invalid, "there are {given} ids, but {count} vectors");
+        ids.zip(meta).map_or(Ok(()), |(ids, meta)| meta.check_order(ids))?;
         let meta =
             meta.map(|meta| Table::of(meta, count, &mut self.schema, job)).transpose()?.unwrap_or_default();
         if count == 0 {

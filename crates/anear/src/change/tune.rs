@@ -3,9 +3,9 @@
 use anear_vectors::{Job, Rows, ensure};
 
 use crate::calibration::MOST_PROBES;
+use crate::index::snapshot::Snapshot;
 use crate::plan::Buffering;
 use crate::segment::{Field, Making, Part, Segment, Sources};
-use crate::snapshot::Snapshot;
 use crate::{EvalOptions, Index, Input, Kind, Report, Result, WriteOptions};
 
 /// Of dense ones, those beyond what calibration takes are built for.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use anear_vectors::disk::{Extent, PAGE_BYTES};
 use anear_vectors::store::{ALIGNMENT, Bytes};
+use anear_vectors::store::{Extent, PAGE_BYTES};
 use anear_vectors::{Job, ensure};
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};

@@ -3,6 +3,7 @@
 mod disk;
 mod layout;
 mod lock;
+pub(crate) mod manifest;
 mod read;
 mod replace;
 mod save;
@@ -19,7 +20,7 @@ pub(crate) use self::disk::Real;
 use self::layout::{Root, Table};
 pub(crate) use self::read::{from_bytes, open};
 pub(crate) use self::save::{check_destination, save, to_bytes};
-use crate::snapshot::History;
+use crate::index::snapshot::History;
 
 /// What to save.
 pub(crate) struct Contents {

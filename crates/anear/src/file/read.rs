@@ -5,13 +5,13 @@ use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::path::Path;
 
-use anear_vectors::disk::{DiskFile, Extent};
 use anear_vectors::store::{ALIGNMENT, Bytes, BytesMut, Sections};
+use anear_vectors::store::{DiskFile, Extent};
 use anear_vectors::{Job, ensure};
 
 use super::layout::{self, BLOCK_BYTES, Entry, FIRST_SECTION, Root, Table};
 use super::{Origin, Origins};
-use crate::snapshot::History;
+use crate::index::snapshot::History;
 use crate::{Error, LoadOptions, Result};
 
 /// A file's sections, its lineage, and itself as the one origin.

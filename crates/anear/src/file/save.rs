@@ -34,6 +34,9 @@ pub(crate) fn save(
         _ => failed(error),
     })?;
     let mut ours = origins.seen.get_mut(&target);
+    if ours.is_none() {
+        check_replaceable(&named)?;
+    }
     if let (Some(lock), Some(ours)) = (&lock, &mut ours) {
         let found = Root::of(&read::start(&lock.file).map_err(failed)?).ok();
         let is_known = found.is_some_and(|(root, _)| root == ours.root || ours.attempted.contains(&root));
@@ -72,6 +75,11 @@ fn modified(file: &File) -> Option<SystemTime> {
 
 pub(crate) fn check_destination(path: &Path) -> Result<()> {
     replace::target(path).and_then(|target| Replacement::begin(&target)).map_err(Error::io(path))?;
+    check_replaceable(path)
+}
+
+/// A slip of the path must not destroy the vectors, or any other file.
+fn check_replaceable(path: &Path) -> Result<()> {
     let start = File::open(path).and_then(|file| read::start(&file)).unwrap_or_default();
     ensure!(
         start.is_empty() || start.starts_with(&MAGIC),

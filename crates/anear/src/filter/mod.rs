@@ -59,7 +59,7 @@ impl Tree {
             }
             Self::All(trees) | Self::Any(trees) => trees.iter().any(|tree| tree.always(outcome)),
             Self::Not(tree) => tree.always(!outcome),
-            Self::Field(..) => false,
+            Self::Field(_, test) => !outcome && matches!(test, Test::In(values) if values.is_empty()),
         }
     }
 }

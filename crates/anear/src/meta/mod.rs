@@ -14,7 +14,7 @@ pub use self::value::{MAX_DEPTH, Value};
 use crate::Result;
 
 /// The most metadata fields that an index may have.
-pub const MAX_FIELDS: usize = 4096;
+pub const MAX_META_FIELDS: usize = 4096;
 
 /// One row's metadata.
 pub type Record = BTreeMap<String, Value>;
@@ -104,6 +104,27 @@ impl Meta {
     }
 
     /// Whether it has neither rows nor fields, and so fits any number of rows.
+    /// Metadata goes by position. A field `id` that has the rows' `ids` in another order shows that it was meant to go by those.
+    pub(crate) fn check_order(&self, ids: &[crate::Id]) -> Result<()> {
+        let own = self.columns.iter().find(|(name, _)| name.eq_ignore_ascii_case("id"));
+        let Some((name, cells)) = own.filter(|(_, cells)| cells.len() == ids.len()) else { return Ok(()) };
+        let text =
+            |value: &Value| if let Value::Text(text) = value { text.clone() } else { value.to_string() };
+        let (mut given, mut found): (Vec<_>, Vec<_>) =
+            ids.iter().zip(cells).map(|(id, (_, value))| (id.to_string(), text(value))).unzip();
+        let Some(row) = given.iter().zip(&found).position(|(id, value)| id != value) else { return Ok(()) };
+        given.sort_unstable();
+        found.sort_unstable();
+        ensure!(
+            given != found,
+            Invalid,
+            "row {row} has the id {}, but {} in its metadata's field {name:?}; put the metadata in the order of the rows",
+            ids[row].key(),
+            cells[row].1
+        );
+        Ok(())
+    }
+
     fn is_blank(&self) -> bool {
         self.rows == 0 && self.columns.is_empty()
     }
@@ -115,9 +136,9 @@ impl Meta {
             "the field {name:?} starts with $, as only a filter's operators may"
         );
         ensure!(
-            self.columns.len() < MAX_FIELDS || self.columns.contains_key(name),
+            self.columns.len() < MAX_META_FIELDS || self.columns.contains_key(name),
             Invalid,
-            "there are more than {MAX_FIELDS} metadata fields"
+            "there are more than {MAX_META_FIELDS} metadata fields"
         );
         Ok(self.columns.entry(name.into()).or_default())
     }

@@ -7,7 +7,7 @@ use anear_vectors::store::{Ragged, Sections};
 use anear_vectors::{Job, ensure};
 
 use super::column::{Cell, Column, ColumnBuilder};
-use super::{FieldType, MAX_FIELDS, Meta, Record, Value, key};
+use super::{FieldType, MAX_META_FIELDS, Meta, Record, Value, key};
 use crate::{Error, Result};
 
 /// Every field that an index was ever given, with its type once a value has told that.
@@ -45,7 +45,11 @@ impl Table {
             }
             table.add(name, column, rows)?;
         }
-        ensure!(schema.len() <= MAX_FIELDS, Invalid, "there are more than {MAX_FIELDS} metadata fields");
+        ensure!(
+            schema.len() <= MAX_META_FIELDS,
+            Invalid,
+            "there are more than {MAX_META_FIELDS} metadata fields"
+        );
         Ok(table)
     }
 

@@ -1,19 +1,20 @@
 //! `auto`: choosing a spec from the data, by counted work and measured recall.
 
-use anear_indexes::Spec;
+use anear_indexes::{Cascade, Hints, Spec};
 use anear_vectors::encode::{Encoded, exact_word};
 use anear_vectors::{Chosen, ensure};
 
-use super::candidates::{Family, Needs};
+use super::candidates::{Approach, Needs};
 use super::{Descent, Planner, Tuned};
-use crate::calibration::Thoroughness;
+use crate::calibration::{Probes, Thoroughness};
 use crate::{Error, Kind, Result};
 
 /// Up to this many rows, any saving from rounding them is too small to matter.
 const TINY_ROWS: usize = 256;
 const TINY_DOCUMENTS: usize = 64;
-/// Up to this many rows, a scan is about as fast as a graph.
+/// Up to this many rows and values, a scan is about as fast as a graph.
 const SMALL_ROWS: usize = 1024;
+const SMALL_VALUES: usize = 1 << 19;
 /// A batch scans several times faster than single queries do, so a structure must win by this factor.
 const STRUCTURE_ADVANTAGE: u64 = 3;
 /// The recall that 8 bits must reach to steer a search, and that 16 must reach to stand for the rows.
@@ -43,11 +44,11 @@ impl Planner<'_> {
         let is_tiny = count <= if kind == Kind::Multi { TINY_DOCUMENTS } else { TINY_ROWS };
         let exact = if is_tiny { None } else { exact_word(self.rows, &self.job.step("planning"))? };
         let is_delicate = is_tiny || (exact.is_none() && !self.rounding_suffices()?);
-        let (family, reason) = match kind {
-            _ if is_tiny => (Family::Scan, "there are few rows".into()),
-            Kind::Dense => self.dense_family()?,
-            Kind::Multi if count <= TINY_ROWS => (Family::Scan, "there are few rows".into()),
-            _ => (Family::Lists, format!("the rows are {}", kind.name())),
+        let (approach, reason) = match kind {
+            _ if is_tiny => (Approach::Scan, "there are few rows".into()),
+            Kind::Dense => self.dense_approach()?,
+            Kind::Multi if count <= TINY_ROWS => (Approach::Scan, "there are few rows".into()),
+            _ => (Approach::Lists, format!("the rows are {}", kind.name())),
         };
         let bits = if kind == Kind::Sparse { 16 } else { 8 };
         let precision = if is_delicate && !is_tiny {
@@ -57,7 +58,7 @@ impl Planner<'_> {
         };
         let needs = Needs {
             rows: self.rows,
-            family,
+            approach,
             is_delicate,
             exact,
             is_skewed: self.is_skewed()?,
@@ -67,12 +68,12 @@ impl Planner<'_> {
         let tuned = self.best_that_fits(&needs, reason + &precision)?;
         let saves_little =
             tuned.calibration.default_work() * STRUCTURE_ADVANTAGE >= tuned.cascade.scan_work();
-        if family != Family::Graph || !saves_little || self.room < usize::MAX / 2 {
+        if approach != Approach::Graph || !saves_little || self.room < usize::MAX / 2 {
             return Ok(tuned);
         }
         drop(tuned);
         self.best_that_fits(
-            &Needs { family: Family::Scan, ..needs },
+            &Needs { approach: Approach::Scan, ..needs },
             format!("a graph that is sure of the recall saved too little work{precision}"),
         )
     }
@@ -118,19 +119,19 @@ impl Planner<'_> {
         Err(Error::Invalid("no spec suits the rows".into()))
     }
 
-    fn dense_family(&self) -> Result<(Family, String)> {
+    fn dense_approach(&self) -> Result<(Approach, String)> {
         let (count, probes) = (self.rows.count(), &self.probes()?[0]);
-        if count <= SMALL_ROWS {
-            return Ok((Family::Scan, "there are few rows".into()));
+        if count <= SMALL_ROWS && count * self.rows.dimension() <= SMALL_VALUES {
+            return Ok((Approach::Scan, "there are few rows".into()));
         }
         if probes.crowded {
             return Ok((
-                Family::Scan,
+                Approach::Scan,
                 "nearly every row has many copies, so calibrating a graph needs sample_queries".into(),
             ));
         }
         if self.room / count < self.rows.dimension() * LEAST_GRAPH_BITS / 8 {
-            return Ok((Family::Lists, "there is no room for a graph".into()));
+            return Ok((Approach::Lists, "there is no room for a graph".into()));
         }
         let (dimension, is_uneven) = (probes.intrinsic_dimension(self.rows), self.expects_unlike_queries());
         let found = format!(
@@ -138,10 +139,10 @@ impl Planner<'_> {
             if is_uneven { " and the rows' lengths differ" } else { "" }
         );
         if (dimension < EASY_DIMENSION && !is_uneven) || count < 4 * LEAST_TRIAL_ROWS {
-            return Ok((Family::Graph, format!("{found}, and a graph needs far less work than a scan")));
+            return Ok((Approach::Graph, format!("{found}, and a graph needs far less work than a scan")));
         }
         if dimension > HARD_DIMENSION && is_uneven && self.whitening()?.is_some() {
-            return Ok((Family::Lists, format!("{found}, and graphs lose such queries")));
+            return Ok((Approach::Lists, format!("{found}, and graphs lose such queries")));
         }
         let drawn = self.rows.sample(
             (count / TRIAL_PART).clamp(LEAST_TRIAL_ROWS, MOST_TRIAL_ROWS),
@@ -150,10 +151,10 @@ impl Planner<'_> {
         let (rows, job) = (Chosen { source: self.rows, rows: &drawn }, self.job.step("planning").muted());
         let mut trial = Planner::new(&rows, self.metric, self.sample_queries, &job);
         trial.thoroughness = Thoroughness::Trial;
-        let work = |family| {
+        let work = |approach| {
             let needs = Needs {
                 rows: &rows,
-                family,
+                approach,
                 is_delicate: false,
                 exact: None,
                 is_skewed: self.is_skewed()?,
@@ -161,18 +162,23 @@ impl Planner<'_> {
                 room: usize::MAX,
             };
             let spec: Spec = needs.specs(&|_| Ok(0.0))?[0].parse()?;
-            let cascade =
-                anear_indexes::Cascade::build_for(self.whitening()?, &spec, &rows, self.metric, None, &job)?;
+            let cascade = Cascade::build(
+                &spec,
+                &rows,
+                self.metric,
+                Hints { whitening: self.whitening()?, earlier: None },
+                &job,
+            )?;
             Ok::<_, Error>(trial.calibration(&cascade, None)?.0.default_work() as f64)
         };
-        let ratio = work(Family::Lists)?
+        let ratio = work(Approach::Lists)?
             * (count as f64 / drawn.len() as f64).powf(if is_uneven { 0.0 } else { LISTS_GROWTH })
-            / work(Family::Graph)?;
+            / work(Approach::Graph)?;
         let tried = format!(
             "{found}; by a trial on {} rows, lists need {ratio:.2} times the work of a graph",
             drawn.len()
         );
-        Ok((if ratio < 1.0 { Family::Lists } else { Family::Graph }, tried))
+        Ok((if ratio < 1.0 { Approach::Lists } else { Approach::Graph }, tried))
     }
 
     fn is_skewed(&self) -> Result<bool> {
@@ -184,15 +190,26 @@ impl Planner<'_> {
         if self.rows.is_sparse() {
             return Ok(self.recall_of(&["f16"])? >= HALF_RECALL);
         }
-        Ok(self.recall_of(&["i8"])? >= STEERING_RECALL
-            && self.recall_of(&["i8", "residual/i8"])? >= STORED_RECALL)
+        let (stages, probes) = (["i8", "residual/i8"], &self.probes()?[0]);
+        let mut missed = 1.0 - self.recall_of(&stages)?;
+        if let Some(crowds) = &probes.in_crowds {
+            let share = crowds.count() as f64 / (crowds.count() + probes.count()) as f64;
+            missed += share * (1.0 - self.recall_on(crowds, &probes.near_rows(), &stages)? - missed);
+        }
+        Ok(self.recall_of(&["i8"])? >= STEERING_RECALL && 1.0 - missed >= STORED_RECALL)
     }
 
     /// The recall that the last of these `stages` allows.
     fn recall_of(&self, stages: &[&str]) -> Result<f64> {
-        let Some(probes) = self.probes()?.last() else { return Ok(1.0) };
-        let (rows, job) =
-            (Chosen { source: self.rows, rows: &probes.near_rows() }, self.job.step("planning").muted());
+        self.probes()?.last().map_or(Ok(1.0), |probes| self.recall_on(probes, &[], stages))
+    }
+
+    /// Encoders are trained on the `others` too, or they would centre on a crowd.
+    fn recall_on(&self, probes: &Probes, others: &[u32], stages: &[&str]) -> Result<f64> {
+        let (rows, job) = (
+            Chosen { source: self.rows, rows: &[&probes.near_rows(), others].concat() },
+            self.job.step("planning").muted(),
+        );
         let next = |earlier: Option<Encoded>, stage: &&str| {
             Encoded::build(&stage.parse()?, &rows, self.metric, earlier.as_ref(), &job).map(Some)
         };

@@ -1,6 +1,8 @@
 //! The specs that `auto` may take for some rows, from the fastest to the smallest.
 
+use anear_indexes::{FusedSizes, usual_lists};
 use anear_vectors::Rows;
+use anear_vectors::encode::Encoding;
 
 use crate::{Kind, Result};
 
@@ -15,7 +17,6 @@ const ENOUGH_RECALL: f64 = 0.958;
 /// Centroids take at most this part of the memory, and so does a rotation.
 const CENTROIDS_PART: usize = 24;
 const LEAST_LISTS: usize = 32;
-const PACKING_SAVES: usize = 60;
 const MOST_ROTATED: usize = 1024;
 const SIZE_SAMPLE: usize = 256;
 /// The smallest values of sparse rows, with the bits that an entry then takes.
@@ -27,13 +28,13 @@ const SPARSE_DISK_BYTES: usize = 32;
 const STEERING_VALUES: usize = 4;
 const STEERING_SHARE: f64 = 0.8;
 /// At this recall of their own, a search reads about twice as many rows as it returns.
-const STEERING_RECALL: f64 = 0.8;
+const SIGNS_RECALL: f64 = 0.8;
 /// A stage on disk takes a byte of memory for about this many values.
 const CACHED_VALUES: f64 = 50.0;
 
 /// How candidates are found.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Family {
+pub(super) enum Approach {
     Scan,
     Graph,
     /// By `ivf`, `postings` or `late`.
@@ -44,7 +45,7 @@ pub(super) enum Family {
 #[derive(Clone, Copy)]
 pub(super) struct Needs<'a> {
     pub rows: &'a dyn Rows,
-    pub family: Family,
+    pub approach: Approach,
     /// Near rows differ too finely for the usual encoders.
     pub is_delicate: bool,
     /// The encoder that keeps them exactly, if they came quantised.
@@ -107,27 +108,32 @@ impl Needs<'_> {
     }
 
     /// The stages that lose little or nothing, the finest first.
-    fn fine_stages(&self) -> Vec<Part> {
-        let size = self.rows.dimension();
-        if let Some(word) = self.exact {
-            return vec![(
-                word.into(),
-                if self.are_bits() { size.next_multiple_of(128) / 8 } else { size + 8 },
-            )];
-        }
-        let all = [("f32", 4 * size), ("i8 > residual/i8", 2 * size + 16), ("i8", size + 8)];
-        all[usize::from(!self.is_delicate)..].iter().map(|&(stages, bytes)| (stages.into(), bytes)).collect()
+    fn fine_stages(&self) -> Result<Vec<Part>> {
+        let rounded = &["f32", "i8 > residual/i8", "i8"][usize::from(!self.is_delicate)..];
+        self.exact
+            .as_ref()
+            .map_or(rounded, std::slice::from_ref)
+            .iter()
+            .map(|stages| self.sized(stages))
+            .collect()
+    }
+
+    /// Dense `stages` with the size of their codes.
+    fn sized(&self, stages: &str) -> Result<Part> {
+        let bytes =
+            stages.split('>').map(|stage| stage.parse::<Encoding>()?.code_bytes(self.rows.dimension()));
+        Ok((stages.into(), bytes.sum::<Result<usize>>()?))
     }
 
     fn dense(&self, recall_of: RecallOf) -> Result<Vec<Part>> {
         let (size, fine, coarse) =
-            (self.rows.dimension(), self.fine_stages(), self.coarse_stages(recall_of)?);
+            (self.rows.dimension(), self.fine_stages()?, self.coarse_stages(recall_of)?);
         let (mut all, both) = (Vec::new(), [&fine[..], &coarse].concat());
         let mut add = |(head, own): &Part, stages: &[Part]| {
             all.extend(stages.iter().map(|(stages, bytes)| (format!("{head}{stages}"), own + bytes)))
         };
         let before = |(head, own): &Part, (stage, bytes): Part| (format!("{head}{stage} > "), own + bytes);
-        if self.family == Family::Graph {
+        if self.approach == Approach::Graph {
             let graph = (format!("{SMALL_GRAPH}/"), GRAPH_BYTES + ORDER_BYTES);
             if !self.are_bits() {
                 for (at, stages) in fine.chunks(1).enumerate() {
@@ -135,7 +141,7 @@ impl Needs<'_> {
                 }
             }
             if size >= SIGNS_DIMENSION && !self.are_bits() {
-                add(&before(&graph, self.rabitq(1)), &both);
+                add(&before(&graph, self.sized("rabitq(1)")?), &both);
             }
             add(&graph, if size >= SIGNS_DIMENSION { &both } else { &fine });
         }
@@ -159,7 +165,7 @@ impl Needs<'_> {
         }
 
         let room = self.per_row().saturating_sub(lists.1);
-        let (signs, bytes) = self.rabitq(2);
+        let (signs, bytes) = self.sized("rabitq(2)")?;
         let untrained = (self.on_disk(&format!("{}{signs}", lists.0)), lists.1 + bytes + bytes / 4);
         let rotation = 4 * size * size * if self.is_skewed { 2 } else { 1 };
         let (head, room) = if size <= MOST_ROTATED && rotation <= self.room / CENTROIDS_PART {
@@ -173,10 +179,7 @@ impl Needs<'_> {
             all.push((format!("{head}{stage}"), 0));
         }
         // Where they steer as well as products do, these scan faster and need no training.
-        if self.fits(&untrained)
-            && !self.is_skewed
-            && self.allows(&signs, STEERING_RECALL, &all, recall_of)?
-        {
+        if self.fits(&untrained) && !self.is_skewed && self.allows(&signs, SIGNS_RECALL, &all, recall_of)? {
             all.push(untrained);
         }
         all.extend(self.steering(room, 1.0).map(|stage| (self.on_disk(&format!("{head}{stage}")), 0)));
@@ -194,17 +197,15 @@ impl Needs<'_> {
             .map(move |(stage, bytes)| if are_halves { format!("pq({},bits=4)", 2 * bytes) } else { stage })
     }
 
-    fn rabitq(&self, bits: usize) -> Part {
-        (format!("rabitq({bits})"), self.rows.dimension().next_multiple_of(128) * bits / 8 + 12)
-    }
-
     /// The smaller stages that still allow the usual recall. Finding that out takes time, so none is tried with room to spare.
     fn coarse_stages(&self, recall_of: RecallOf) -> Result<Vec<Part>> {
         let (mut coarse, is_tight) =
             (Vec::new(), self.per_row() < 2 * (self.rows.dimension() + GRAPH_BYTES) && !self.are_bits());
-        for stage in
-            (3..=7).rev().map(|bits| self.rabitq(bits)).filter(|stage| is_tight && stage.1 <= self.per_row())
-        {
+        for bits in (3..=7).rev().filter(|_| is_tight) {
+            let stage = self.sized(&format!("rabitq({bits})"))?;
+            if stage.1 > self.per_row() {
+                continue;
+            }
             if recall_of(&stage.0)? < ENOUGH_RECALL {
                 break;
             }
@@ -216,34 +217,26 @@ impl Needs<'_> {
     /// The fused graph that fits beside stages of so many `bytes`. If it `may_shrink`, its edges' codes may be narrowed
     /// and their ids packed.
     fn fused(&self, bytes: usize, may_shrink: bool) -> Option<Part> {
-        let (size, room) = (self.rows.dimension(), self.per_row().checked_sub(bytes)?);
-        let (own, widest) =
-            (|width: usize| 4 * width + 304, (size * 5 / 8).max(size.next_multiple_of(32).clamp(64, 128)));
-        if own(widest) <= room {
+        let (sizes, room) = (FusedSizes(self.rows.dimension()), self.per_row().checked_sub(bytes)?);
+        let fits = |width: usize, is_packed| sizes.row_bytes(width, is_packed) <= room;
+        if fits(sizes.usual_widths().1, false) {
             return Some(("fused/".into(), 0));
         }
-        let (narrowest, narrow) = (size.div_ceil(4).next_multiple_of(32), (size / 2).next_multiple_of(32));
-        let fitting = (narrowest..=narrow)
-            .rev()
-            .step_by(32)
-            .find(|&width| own(width) <= room)
-            .map(|width| format!("fused({width})/"));
-        let packed = || {
-            (own(narrowest) - PACKING_SAVES <= room)
-                .then(|| format!("fused({narrowest},links=packed,order=bisect)/"))
-        };
-        fitting.or_else(packed).filter(|_| may_shrink).map(|head| (head, 0))
+        let fitting =
+            sizes.narrow_widths().find(|&width| fits(width, false)).map(|width| format!("fused({width})/"));
+        let narrowest = sizes.narrow_widths().last().filter(|&width| fits(width, true));
+        let packed = narrowest.map(|width| format!("fused({width},links=packed,order=bisect)/"));
+        fitting.or(packed).filter(|_| may_shrink).map(|head| (head, 0))
     }
 
     /// `ivf` with as many lists as the memory is worth, or `flat`; and what that takes for each row.
     fn lists(&self) -> Part {
         let (count, centroid) =
             (self.rows.count(), self.rows.dimension() * if self.is_skewed { 6 } else { 2 });
-        let (usual, affordable) =
-            ((4 * count.isqrt()).min(count / 64), self.room / CENTROIDS_PART / centroid);
+        let (usual, affordable) = (usual_lists(count), self.room / CENTROIDS_PART / centroid);
         let bytes = ORDER_BYTES + (usual.min(affordable) * centroid).div_ceil(count);
-        match self.family {
-            Family::Scan => ("flat/".into(), 0),
+        match self.approach {
+            Approach::Scan => ("flat/".into(), 0),
             _ if affordable < LEAST_LISTS.min(usual) || self.per_row() < 3 * bytes => ("flat/".into(), 0),
             _ if affordable < usual => (format!("ivf({affordable})/"), bytes),
             _ => ("ivf/".into(), bytes),
@@ -258,7 +251,7 @@ impl Needs<'_> {
             (format!("{head}/{values}"), (entries * f64::from(own + bits) / 8.0) as usize)
         };
         let mut all = Vec::new();
-        for head in heads.into_iter().skip(usize::from(self.family == Family::Scan)) {
+        for head in heads.into_iter().skip(usize::from(self.approach == Approach::Scan)) {
             all.extend(
                 values.into_iter().skip(usize::from(!self.is_delicate)).map(|values| spec(head, values)),
             );
@@ -276,12 +269,12 @@ impl Needs<'_> {
     fn multi(&self, recall_of: RecallOf) -> Result<Vec<Part>> {
         let tokens = self.usual_parts().max(1e-3);
         let (head, coarse, own) =
-            if self.family == Family::Scan { ("flat/", "", 0) } else { ("late/", "residual/", 10) };
+            if self.approach == Approach::Scan { ("flat/", "", 0) } else { ("late/", "residual/", 10) };
         let (size, room) =
             (self.rows.dimension(), ((self.per_row() as f64 / tokens) as usize).saturating_sub(own));
         let whole =
             |(stages, bytes): Part| (format!("{head}{stages}"), ((own + bytes) as f64 * tokens) as usize);
-        let mut all: Vec<Part> = self.fine_stages().into_iter().map(whole).collect();
+        let mut all: Vec<Part> = self.fine_stages()?.into_iter().map(whole).collect();
         if let Some((stage, _)) = products(size, room).first()
             && self.allows(stage, ENOUGH_RECALL, &all, recall_of)?
         {

@@ -15,11 +15,7 @@ pub(super) fn errors(cascade: &Cascade, rows: &dyn Rows, first: usize, job: &Job
     let drawn = rand::seq::index::sample(&mut job.random("drift"), count, count.min(SAMPLE));
     let sample: Vec<u32> = drawn.into_iter().map(|at| (first + at) as u32).collect();
     let of_stage = |stage| {
-        let stored = cascade.rows_of(stage, Some(&sample), job)?;
-        let error = |&row: &u32| {
-            f64::from(rows.row(row as usize).view().squared_distance(stored.row(row as usize).view()))
-        };
-        Ok((sample.iter().map(error).sum::<f64>() / sample.len().max(1) as f64).min(f64::MAX))
+        Ok((cascade.squared_errors(stage, rows, &sample, job)? / sample.len().max(1) as f64).min(f64::MAX))
     };
     (0..cascade.spec().encodings().count()).map(of_stage).collect()
 }

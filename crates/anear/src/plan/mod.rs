@@ -5,10 +5,11 @@ mod candidates;
 mod drift;
 mod health;
 mod planner;
+mod settings;
 
 use std::sync::Arc;
 
-use anear_indexes::{Cascade, Health};
+use anear_indexes::{Cascade, Health, Hints};
 use anear_vectors::encode::exact_word;
 use anear_vectors::{Job, Rows};
 use serde::{Deserialize, Serialize};
@@ -65,9 +66,13 @@ impl Tuned {
         job: &Job,
     ) -> Result<Self> {
         let spec = format!("flat/{}", if packed { exact_word(rows, job)? } else { None }.unwrap_or("f32"));
-        let cascade = Cascade::build(&spec.parse()?, rows, metric, None, job)?;
+        let cascade = Cascade::build(&spec.parse()?, rows, metric, Hints::default(), job)?;
         Ok(Self {
-            cascade: Arc::new(if screened { cascade.with_screen(usize::MAX, job)? } else { cascade }),
+            cascade: Arc::new(if screened {
+                cascade.with_screen(usize::MAX, usize::MAX, job)?
+            } else {
+                cascade
+            }),
             health: Health::new(),
             calibration: Calibration { stored_error: fidelity.error, ..Calibration::exact() },
             reason: "the rows are recent".into(),

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use anear_indexes::{Cascade, Earlier, Health, Merged, Spec};
+use anear_indexes::{Cascade, Earlier, Health, Hints, Merged, Spec};
 use anear_vectors::{Chosen, Job, Rows, Whitening};
 
 use super::{Descent, Fidelity, Trained, Tuned, drift, health};
@@ -12,8 +12,6 @@ use crate::{Kind, Metric, Result};
 
 /// A structure gets a screen for its filtered scans if that adds at most this part to its size.
 const SCREEN_PART: usize = 20;
-/// With the views that it keeps, a screen takes up to this many times its own size.
-const SCREEN_COPIES: usize = 5;
 /// An index is built for the sample queries that calibration leaves over, if they are this many.
 const LEAST_TO_BUILD_FOR: usize = 200;
 /// Rows that are this many times as strange to the queries as those are to each other are unlike them.
@@ -102,10 +100,12 @@ impl<'a> Planner<'a> {
             |kept| Ok(kept.errors.clone()),
         )?;
         calibration.stored_error = calibration.stored_error.hypot(self.fidelity.error);
-        let for_screen = (cascade.save().size() / SCREEN_PART)
-            .min(self.room.saturating_sub(cascade.footprint()) / SCREEN_COPIES);
-        let cascade =
-            if cascade.dial().is_some() { cascade.with_screen(for_screen, self.job)? } else { cascade };
+        let for_screen = cascade.save().size() / SCREEN_PART;
+        let cascade = if cascade.dial().is_some() {
+            cascade.with_screen(for_screen, self.room, self.job)?
+        } else {
+            cascade
+        };
         let tuned = Tuned {
             cascade: Arc::new(cascade),
             calibration,
@@ -153,7 +153,7 @@ impl<'a> Planner<'a> {
     /// The cascade, and what was measured of the encoders that it has kept, if it has.
     pub(super) fn cascade(&self, spec: &Spec) -> Result<(Cascade, Option<&'a Trained>)> {
         let (rows, job, whitening) = (self.rows, self.job, self.whitening()?);
-        let build = |earlier| Cascade::build_for(whitening, spec, rows, self.metric, earlier, job);
+        let build = |earlier| Cascade::build(spec, rows, self.metric, Hints { earlier, whitening }, job);
         let (old, carried) = match self.descent {
             Descent::Merged(old, carried) => (old, carried),
             Descent::Rebuilt(old) => {

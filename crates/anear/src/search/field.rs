@@ -1,6 +1,8 @@
 //! Searching one field: each segment in turn, and the best of them all.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use anear_vectors::multi::NO_TOKENS;
 use anear_vectors::text::Words;
@@ -8,14 +10,16 @@ use anear_vectors::{Hit, Job, Rows, ensure};
 use smallvec::smallvec;
 
 use super::{Each, Ranked, Search};
-use crate::definition::FieldView;
 use crate::filter::selection::Selection;
-use crate::space::Space;
+use crate::schema::definition::FieldView;
+use crate::schema::space::Space;
 use crate::{Error, Hits, Input, Kind, Metric, MultiVectors, Query, Result, Vectors};
 
-/// A search by least score first asks for this many, and then for ever so many times more.
+/// A search by least score first asks for this many, and then for between so many times more.
 const FIRST_WITHIN: usize = 16;
-const DEEPENING: usize = 6;
+const DEEPENING: RangeInclusive<f32> = 2.0..=24.0;
+/// Depths are rounded up to powers of this, so that a batch shares few.
+const DEPTH_STEP: f32 = 1.3;
 
 /// Queries that passed the checks.
 pub(super) enum Queries<'a> {
@@ -110,22 +114,21 @@ impl<'a> FieldSearch<'a> {
         let Some(least) = search.options.min_score else {
             return Ok(self.best(k)?.iter().map(|ranked| search.describe(ranked)).collect());
         };
-        let (mut all, mut open, mut depth): (Each<_>, Vec<u32>, _) =
-            (smallvec![Hits::default(); self.count], (0..self.count as u32).collect(), k.min(FIRST_WITHIN));
-        while !open.is_empty() {
-            let found = self.nearest(&open, depth)?;
-            for (query, mut ranked) in std::mem::take(&mut open).into_iter().zip(found) {
-                ranked.truncate(
-                    ranked.partition_point(|ranked| self.field.space.score(ranked.1.cost()) >= least),
-                );
+        let mut all: Each<_> = smallvec![Hits::default(); self.count];
+        let mut open = BTreeMap::from([(k.min(FIRST_WITHIN), Vec::from_iter(0..self.count as u32))]);
+        while let Some((depth, queries)) = open.pop_first() {
+            for (&query, mut ranked) in queries.iter().zip(self.nearest(&queries, depth)?) {
+                let score = |ranked: &Ranked| self.field.space.score(ranked.1.cost());
+                ranked.truncate(ranked.partition_point(|ranked| score(ranked) >= least));
                 if ranked.len() == depth && depth < k {
-                    open.push(query);
+                    let deeper =
+                        next_depth(depth, [score(&ranked[depth / 4 - 1]), score(&ranked[depth - 1]), least]);
+                    open.entry(deeper.min(k)).or_default().push(query);
                 } else {
                     self.finish(&mut ranked);
                     all[query as usize] = search.describe(&ranked);
                 }
             }
-            depth = k.min(depth * DEEPENING);
         }
         Ok(all)
     }
@@ -171,6 +174,13 @@ impl<'a> FieldSearch<'a> {
         }
         Ok(all)
     }
+}
+
+/// How many hits are likely to reach the `least` score, from the scores at a `quarter` of a `depth` and at its `end`. Scores fall
+/// about as the logarithm of the rank does.
+fn next_depth(depth: usize, [quarter, end, least]: [f32; 3]) -> usize {
+    let growth = 4f32.powf((end - least) / (quarter - end)).max(*DEEPENING.start()).min(*DEEPENING.end());
+    DEPTH_STEP.powf((depth as f32 * growth).log(DEPTH_STEP).ceil()) as usize
 }
 
 /// What a later segment's hit must cost at most to be among the best `k`.

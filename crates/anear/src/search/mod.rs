@@ -2,6 +2,7 @@
 
 mod field;
 mod fusion;
+pub(crate) mod hits;
 mod rerank;
 mod settings;
 mod shards;
@@ -20,9 +21,9 @@ pub use self::shards::{Shards, WordCounts, search_shards};
 use self::stages::{Leaf, Stages};
 use self::tree::{Asked, Node};
 pub use self::tree::{MAX_STAGES, Near, QueryTree, Rerank, Scoring};
-use crate::definition::FieldView;
 use crate::filter::selection::Selection;
-use crate::snapshot::Snapshot;
+use crate::index::snapshot::Snapshot;
+use crate::schema::definition::FieldView;
 use crate::{Hits, Index, Input, Query, Result, SearchOptions};
 
 /// As `k`, asks for every row that reaches [`min_score`](SearchOptions::min_score).
@@ -182,10 +183,7 @@ impl<'a> Search<'a> {
         Hits {
             ids: ranked.iter().map(|ranked| segment(ranked).ids.get(ranked.1.row()).to_id()).collect(),
             scores: ranked.iter().map(|ranked| ranked.score()).collect(),
-            records: with_meta
-                .iter()
-                .map(|ranked| Some((segment(ranked).meta.clone(), ranked.1.row())))
-                .collect(),
+            records: with_meta.iter().map(|ranked| Some((&segment(ranked).meta, ranked.1.row()))).collect(),
         }
     }
 }

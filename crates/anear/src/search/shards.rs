@@ -71,7 +71,7 @@ impl Met {
             let number = *self.numbers.entry(hits.ids[at].clone()).or_insert(next);
             if number == next {
                 self.rows.ids.push(hits.ids[at].clone());
-                self.rows.records.push(hits.records.get(at).cloned().flatten());
+                self.rows.records.push(hits.records.get(at));
             }
             Ranked(0, Hit::new(number, ranked.1.cost()))
         };
@@ -179,13 +179,10 @@ impl Hits {
 
     fn picked(parts: &[&Self], ranked: &[Ranked]) -> Self {
         let places = || ranked.iter().map(|ranked| (parts[ranked.0 as usize], ranked.1.row() as usize));
-        let mut records: Vec<_> =
-            places().map(|(hits, at)| hits.records.get(at).cloned().flatten()).collect();
-        records.truncate(records.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
         Self {
             ids: places().map(|(hits, at)| hits.ids[at].clone()).collect(),
             scores: ranked.iter().map(|ranked| ranked.score()).collect(),
-            records,
+            records: places().map(|(hits, at)| hits.records.get(at)).collect(),
         }
     }
 }

@@ -7,8 +7,8 @@ use anear_vectors::text::Words;
 use super::Ranked;
 use super::field::{FieldSearch, cutoff, join};
 use crate::filter::selection::Selection;
+use crate::schema::space::Space;
 use crate::segment::{Deleted, Field, TextField};
-use crate::space::Space;
 use crate::{Result, SparseVectors, WordCounts};
 
 /// One field's texts in all segments.

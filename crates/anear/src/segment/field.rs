@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::factors::Factors;
 use super::sources::{Part, Sources, VectorPart};
 use crate::calibration::Calibration;
-use crate::persist::{from_json, to_json};
+use crate::file::manifest::{from_json, to_json};
 use crate::plan::{Buffering, Descent, Planner, Trained, Tuned};
-use crate::space::Space;
+use crate::schema::space::Space;
 use crate::{Input, Kind, Metric, Result};
 
 /// What a field's manifest, and its share of a file's table and padding, stay within. Calibration takes most of that.

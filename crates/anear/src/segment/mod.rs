@@ -14,8 +14,8 @@ pub(crate) use self::deleted::Deleted;
 pub(crate) use self::field::{Field, Making, TextField};
 pub(crate) use self::ids::Ids;
 pub(crate) use self::sources::{Part, Sources};
-use crate::definition::Definition;
 use crate::meta::table::Table;
+use crate::schema::definition::Definition;
 use crate::{IdKind, Result};
 
 pub(crate) struct Segment {

@@ -11,6 +11,7 @@ use crate::plan::Fidelity;
 use crate::{Collection, Input, Kind, Metric, Result};
 
 /// All rows of one source.
+#[expect(clippy::large_enum_variant, reason = "there are only as many as segments")]
 pub(crate) enum Part<'a> {
     Vectors(VectorPart<'a>),
     Texts(Ragged<u8>),

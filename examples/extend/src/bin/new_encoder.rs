@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use anear::{BuildOptions, Metric, Result, SearchOptions, Vectors};
-use anear_vectors::encode::{self, Encoder, Recipe, Scorer};
+use anear_vectors::encode::{self, Encoder, Recipe, Scorer, Training};
 use anear_vectors::store::Sections;
 use anear_vectors::{Job, Rows};
 
@@ -19,7 +19,7 @@ impl fmt::Display for Top24Recipe {
 }
 
 impl Recipe for Top24Recipe {
-    fn train(&self, rows: &dyn Rows, metric: Metric, _: &Job) -> Result<Arc<dyn Encoder>> {
+    fn train(&self, rows: &dyn Rows, Training { metric, .. }: Training, _: &Job) -> Result<Arc<dyn Encoder>> {
         Ok(Arc::new(Top24 { dimension: rows.dimension(), metric }))
     }
 

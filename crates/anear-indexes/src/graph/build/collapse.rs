@@ -1,8 +1,8 @@
 //! Finding the rows that a sketch cannot tell apart. See [`Twins`](crate::graph::twins::Twins).
 
 use anear_kernels::products::{TILE_ROWS, Tile};
-use anear_vectors::cells::{CELL_ROWS, Partition, panel_of, partition};
-use anear_vectors::sketch::Sketch;
+use anear_vectors::learn::cells::{CELL_ROWS, Partition, panel_of, partition};
+use anear_vectors::scan::sketch::Sketch;
 use anear_vectors::{Job, Result, Rows};
 
 /// A crowd that filled many cells leaves a row in each, so the cells are made again if it took this share.

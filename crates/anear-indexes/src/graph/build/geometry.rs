@@ -2,11 +2,11 @@
 
 use anear_kernels::floats;
 use anear_kernels::products::{Rounded, four_dots};
-use anear_vectors::centre::Centre;
 use anear_vectors::encode::Encoded;
+use anear_vectors::learn::centre::Centre;
 use anear_vectors::multi::Pooled;
+use anear_vectors::scan::sketch::Sketch;
 use anear_vectors::scan::{RowScorer, Scored, Unencoded};
-use anear_vectors::sketch::Sketch;
 use anear_vectors::sparse::Hashed;
 use anear_vectors::{Job, Kind, Metric, Result, Row, Rows};
 

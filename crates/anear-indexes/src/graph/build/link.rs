@@ -1,6 +1,6 @@
 //! From near neighbours to edges: prune, add the reverse edges, and prune again.
 
-use anear_vectors::sketch::Sketch;
+use anear_vectors::scan::sketch::Sketch;
 use anear_vectors::{Hit, Job, Result, Rows};
 
 use super::nearest::{Finder, Scratch};

@@ -13,9 +13,9 @@ mod link;
 mod nearest;
 mod parts;
 
-use anear_vectors::cells::Cells;
+use anear_vectors::learn::cells::Cells;
 use anear_vectors::scan::Unencoded;
-use anear_vectors::sketch::Sketch;
+use anear_vectors::scan::sketch::Sketch;
 use anear_vectors::{Job, Metric, Result};
 
 use self::geometry::ByCodes;

@@ -1,9 +1,9 @@
 //! Each row's nearest neighbours. The data decides how many dimensions and how many cells that takes.
 
 use anear_kernels::products::{PADDING, Tile};
-use anear_vectors::cells::{self, Cells, Partition};
-use anear_vectors::pca::Pca;
-use anear_vectors::sketch::Sketch;
+use anear_vectors::learn::cells::{self, Cells, Partition};
+use anear_vectors::learn::pca::Pca;
+use anear_vectors::scan::sketch::Sketch;
 use anear_vectors::{Hit, Job, Result, Rows, Top};
 use rand::seq::IndexedRandom;
 

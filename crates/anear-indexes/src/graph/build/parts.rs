@@ -4,7 +4,7 @@
 //! edges from both of its own by turns. Where a row's neighbours lie across the border of one, the other has them.
 
 use anear_vectors::disk::Arranged;
-use anear_vectors::kmeans::{self, KMeans};
+use anear_vectors::learn::kmeans::{self, KMeans};
 use anear_vectors::scan::{self, Unencoded, Wanted};
 use anear_vectors::{Chosen, Job, Kind, Metric, Result, Rows};
 use rand::seq::IndexedRandom;
@@ -90,10 +90,10 @@ fn divide(rows: &dyn Rows, size: usize, job: &Job) -> Result<(Vec<Vec<u32>>, Vec
         least_share: 0.5,
         ..KMeans::new((2.0 * SPARE_ROOM * rows.count() as f64 / size as f64) as usize + 1)
     };
-    let drawn = rows.sample(k_means.clusters * k_means.sample_per_cluster, &mut job.random("parts"));
-    let (sample, all) =
-        (Chosen { source: rows, rows: &drawn }.to_matrix(), Vec::from_iter(0..drawn.len() as u32));
-    let centroids = k_means.train(&sample, &all, &kmeans::by_scan(&sample, Metric::L2, job), job)?;
+    let assign = |rows: &dyn Rows, centroids: &dyn Rows, members: &[u32]| {
+        kmeans::by_scan(rows, Metric::L2, job)(centroids, members)
+    };
+    let centroids = k_means.train_on_copy(rows, &assign, job)?;
     let (mut parts, mut homes) = (vec![Vec::new(); k_means.clusters], Vec::with_capacity(rows.count()));
     let last = parts.len() as u32;
     for run in Job::ranges(rows.count(), ROWS_AT_ONCE) {

@@ -19,9 +19,9 @@ use anear_kernels::sparse::Value;
 pub use self::scorer::BOUND;
 use self::scorer::{GridScorer, QUERY_BITS};
 use super::scaled::TRAILER_BYTES;
-use super::{Encoder, Head, Recipe, Scorer, SparseFormat};
-use crate::centre::Centre;
-use crate::rotation::Rotation;
+use super::{Encoder, Head, Recipe, Scorer, SparseFormat, Training};
+use crate::learn::centre::Centre;
+use crate::learn::rotation::Rotation;
 use crate::store::Sections;
 use crate::words::Word;
 use crate::{Job, Knob, Metric, Result, Rows};
@@ -80,7 +80,12 @@ impl Recipe for GridRecipe {
         (!self.rotates).then(|| SparseFormat::scalar(Value::U4, false))
     }
 
-    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
+    fn train(
+        &self,
+        rows: &dyn Rows,
+        Training { metric, .. }: Training,
+        job: &Job,
+    ) -> Result<Arc<dyn Encoder>> {
         let rotation =
             self.rotates.then(|| Rotation::new(self.padded(rows.dimension()), &mut job.random("rabitq")));
         Ok(self.encoder(Centre::of(rows, metric, job), rotation))

@@ -6,8 +6,8 @@ use anear_kernels::matrix::Matrix;
 use anear_kernels::{floats, vectorized};
 
 use super::Mapping;
-use crate::centre::{Centre, inliers};
-use crate::pca::Pca;
+use crate::learn::centre::{Centre, inliers};
+use crate::learn::pca::Pca;
 use crate::store::Sections;
 use crate::{Chosen, Job, Metric, Result, Rows, Whitening};
 

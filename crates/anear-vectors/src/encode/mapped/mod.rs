@@ -9,10 +9,10 @@ use std::sync::Arc;
 use anear_kernels::matrix::Matrix;
 
 use self::map::Map;
-use super::{Codes, Encoder, Head, Offsets, Recipe, Scorer};
-use crate::pca::MAX_COMPONENTS;
+use super::{Codes, Encoder, Head, Offsets, Recipe, Scorer, Training};
+use crate::learn::pca::MAX_COMPONENTS;
 use crate::store::Sections;
-use crate::{Job, Knob, Knobs, Metric, Result, Rows, Top, Whitening, ensure};
+use crate::{Job, Knob, Knobs, Metric, Result, Rows, Top, ensure};
 
 /// Which coordinates.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,20 +70,15 @@ impl Recipe for MappedRecipe {
         self.1.runs(dimension)
     }
 
-    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
-        self.train_for(None, rows, metric, job)
-    }
-
-    fn train_for(
+    fn train(
         &self,
-        whitening: Option<&Whitening>,
         rows: &dyn Rows,
-        metric: Metric,
+        Training { metric, whitening }: Training,
         job: &Job,
     ) -> Result<Arc<dyn Encoder>> {
         self.check(rows.dimension())?;
         let map = Map::train(self.0, &self.1.runs(rows.dimension()), whitening, rows, metric, job)?;
-        let inner = self.1.train(&Through(rows, &map), map.inner_metric(), job)?;
+        let inner = self.1.train(&Through(rows, &map), map.inner_metric().into(), job)?;
         Ok(Arc::new(Mapped { map, inner }))
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use self::scorer::ByTokenCodes;
-use super::encoded::ROW_OVERHEAD;
+use super::stage::ROW_OVERHEAD;
 use super::{Basis, Carried, DenseCodes, Encoded, Encoding, Stage};
 use crate::multi::{self, Flattened, MaxSim, Tokens};
 use crate::scan::{RowScorer, Scored};

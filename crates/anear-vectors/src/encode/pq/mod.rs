@@ -15,9 +15,9 @@ use anear_kernels::{codebook, floats};
 
 use self::scorer::{PqScorer, PqTokens};
 use super::normed::NormedRecipe;
-use super::{Encoder, Head, Recipe, Scorer, TokenScorer};
-use crate::centre::{Centre, inliers};
-use crate::kmeans::KMeans;
+use super::{Encoder, Head, Recipe, Scorer, TokenScorer, Training};
+use crate::learn::centre::{Centre, inliers};
+use crate::learn::kmeans::KMeans;
 use crate::store::Sections;
 use crate::words::Word;
 use crate::{Chosen, Job, MAX_DIMENSION, Metric, Result, Rows};
@@ -79,7 +79,12 @@ impl<const N: usize> Recipe for PqRecipe<N> {
         (0..count).map(|run| run * dimension / count..(run + 1) * dimension / count).collect()
     }
 
-    fn train(&self, rows: &dyn Rows, metric: Metric, job: &Job) -> Result<Arc<dyn Encoder>> {
+    fn train(
+        &self,
+        rows: &dyn Rows,
+        Training { metric, .. }: Training,
+        job: &Job,
+    ) -> Result<Arc<dyn Encoder>> {
         let (centre, runs) = (Centre::of(rows, metric, job), self.runs(rows.dimension()));
         let wanted = (SAMPLE_PER_CENTROID * N).max(LEAST_SAMPLE).min(SAMPLE_VALUES / rows.dimension());
         // A centroid for a far outlier would take the whole range of the rounded tables.
