@@ -103,3 +103,15 @@ def test_info(index, tmp_path):
     )  # the manifest
     index.save(tmp_path / "index")
     assert (tmp_path / "index").stat().st_size == pytest.approx(info["bytes"], rel=0.01)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("spec", ["flat/i8 > f32", "fused/i8 > f32"])
+def test_an_exact_search_by_the_first_stage_misses_nothing(spec, metric):
+    rows, queries = embeddings(2000, 21), embeddings(40, 21, seed=1)
+    # The first stage cannot order these, so no scan of it proves anything.
+    rows[:300] = queries[0] + 1e-3 * embeddings(300, 21, seed=2)
+    index, plain = (anear.build(rows, metric=metric, spec=each) for each in (spec, "flat/f32"))
+    assert_same(index.search(queries, exact=True), plain.search(queries))
+    for query in queries[:3]:
+        assert_same(index.search(query, exact=True), plain.search(query))

@@ -24,6 +24,10 @@ def test_save_replaces_only_an_index(tmp_path):
     with refused("exists and is not an index"):
         anear.build(path).save(path)
     np.testing.assert_array_equal(np.load(path), ROWS)
+    (index := anear.build(ROWS)).save(own := tmp_path / "index")
+    path.replace(own)
+    with refused("exists and is not an index"):
+        index.save(own)
 
 
 @pytest.mark.parametrize("where", [{"a": {"$nin": []}}, {"a": {"$not": {"$in": []}}}])
@@ -46,7 +50,7 @@ def test_metadata_in_another_order_than_its_ids_is_refused(ids):
 def test_a_mask_of_integers_is_not_read_as_ids(kind):
     index = anear.build(ROWS)
     with refused("a mask must be boolean"):
-        index.search(ROWS[0], allow=(np.arange(50) > 40).astype(kind))
+        index.search(ROWS[0], allow=(np.arange(45) > 40).astype(kind))
     assert set(index.search(ROWS[0], allow=np.array([0, 1, 1], kind)).ids) == {0, 1}
 
 
@@ -60,7 +64,7 @@ def test_a_column_of_whole_numbers_is_no_dimension_beside_floats(table):
 def test_strings_in_a_list_never_read_a_file(tmp_path):
     (path := tmp_path / "secret.jsonl").write_text('{"text": "secret"}\n')
     with refused("may be texts or the names of files"):
-        anear.build([str(path)])
+        anear.build([path, str(path)])
     assert anear.build([path]).get(0).vectors == "secret"
     assert anear.build(np.array([str(path)])).get(0).vectors == str(path)
 
@@ -70,9 +74,9 @@ def test_files_are_not_misread(tmp_path):
     assert anear.build(path).get(0).vectors.tolist() == [[495] * 3]
     with h5py.File(path := tmp_path / "sets.hdf5", "w") as file:
         file["train"], file.attrs["distance"] = ROWS, "jaccard"
-    with refused('its distance is "jaccard"'):
+    with refused('distance is "jaccard"'):
         anear.build(path)
-    assert len(anear.read(path, column="train")) == 50
+    assert anear.build(path, metric="l2").info()["metric"] == "l2"
     (path := tmp_path / "rows.csv").write_text("id,e0,e1,\na,0.1,0.2,0.3\nb,0.4,0.5,0.6\n")
     with refused("column 4 has numbers but no name"):
         anear.read(path)
@@ -117,11 +121,17 @@ def test_a_store_hides_what_its_filters_cannot_see():
     store = AnearVectorStore.from_texts(
         list("abcd"), DeterministicFakeEmbedding(size=8), metadatas, ids=list("abcd")
     )
-    for filter, wanted in [({"acl": {"$nin": ["x"]}}, "ad"), ({"acl": None}, "d")]:
+    for filter, wanted in [
+        ({"acl": {"$nin": ["x"]}}, "ad"),
+        ({"$not": {"acl": "x"}}, "ad"),
+        ({"acl": None}, "d"),
+        ({"$or": [{"_text": "b"}, {"acl": {"$ne": "y"}}]}, "bd"),
+    ]:
         assert {document.id for document in store.similarity_search("a", filter=filter)} == set(wanted)
     assert [document.metadata for document in store.get_by_ids(list("abcd"))] == metadatas
     for message, call in {
         "delete takes ids and filter, not where": lambda: store.delete(["a", "b"], where={"acl": "y"}),
+        "no empty condition or list": lambda: store.delete(filter={"acl": {"$nin": []}}),
         "takes metadatas, not metadata": lambda: store.add_texts(["e"], metadata=[{}]),
         "takes filter, not where": lambda: store.similarity_search("a", where={"acl": "y"}),
     }.items():

@@ -5,6 +5,7 @@ import os
 import time
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,12 +15,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import anear
-from sweeps.data import METRICS, Data, chosen, count_of
+from sweeps.data import METRICS, Array, Data, chosen, count_of
 from sweeps.peers import PEERS, Peer
 from sweeps.table import Table, Timed, best_of, once
 
 RECALL, K, WITHIN, SINGLE_ADDS = 0.95, 10, 100, 20
-EFFORTS = [1.3**step for step in range(-6, 16)]
+EFFORTS = [*(1.3**step for step in range(-6, 16)), 1e9]
 SHARES = {"rare": 0.01, "common": 0.5}
 MOST_PASS_SECONDS = 0.5
 
@@ -49,6 +50,11 @@ def singly(peer: Peer, each: list[Any], k: int, setting: Any) -> list[Any]:
     return [peer.one(query, k, setting) for query in each]
 
 
+def cheapest(recall_at: Callable[[float], float]) -> float:
+    """The least effort that gives the recall. The last is an exact search."""
+    return next(effort for effort in EFFORTS if recall_at(effort) >= RECALL)
+
+
 class Run:
     def __init__(self, data: Data, folder: Path, table: Table, without: list[str]) -> None:
         self.data, self.folder, self.table = data, folder, table
@@ -68,7 +74,7 @@ class Run:
                 for _ in range(1 if data.count > 10_000 else 2):
                     start = time.perf_counter()
                     self.peers[name] = make(data.rows, folder)
-                    self.builds[name] = time.perf_counter() - start
+                    self.builds[name] = time.perf_counter() - getattr(self.peers[name], "started", start)
         self.index = self.peers.pop("anear")
 
     def build(self, rows: Any, _: Path) -> anear.Index:
@@ -124,20 +130,17 @@ class Run:
 
     def search(self, k: int) -> tuple[str, float]:
         data, least, (single, batch) = self.data, self.data.least_scores(k), self.searchers(k)
-        enough = (one for one in EFFORTS if data.recall(self.ours(k, effort=one), least, k) >= RECALL)
-        effort = next(enough, EFFORTS[-1])
+        effort = cheapest(lambda effort: data.recall(self.ours(k, effort=effort), least, k))
         leader = self.race(f"search, k = {k}", partial(self.ours, k, effort=effort), single)
         self.race(
             f"batch, k = {k}", lambda: self.index.search(data.queries, k, effort=effort, threads=1).ids, batch
         )
-        if k == K and data.kind != "text":
-            exact = next(iter(single))
+        if k == K and data.kind != "text" and (exact := next(iter(PEERS[data.kind]))) in single:
             self.race("exact search", partial(self.ours, k, exact=True), {exact: single[exact]})
         return leader, effort
 
     def narrowed(self) -> None:
-        """Filters, beside a scan of the matching rows alone and a search for as many more hits as they drop. A radius, beside a
-        search that is told how many hits there are."""
+        """Filters, beside a scan of the matching rows alone and a search for as many more hits as they drop."""
         data, (exact, make) = self.data, next(iter(PEERS[self.data.kind].items()))
         for name, share in SHARES.items():
             matching, deep = chosen(data.rows, np.flatnonzero(self.meta[name])), int(K / share)
@@ -148,17 +151,39 @@ class Run:
             theirs: dict[str, Pass] = {f"{exact}, of the matches": (scan, len(each))}
             if share * data.count > 10_000:
                 theirs |= {f"{peer}, k = {deep}": one for peer, one in self.searchers(deep)[0].items()}
+            search = partial(self.ours, K, where={name: True})
             self.race(
-                f"filter, {share:.0%}", partial(self.ours, K, where={name: True}, effort=self.effort), theirs
+                f"filter, {share:.0%}",
+                partial(search, effort=self.effort_among(self.meta[name], search)),
+                theirs,
             )
-        leasts = [float(self.index.search(query, WITHIN).scores[-1]) for query in self.each]
+        self.radius()
 
-        def within() -> object:
-            pairs = zip(self.each, leasts, strict=True)
-            return [self.index.search(query, None, min_score=least, threads=1).ids for query, least in pairs]
+    def effort_among(self, matches: Array, search: Callable[..., list[Any]]) -> float:
+        scores = self.data.scores
+        few = replace(self.data, scores=None if scores is None else scores[:, matches])
+        k, places = min(K, int(matches.sum())), np.cumsum(matches) - 1
+        least = few.least_scores(k)
+        return cheapest(lambda effort: few.recall([places[ids] for ids in search(effort=effort)], least, k))
 
+    def radius(self) -> None:
+        """Beside a search that is told how many hits there are."""
+        exact = self.index.search(self.data.queries, WITHIN, exact=True)
+        leasts = [float(exact[query].scores[-1]) for query in range(len(exact))]
+
+        def within(effort: float) -> list[Any]:
+            search, pairs = (
+                partial(self.index.search, effort=effort, threads=1),
+                zip(self.each, leasts, strict=True),
+            )
+            return [search(query, None, min_score=least).ids for query, least in pairs]
+
+        least = self.data.least_scores(WITHIN)
+        effort = cheapest(
+            lambda effort: self.data.recall([ids[:WITHIN] for ids in within(effort)], least, WITHIN)
+        )
         told = {f"{name}, k = {WITHIN}": one for name, one in self.searchers(WITHIN)[0].items()}
-        self.race("radius", within, told)
+        self.race("radius", partial(within, effort), told)
 
     def files(self) -> None:
         """Where the fastest peer has no file, writing and reading as many bytes is the bound."""
@@ -173,11 +198,11 @@ class Run:
             )
         fresh = (self.folder / f"copy-{number}" for number in range(100))
         own, other = best_of(lambda: self.index.save(next(fresh)), partial(atomically, save, theirs))
-        self.note("save", own, (other, name))
+        self.note("save", own, (other, f"{name}, atomically"))
         for copy in self.folder.glob("copy-*"):
             copy.unlink()
         own, other = best_of(partial(anear.load, ours), partial(checked, load, theirs))
-        self.note("load", own, (other, name))
+        self.note("load", own, (other, f"{name}, with a checksum"))
 
     def changes(self) -> None:
         """Each beside the fastest peer in search if that can, and else beside another. Compacting stands beside a build."""

@@ -1,6 +1,6 @@
 """What each kind of vector is measured beside. The first of each kind is exact, and has every ability."""
 
-import re
+import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ class Peer:
 
     module = "numpy"
     index: Any
+    started: float
+    """When its build began, if it had to convert the rows first."""
 
     def __init__(self, rows: Any, folder: Path) -> None:
         raise NotImplementedError
@@ -133,6 +135,9 @@ class Scipy(Peer):
     def one(self, query: Any, k: int, setting: Any) -> Any:
         return top(self.index[query[0]].T @ query[1], k)
 
+    def many(self, queries: Any, k: int, setting: Any) -> Any:
+        return [top(scores, k) for scores in (queries @ self.index).toarray()]
+
     def save(self, path: Path) -> None:
         with path.open("wb") as file:
             sp.save_npz(file, self.index, compressed=False)
@@ -162,12 +167,18 @@ class Seismic(Scipy):
         sp.save_npz(folder / "seismic.npz", rows, compressed=False)
         run_command(["anear", "convert", str(folder / "seismic.npz"), "-o", str(folder / "seismic.bin")])
         postings = max(100, int(0.3 * rows.nnz / rows.shape[1]))
+        self.started = time.perf_counter()
         self.index = seismic.SeismicIndexRaw.build(
             str(folder / "seismic.bin"), postings, 0.1, 2, 0.5, 6.0, nknn=0
         )
 
     def settings(self, k: int) -> list[Any]:
         return [(2, 1.0), (3, 0.9), (4, 0.9), (6, 0.9), (8, 0.8), (12, 0.8), (16, 0.7), (24, 0.6), (24, 0.3)]
+
+    def many(self, queries: Any, k: int, setting: Any) -> Any:
+        """Its own batch call reads a file."""
+        spans = map(slice, queries.indptr, queries.indptr[1:])
+        return [self.one((queries.indices[span], queries.data[span]), k, setting) for span in spans]
 
     def one(self, query: Any, k: int, setting: Any) -> Any:
         return [row for _, row in self.index.search(*query, k, *setting, 0, True)]
@@ -191,15 +202,16 @@ class Tantivy(Peer):
         builder.add_text_field("body", stored=True, index_option="freq")
         builder.add_integer_field("id", indexed=True)
         self.index, self.count = tantivy.Index(builder.build()), 0
-        self.writer = self.index.writer(1 << 30, 1)  # one segment, which searches fastest
+        self.writer = self.index.writer(
+            1 << 30, 1
+        )  # one segment searches fastest, and Python feeds only one thread
         self.add(rows)
 
     def prepared(self, queries: Any) -> list[Any]:
-        return list(queries)
+        return [self.index.parse_query(query, ["body"]) for query in queries]
 
-    def one(self, query: str, k: int, setting: Any) -> Any:
-        parsed = self.index.parse_query(" ".join(re.findall(r"\w+", query.lower())), ["body"])
-        return self.searcher.search(parsed, k, count=False).hits
+    def one(self, query: Any, k: int, setting: Any) -> Any:
+        return self.searcher.search(query, k, count=False).hits
 
     def commit(self) -> None:
         self.writer.commit()

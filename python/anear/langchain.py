@@ -4,7 +4,7 @@ import datetime
 import json
 import math
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Self
 
@@ -19,7 +19,7 @@ from anear._labels import plain
 
 # The metadata fields that hold a document's text, as JSON whatever no field of the index can, and the names of those.
 _TEXT, _REST, _UNFILTERED = "_text", "_rest", "_unfiltered"
-_NEGATIONS = frozenset({"$ne", "$nin", "$not", "$exists"})
+_MOST_DEPTH = 64
 _TYPES = {
     str: "text",
     bool: "boolean",
@@ -146,12 +146,7 @@ class AnearVectorStore(VectorStore):
         )
 
     def _strict(self, filter: Any) -> Any:
-        """A value that filters cannot see must not pass a negation as if it were missing."""
-        keys = set(_keys(filter or {}))
-        if not keys & _NEGATIONS or _UNFILTERED not in self.index.info()["meta"]:
-            return filter
-        unseen = [{_UNFILTERED: {"$not": {"$contains": key}}} for key in keys if not key.startswith("$")]
-        return {"$and": [filter, *unseen]}
+        return _guarded(filter, False, 0) if filter and _UNFILTERED in self.index.info()["meta"] else filter
 
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
         if self.index.info()["metric"] == "l2":
@@ -159,17 +154,29 @@ class AnearVectorStore(VectorStore):
         return lambda score: min(max(score, 0.0), 1.0)
 
 
-def _keys(filter: Any) -> Iterator[str]:
-    """Its fields and operators. A comparison with None counts as `$exists`."""
-    waiting, seen = [filter], set()
-    while waiting:
-        part = waiting.pop()
-        if part is None:
-            yield "$exists"
-        elif isinstance(part, Mapping | list | tuple) and id(part) not in seen:
-            seen.add(id(part))
-            waiting.extend(part.values() if isinstance(part, Mapping) else part)
-            yield from map(str, part if isinstance(part, Mapping) else ())
+def _guarded(filter: Any, is_negated: bool, depth: int) -> Any:
+    """A value that filters cannot see must not pass a negation as if it were missing. Any fault is left for the index to name."""
+    if not isinstance(filter, Mapping) or depth > _MOST_DEPTH:
+        return filter
+    parts: list[Any] = []
+    for key, value in filter.items():
+        unseen = {_UNFILTERED: {"$contains": key}}
+        if key in ("$and", "$or") and isinstance(value, list | tuple):
+            parts.append({key: [_guarded(each, is_negated, depth + 1) for each in value]})
+        elif key == "$not":
+            parts.append({key: _guarded(value, not is_negated, depth + 1)})
+        elif _is_empty(value, depth):
+            parts.append({key: value})
+        else:
+            parts.append({"$or": [{key: value}, unseen]} if is_negated else {key: value, "$not": unseen})
+    return parts[0] if len(parts) == 1 else {"$and": parts}
+
+
+def _is_empty(test: Any, depth: int) -> bool:
+    """Whether it has only empty lists, so that its outcome depends on no value."""
+    if isinstance(test, Mapping) and depth <= _MOST_DEPTH:
+        return all(_is_empty(value, depth + 1) for value in test.values())
+    return isinstance(test, list | tuple) and not test
 
 
 def _jsonable(value: object) -> object:

@@ -41,6 +41,7 @@ fn built() -> clap::Command {
 
 fn build(Build { rows, metric, spec, building }: &Build) -> Result<()> {
     let build = |Records { rows, ids, meta, metric: own }, options: BuildOptions| {
+        let own = own.unless(metric.iter().find(|(field, _)| field.is_none()).map(|(_, metric)| *metric))?;
         let options = metric.iter().fold(options.metric(own), |options, (field, metric)| match field {
             Some(field) => options.field_metric(field, *metric),
             None => options.metric(*metric),

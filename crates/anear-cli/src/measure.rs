@@ -86,7 +86,7 @@ fn exact_index(Truth { rows, metric, ids, .. }: &Truth, options: BuildOptions) -
         reading::read_rows(&Rows { files, ids: ids.clone(), meta: None }, &Default::default())?;
     let spec = |kind| if kind == Some(Kind::Text) { "auto" } else { "flat/f32" };
     all.with_input(|all| {
-        anear::build(all, &options.spec(spec(all.kind())).metric(metric.or(own)).ids(ids.as_deref()))
+        anear::build(all, &options.spec(spec(all.kind())).metric(own.unless(*metric)?).ids(ids.as_deref()))
     })
     .map_err(|error| error.in_file(rows))
 }

@@ -37,7 +37,7 @@ pub use self::evaluation::{check_truth_path, read_qrels, read_truth, write_truth
 use self::format::Format;
 pub use self::format::is_data_file;
 pub use self::ids::{parse_ids, read_ids};
-pub use self::records::Records;
+pub use self::records::{NamedMetric, Records};
 use self::source::{Earlier, Source};
 pub use self::write::{check_destination, write, write_atomically, write_json_line};
 

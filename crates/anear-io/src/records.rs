@@ -15,13 +15,31 @@ pub struct Records {
     /// Their metadata, which may have no fields.
     pub meta: Meta,
     /// The metric that a benchmark's file names.
-    pub metric: Option<Metric>,
+    pub metric: NamedMetric,
+}
+
+/// The name of any metric, which is anear's own for those that it has.
+#[derive(Clone, Debug, Default)]
+pub struct NamedMetric(pub Option<String>);
+
+impl NamedMetric {
+    /// The `given` metric, or else this one, which must then be known.
+    pub fn unless(&self, given: Option<Metric>) -> Result<Option<Metric>> {
+        let unknown = |name| {
+            anear::Error::Invalid(format!(
+                "the file's distance is {name:?}, which anear lacks; give a metric"
+            ))
+        };
+        let own =
+            self.0.as_ref().filter(|_| given.is_none()).map(|name| name.parse().map_err(|_| unknown(name)));
+        Ok(own.transpose()?.or(given))
+    }
 }
 
 impl Records {
     /// Those of `rows` alone.
     pub fn of(rows: Collection) -> Self {
-        Self { rows, ids: None, meta: Meta::default(), metric: None }
+        Self { rows, ids: None, meta: Meta::default(), metric: NamedMetric::default() }
     }
 
     /// Those of no rows.
@@ -45,7 +63,7 @@ impl Records {
             rows: joined(self.rows, next.rows, &Job { memory: working_memory, ..Job::default() })?,
             ids,
             meta,
-            metric: self.metric.or(next.metric),
+            metric: NamedMetric(self.metric.0.or(next.metric.0)),
         })
     }
 }

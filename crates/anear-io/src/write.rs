@@ -43,7 +43,8 @@ pub fn write(path: &Path, records: &Records) -> Result<()> {
 }
 
 fn unfit(path: &Path) -> Error {
-    Error::Invalid("it cannot hold rows of this kind; write a .jsonl".into()).in_file(path)
+    Error::Invalid("it cannot hold rows of this kind; write a .jsonl, or for dense rows a .npy".into())
+        .in_file(path)
 }
 
 pub(crate) fn json_lines(path: &Path, Records { rows, ids, meta, .. }: &Records) -> Result<()> {

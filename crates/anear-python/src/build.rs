@@ -55,7 +55,7 @@ pub(crate) fn build(
     let metrics = field_metrics.iter().map(parsed).collect::<PyResult<Vec<_>>>()?;
     let building = Building::new(spec, [memory, working_memory], sample_queries, seed, threads, progress)?;
     let given = Fields::rows("vectors", vectors, building.options().memory_to_work_in())?;
-    let metric = metric.or(given.records().and_then(|read| read.metric));
+    let metric = given.records().map_or(Ok(metric), |read| read.metric.unless(metric)).map_err(raise)?;
     given.with(|rows| {
         let labels = Labels::new(ids, meta, rows.count(), false)?;
         let (ids, meta) = labels.beside(&given);

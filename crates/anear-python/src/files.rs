@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anear::{Collection, Id, IdKind, Input, Meta, Metric};
+use anear::{Collection, Id, IdKind, Input, Meta};
 use anear_io::{ReadOptions, Role};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -25,7 +25,7 @@ pub(crate) struct Records {
     count: usize,
     pub ids: Option<Vec<Id>>,
     pub meta: Meta,
-    pub metric: Option<Metric>,
+    pub metric: anear_io::NamedMetric,
 }
 
 #[pymethods]
@@ -53,8 +53,8 @@ impl Records {
 
     /// The metric that a benchmark's file names, or None.
     #[getter(metric)]
-    fn metric_name(&self) -> Option<&'static str> {
-        self.metric.map(Metric::name)
+    fn metric_name(&self) -> Option<&str> {
+        self.metric.0.as_deref()
     }
 
     fn __len__(&self) -> usize {
@@ -88,7 +88,7 @@ impl Records {
                         rows,
                         ids: read.ids.clone(),
                         meta: read.meta.clone(),
-                        metric: read.metric,
+                        metric: read.metric.clone(),
                     }
                 }
                 _ if are_paths(&batch, false)? => read_files(py, &paths(&batch)?, options)?,
@@ -187,7 +187,7 @@ pub(crate) fn are_paths(value: &Object, may_be_strings: bool) -> PyResult<bool> 
         return Ok(false);
     }
     // Strings may come from strangers, and must never make it read a file.
-    match all().any(|item| is_path(&item)) {
+    match all().all(|item| is_path(&item)) {
         true => Ok(true),
         false => Err(ArgumentError::new_err(
             "these strings may be texts or the names of files; to read the files give a list of pathlib.Path, and to index the names give an array",

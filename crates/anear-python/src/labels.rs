@@ -87,7 +87,7 @@ fn numbers(value: &Object) -> Option<Vec<u64>> {
 /// For an index of so many `rows`.
 pub(crate) fn allow(value: &Object, rows: usize) -> PyResult<Allow> {
     let of_numbers =
-        |numbers: &[u64]| match numbers.len() >= rows && rows > 2 && numbers.iter().all(|&id| id <= 1) {
+        |numbers: &[u64]| match numbers.len() > 3 && rows > 2 && numbers.iter().all(|&id| id <= 1) {
             true => Err(ArgumentError::new_err(
                 "allow has only 0 and 1, which would be read as two ids; a mask must be boolean",
             )),

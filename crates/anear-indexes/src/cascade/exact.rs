@@ -57,6 +57,10 @@ impl Cascade {
         let (first, keep) =
             (self.structure.stored(), k.saturating_mul(CANDIDATES_PER_HIT).saturating_add(SPARE_CANDIDATES));
         let pays = first.bytes_read() < last.bytes_read() && keep <= allowed.count() / MOST_PART;
+        // Finding the gap reads every row, which a search of a few must not wait for.
+        let pays = pays
+            && (self.gap.get().is_some()
+                || allowed.count().saturating_mul(queries.count()) >= self.count() / MOST_PART);
         if !(pays
             && first.kind() == Kind::Dense
             && self.stages[0].in_memory().is_some()

@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 const RUN_SHIFT: u32 = 20;
 /// Lists are kept whole up to this many postings in all. Beyond that the longest are cut to one length, so that
 /// two fifths of all postings remain, or so many for each row.
-const ALWAYS_KEPT: usize = 1 << 24;
+const ALWAYS_KEPT: usize = 16_000_000;
 const MOST_PER_ROW: usize = 32;
 /// Where to cut is judged by one row in this many.
 const SAMPLE_STRIDE: usize = 16;

@@ -26,7 +26,9 @@ pub(crate) struct Hdf5<'a> {
 }
 
 pub(crate) fn read(source: &Source) -> Result<Records> {
-    with_file(source, |archive| Ok(Records { metric: archive.metric()?, ..super::read(archive, source)? }))
+    with_file(source, |archive| {
+        Ok(Records { metric: crate::NamedMetric(archive.metric()), ..super::read(archive, source)? })
+    })
 }
 
 pub(crate) fn with_file<T>(source: &Source, read: impl FnOnce(&Hdf5) -> Result<T>) -> Result<T> {
@@ -110,22 +112,15 @@ impl Hdf5<'_> {
         (start.checked_add(bytes)? <= self.source.len).then_some(start)
     }
 
-    /// The metric that it names. Another is an error, unless the user chose the array.
-    fn metric(&self) -> Result<Option<Metric>> {
-        let named = || self.file.root_group().ok()?.attribute("distance").ok()?.read_string().ok();
-        match named().as_deref() {
-            Some("euclidean") => Ok(Some(Metric::L2)),
-            Some("angular" | "cosine" | "normalized") => Ok(Some(Metric::Cosine)),
-            Some("ip" | "dot") => Ok(Some(Metric::Ip)),
-            Some(other)
-                if self.source.options.column.is_none() && self.source.options.role == crate::Role::Rows =>
-            {
-                Err(Error::Invalid(format!(
-                    "its distance is {other:?}, for which no metric is chosen by itself; give the column \"train\", and a metric"
-                )))
-            }
-            _ => Ok(None),
-        }
+    fn metric(&self) -> Option<String> {
+        let name = self.file.root_group().ok()?.attribute("distance").ok()?.read_string().ok()?;
+        let own = match &*name {
+            "euclidean" => Metric::L2,
+            "angular" | "normalized" => Metric::Cosine,
+            "dot" => Metric::Ip,
+            _ => return Some(name),
+        };
+        Some(own.name().into())
     }
 }
 

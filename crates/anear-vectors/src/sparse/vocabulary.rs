@@ -32,6 +32,8 @@ pub struct Vocabulary {
     /// The number of each, and for each number its place among them.
     numbers: Bytes,
     ranks: Bytes,
+    /// If the terms are most of the integers up to some bound, as a model's are, the number of each of those. That spares a search.
+    by_integer: Bytes,
 }
 
 impl Vocabulary {
@@ -55,7 +57,13 @@ impl Vocabulary {
             sorted().filter_map(|term| if let Term::Name(name) = term { Some(name) } else { None }).collect();
         let mut ranks = vec![0u32; numbers.len()];
         (0..).zip(&numbers).for_each(|(rank, &number)| ranks[number as usize] = rank);
+        let span = integers.last().map(|&last| last as usize + 1).filter(|&span| span <= 2 * integers.len());
+        let mut by_integer = vec![u32::MAX; span.unwrap_or(0)];
+        for (&integer, &number) in integers.iter().zip(&numbers).filter(|_| span.is_some()) {
+            by_integer[integer as usize] = number;
+        }
         Ok(Self {
+            by_integer: Bytes::copy_of(&by_integer),
             ranks: Bytes::copy_of(&ranks),
             integers: Bytes::copy_of(&integers),
             names,
@@ -71,6 +79,7 @@ impl Vocabulary {
         Ok(Self {
             numbers: sections.bytes("numbers", count, 4)?,
             ranks: sections.bytes("ranks", count, 4)?,
+            by_integer: sections.records("by_integer", 4)?,
             integers,
             names,
         })
@@ -80,7 +89,10 @@ impl Vocabulary {
     pub fn save(&self) -> Sections {
         let sections =
             Sections::default().with("integers", self.integers.clone()).with("numbers", self.numbers.clone());
-        sections.with("ranks", self.ranks.clone()).with_folder("names", self.names.save())
+        sections
+            .with("ranks", self.ranks.clone())
+            .with("by_integer", self.by_integer.clone())
+            .with_folder("names", self.names.save())
     }
 
     /// The dimension of the rows: one for each term, and a last one for a query's unknown terms.
@@ -95,12 +107,17 @@ impl Vocabulary {
 
     /// The number of `term`, if some row has it.
     pub fn number(&self, term: Term) -> Option<u32> {
-        let at = match term {
-            Term::Number(term) => self.rank_of(term),
+        let is_known = |&number: &u32| (number as usize) < self.numbers().len();
+        let rank = match term {
+            Term::Number(term) if !self.by_integer.is_empty() => {
+                let number = bytemuck::cast_slice::<u8, u32>(&self.by_integer).get(term as usize).copied();
+                return number.filter(is_known);
+            }
+            Term::Number(term) => self.integers().binary_search(&term).ok(),
             Term::Name(name) => Some(self.names.partition_point(|known| known < name.as_bytes()))
                 .filter(|&at| at < self.names.count() && self.names.get(at) == name.as_bytes()),
         };
-        at.map(|at| self.numbers()[at]).filter(|&number| (number as usize) < self.numbers().len())
+        rank.map(|rank| self.numbers()[rank]).filter(is_known)
     }
 
     /// The term that has `number`.
@@ -113,14 +130,6 @@ impl Vocabulary {
     /// Every term, in sorted order.
     pub fn terms(&self) -> impl Iterator<Item = Term<'_>> {
         (0..self.numbers().len()).map(|rank| self.ranked(rank))
-    }
-
-    /// An integer's rank is at most itself, and less by at most the number of integers that no row has. Models use nearly all of theirs.
-    fn rank_of(&self, term: u32) -> Option<usize> {
-        let integers = self.integers();
-        let unused = (*integers.last()? as usize + 1).saturating_sub(integers.len());
-        let first = (term as usize).saturating_sub(unused);
-        Some(first + integers.get(first..integers.len().min(term as usize + 1))?.binary_search(&term).ok()?)
     }
 
     fn ranked(&self, rank: usize) -> Term<'_> {

@@ -34,9 +34,6 @@ pub(crate) fn save(
         _ => failed(error),
     })?;
     let mut ours = origins.seen.get_mut(&target);
-    if ours.is_none() {
-        check_replaceable(&named)?;
-    }
     if let (Some(lock), Some(ours)) = (&lock, &mut ours) {
         let found = Root::of(&read::start(&lock.file).map_err(failed)?).ok();
         let is_known = found.is_some_and(|(root, _)| root == ours.root || ours.attempted.contains(&root));
@@ -60,6 +57,7 @@ pub(crate) fn save(
             return Ok(());
         }
     }
+    check_replaceable(&named)?;
     let (image, new) = (Image::whole(contents)?, Replacement::begin(&target).map_err(failed)?);
     write(&image, new.file(), disk, &named)?;
     ours.into_iter().for_each(|ours| ours.attempted.push(image.root));

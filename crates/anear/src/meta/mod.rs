@@ -103,7 +103,6 @@ impl Meta {
         self.rows
     }
 
-    /// Whether it has neither rows nor fields, and so fits any number of rows.
     /// Metadata goes by position. A field `id` that has the rows' `ids` in another order shows that it was meant to go by those.
     pub(crate) fn check_order(&self, ids: &[crate::Id]) -> Result<()> {
         let own = self.columns.iter().find(|(name, _)| name.eq_ignore_ascii_case("id"));
@@ -125,6 +124,7 @@ impl Meta {
         Ok(())
     }
 
+    /// Whether it has neither rows nor fields, and so fits any number of rows.
     fn is_blank(&self) -> bool {
         self.rows == 0 && self.columns.is_empty()
     }
