@@ -287,7 +287,7 @@ def test_several_files_follow_each_other(tmp_path):
         with pytest.raises(anear.ArgumentError, match=cause):
             anear.read(tmp_path / name for name in names)
     with pytest.raises(FileNotFoundError):
-        anear.build(["missing-1.npy", "missing-2.npy"])
+        anear.build([tmp_path / "missing-1.npy", tmp_path / "missing-2.npy"])
 
 
 TABLE = [[0.5, -1.25, 2], [3, 0.125, -4], [1.5, 6, 7.75]]

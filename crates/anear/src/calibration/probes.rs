@@ -201,9 +201,8 @@ impl Probes {
             } else if self.queries.kind() == Kind::Dense {
                 let (query, hits) = (self.queries.get(at), &hits[..hits.len().min(DEPTH)]);
                 let least = if self.metric == Metric::L2 { FLOAT_ERROR.powi(2) } else { FLOAT_ERROR };
-                if hits[hits.len() - 1].cost() - hits[K.min(hits.len() - 1)].cost()
-                    > least * query.view().squared_length()
-                {
+                let spread = hits.get(K).zip(hits.last()).map_or(0.0, |(kth, last)| last.cost() - kth.cost());
+                if spread > least * query.view().squared_length() {
                     crowded.push(query.clone());
                     crowds.push(hits.iter().copied().filter(|hit| hit.row() != own_rows[at]).collect());
                 }
