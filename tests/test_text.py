@@ -57,6 +57,20 @@ def test_the_same_scores_as_a_plain_implementation(options, k):
         assert_same(hits, index.search(query, k, exact=True))
 
 
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.1, 0.4, 0.9])
+def test_a_filter_gives_the_best_of_the_rows_it_allows(share):
+    index, plain = anear.build(TEXTS), plain_bm25(TEXTS)
+    allowed = np.flatnonzero(np.random.default_rng(2).random(len(TEXTS)) < share)
+    for query in QUERIES[:40]:
+        scores = plain(query)
+        best = -np.sort(-scores[allowed][scores[allowed] > 0])
+        for k in (1, 10, 300):
+            hits = index.search(query, k, allow=allowed)
+            np.testing.assert_allclose(hits.scores, best[:k], rtol=1e-6)
+            np.testing.assert_allclose(hits.scores, scores[hits.ids], rtol=1e-6)
+            assert np.isin(hits.ids, allowed).all()
+
+
 def test_saved_rebuilt_and_at_any_thread_count(tmp_path):
     index = anear.build(TEXTS)
     assert (index.info()["kind"], index.info()["recall"]) == ("text", 1)

@@ -169,7 +169,7 @@ class Run:
     def radius(self) -> None:
         """Beside a search that is told how many hits there are."""
         exact = self.index.search(self.data.queries, WITHIN, exact=True)
-        leasts = [float(exact[query].scores[-1]) for query in range(len(exact))]
+        leasts = [float(exact[query].scores.min(initial=1e30)) for query in range(len(exact))]
 
         def within(effort: float) -> list[Any]:
             search, pairs = (

@@ -42,13 +42,7 @@ impl Bm25Lists {
         top.limit(cutoff);
         let postings: usize = cursors.iter().map(|cursor| cursor.list.len()).sum();
         match among.filter(|among| among.count() * cursors.len() * LOOKUP_POSTINGS < postings) {
-            Some(few) => {
-                let mut rows = few.list();
-                rows.sort_unstable();
-                look_up(&view, &cursors, rows.into_iter())
-                    .filter(|hit| hit.cost() < 0.0)
-                    .for_each(|hit| top.offer(hit.row(), hit.cost()));
-            }
+            Some(few) => among_few(&view, &cursors, few.list(), &mut top),
             None => {
                 top = top.only(among);
                 scan(&view, &mut cursors, &mut top);
@@ -65,7 +59,9 @@ impl Bm25Lists {
         rows: impl Iterator<Item = u32>,
     ) -> Vec<Hit> {
         let view = self.view(mean_length);
-        look_up(&view, &cursors(&view, terms), rows).collect()
+        let mut sums: Vec<_> = rows.map(|row| (row, 0.0)).collect();
+        cursors(&view, terms).iter().for_each(|cursor| cursor.add_to(&view, &mut sums));
+        sums.into_iter().map(|(row, sum)| Hit::new(row, -(sum as f32))).collect()
     }
 }
 
@@ -78,10 +74,21 @@ fn cursors(view: &View, terms: impl Iterator<Item = (u32, f64)>) -> Vec<Cursor> 
     cursors
 }
 
-fn look_up(view: &View, cursors: &[Cursor], rows: impl Iterator<Item = u32>) -> impl Iterator<Item = Hit> {
-    let mut sums: Vec<_> = rows.map(|row| (row, 0.0)).collect();
-    cursors.iter().for_each(|cursor| cursor.add_to(view, &mut sums));
-    sums.into_iter().map(|(row, sum)| Hit::new(row, -(sum as f32)))
+/// Looks `rows` up in one list after another, for as long as the lighter terms leave them a chance.
+fn among_few(view: &View, cursors: &[Cursor], mut rows: Vec<u32>, top: &mut Top) {
+    rows.sort_unstable();
+    let mut sums: Vec<_> = rows.into_iter().map(|row| (row, 0.0)).collect();
+    let (keep, mut rest) = (top.keep(), cursors.iter().map(|cursor| cursor.weight).sum::<f64>());
+    for cursor in cursors {
+        cursor.add_to(view, &mut sums);
+        rest = (rest - cursor.weight).max(0.0);
+        let mut leading: Vec<f64> = sums.iter().map(|sum| sum.1).filter(|&sum| sum > rest).collect();
+        if leading.len() >= keep {
+            let last = *leading.select_nth_unstable_by(keep - 1, |a, b| b.total_cmp(a)).1;
+            keep_from(&mut sums, last / LEEWAY - rest);
+        }
+    }
+    sums.into_iter().filter(|sum| sum.1 as f32 > 0.0).for_each(|(row, sum)| top.offer(row, -(sum as f32)));
 }
 
 impl Cursor {
@@ -129,6 +136,8 @@ fn scan(view: &View, cursors: &mut [Cursor], top: &mut Top) {
     // Sums are taken in 64 bits, so that the order of the terms, which differs by window, does not show.
     let end = view.lengths.len() as u32;
     let (mut sums, mut marks, hopeful) = (vec![0.0; WINDOW], [0u64; WINDOW / 64], &mut Vec::new());
+    // A filter that drops most rows is cheaper to test than the lighter terms are to look up.
+    let is_selective = top.among().is_some_and(|among| 2 * among.count() < end as usize);
     let (mut known, mut passed) = (first_threshold(view, cursors, top), 0);
     loop {
         // No row matters before the next one of a term that the lighter terms cannot do without.
@@ -176,6 +185,10 @@ fn scan(view: &View, cursors: &mut [Cursor], top: &mut Top) {
                 *marks &= *marks - 1;
                 hopeful.push((first + at as u32, std::mem::take(&mut sums[at])));
             }
+        }
+        if is_selective {
+            keep_from(hopeful, threshold - rest);
+            hopeful.retain(|&(row, _)| row < end && top.admits(row));
         }
         for cursor in cursors[essential..].iter_mut().filter(|cursor| !cursor.window.is_empty()) {
             keep_from(hopeful, threshold - rest);
