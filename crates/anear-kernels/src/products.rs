@@ -3,7 +3,7 @@
 //! Every value lies within ±[`MAX_VALUE`] and every squared length within [`MAX_SQUARED_LENGTH`].
 //! Each product then fits in 16 bits, so sums may wrap on the way and need no widening.
 
-use fearless_simd::{f32x16, i8x32, i32x8, i32x16, prelude::*, u8x64};
+use fearless_simd::{f32x4, f32x16, i8x32, i32x4, i32x8, i32x16, prelude::*, u8x64};
 
 use crate::isa::{Isa, Quads};
 use crate::tokens::{LANES, Lanes, Shorts};
@@ -41,7 +41,8 @@ impl Rounded<'_> {
 }
 
 /// The inner products of `a` with four `others` of its length.
-pub fn four_dots(a: Rounded, others: &[Rounded; 4]) -> [f32; 4] {
+#[inline(always)]
+pub fn four_dots(a: &Rounded, others: [&Rounded; 4]) -> [f32; 4] {
     dispatch!(isa => {
         let chunks = a.values.as_chunks::<PADDING>().0;
         let mut rows = [chunks; 4];
@@ -58,13 +59,22 @@ pub fn four_dots(a: Rounded, others: &[Rounded; 4]) -> [f32; 4] {
             }
             [quads.totals(sums[0]), quads.totals(sums[1]), quads.totals(sums[2]), quads.totals(sums[3])]
         });
-        let mut dots = [0.0; 4];
+        let mut halves = [i32x4::splat(isa, 0); 4];
         for i in 0..4 {
-            let dot = sums[i].reduce_sum().wrapping_sub(others[i].excess()) as i16;
-            dots[i] = f32::from(dot) * (a.step * others[i].step);
+            let (low, high) = isa.split_i32x8(sums[i]);
+            halves[i] = low + high;
         }
-        dots
+        let totals = sum_pairs(sum_pairs(halves[0], halves[1]), sum_pairs(halves[2], halves[3]));
+        let [p, q, r, s] = others;
+        let dots = ((totals - i32x4::load_array(isa, [p.excess(), q.excess(), r.excess(), s.excess()])) << 16) >> 16;
+        (isa.cvt_f32_i32x4(dots) * (f32x4::load_array(isa, [p.step, q.step, r.step, s.step]) * a.step)).into()
     })
+}
+
+/// The sums of adjacent lanes of `a`, and then of `b`.
+#[inline(always)]
+fn sum_pairs<S: Isa>(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> {
+    a.unzip_low(b) + a.unzip_high(b)
 }
 
 /// Four values of each of 16 columns.

@@ -117,9 +117,10 @@ proptest! {
     }
 
     #[test]
-    fn a_top_keeps_the_least_costs_and_then_the_least_rows(seed: u64, keep in 1..40usize, count in 0..200u32) {
+    fn a_top_keeps_the_least_costs_and_then_the_least_rows(seed: u64, keep in 1..90usize, count in 0..900u32, spread in 1..120i8, falls: bool) {
         let (mut random, mut top) = (Random::seed_from_u64(seed), Top::new(keep));
-        let mut all: Vec<(i8, u32)> = (0..count).rev().map(|row| (random.random_range(-9..9), row)).collect();
+        let mut all: Vec<(i8, u32)> = (0..count).rev().map(|row| (random.random_range(-spread..spread), row)).collect();
+        all.sort_by_key(|&(cost, _)| if falls { -cost } else { 0 });
         all.iter().for_each(|&(cost, row)| top.offer(row, cost.into()));
         all.sort();
         all.truncate(keep);

@@ -1,5 +1,8 @@
 //! Choosing a node's edges so that they point in different directions.
 
+use std::hint::select_unpredictable;
+
+use anear_kernels::vectorized;
 use anear_vectors::Hit;
 
 /// One thread's way to compare stored rows, in a geometry where distances are squared Euclidean ones.
@@ -21,21 +24,31 @@ pub(crate) trait Distances {
         const AHEAD: usize = 8;
         let (node, count) = (self.row(node), distances.len());
         others.iter().take(AHEAD).for_each(|&other| self.will_compare(other));
-        for (start, distances) in (0..).step_by(4).zip(distances.chunks_mut(4)) {
-            others.iter().skip(start + AHEAD).take(4).for_each(|&other| self.will_compare(other));
-            let four = std::array::from_fn(|at| self.row(others[(start + at).min(count - 1)]));
-            distances.iter_mut().zip(self.four(&node, &four)).for_each(|(out, distance)| *out = distance);
-        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for (start, distances) in (0..).step_by(4).zip(distances.chunks_mut(4)) {
+                    others.iter().skip(start + AHEAD).take(4).for_each(|&other| self.will_compare(other));
+                    let mut four = [node; 4];
+                    for (at, row) in four.iter_mut().enumerate() {
+                        *row = self.row(others[(start + at).min(count - 1)]);
+                    }
+                    distances
+                        .iter_mut()
+                        .zip(self.four(&node, &four))
+                        .for_each(|(out, distance)| *out = distance);
+                }
+            },
+        );
     }
 }
 
 #[derive(Clone, Copy, Default)]
 struct Standing {
-    /// The most by which a kept edge's end is nearer to the candidate than the node is.
+    /// The most by which a kept edge's end is nearer to the candidate than the node is. NaN, which no pass admits, once it is kept.
     occlusion: f32,
     /// How many of the kept edges that covers.
     compared: usize,
-    kept: bool,
 }
 
 /// Scratch for pruning one node after another.
@@ -58,28 +71,36 @@ impl<D: Distances> Pruner<D> {
     /// Each of the rising `tolerances` is one pass. It keeps the candidates to which the end of no
     /// shorter edge is nearer than the node is by more than that factor.
     pub fn prune(&mut self, candidates: &[Hit], degree: usize, tolerances: &[f32]) -> &[Hit] {
-        const AHEAD: usize = 3;
         self.kept.clear();
         self.standings.clear();
         self.standings.resize(candidates.len(), Standing::default());
         for (pass, &tolerance) in tolerances.iter().enumerate() {
-            for (at, &candidate) in candidates.iter().enumerate() {
-                if self.kept.len() == degree {
-                    return &self.kept;
-                }
-                if let Some(later) = candidates.get(at + AHEAD).filter(|_| pass == 0) {
-                    self.space.will_compare(later.row());
-                }
-                if !self.standings[at].kept && self.standings[at].occlusion <= tolerance {
-                    self.consider(at, candidate, tolerance);
-                }
-            }
+            vectorized(
+                #[inline(always)]
+                || self.pass(candidates, degree, tolerance, pass == 0),
+            );
         }
         &self.kept
     }
 
+    #[inline(always)]
+    fn pass(&mut self, candidates: &[Hit], degree: usize, tolerance: f32, is_first: bool) {
+        const AHEAD: usize = 3;
+        for (at, &candidate) in candidates.iter().enumerate() {
+            if self.kept.len() == degree {
+                return;
+            }
+            if let Some(later) = candidates.get(at + AHEAD).filter(|_| is_first) {
+                self.space.will_compare(later.row());
+            }
+            if self.standings[at].occlusion <= tolerance {
+                self.consider(at, candidate, tolerance);
+            }
+        }
+    }
+
     /// Compares `candidate` with the kept edges that it has not met, until one occludes it.
-    #[inline]
+    #[inline(always)]
     fn consider(&mut self, at: usize, candidate: Hit, tolerance: f32) {
         let (row, length, standing) =
             (self.space.row(candidate.row()), candidate.cost(), &mut self.standings[at]);
@@ -89,13 +110,11 @@ impl<D: Distances> Pruner<D> {
                 .zip(self.lengths[standing.compared..].first_chunk::<4>())
         {
             let between = self.space.four(&row, ends);
-            let occlusions: [f32; 4] =
-                std::array::from_fn(
-                    |slot| if lengths[slot] <= length { length / between[slot] } else { 0.0 },
-                );
-            standing.occlusion = occlusions
-                .into_iter()
-                .fold(standing.occlusion, |most, next| if next > most { next } else { most });
+            for (between, &own) in between.into_iter().zip(lengths) {
+                let occlusion = select_unpredictable(own <= length, length, 0.0) / between;
+                standing.occlusion =
+                    select_unpredictable(occlusion > standing.occlusion, occlusion, standing.occlusion);
+            }
             standing.compared = self.kept.len().min(standing.compared + 4);
             if standing.occlusion > tolerance {
                 return;
@@ -106,6 +125,6 @@ impl<D: Distances> Pruner<D> {
         self.lengths.truncate(self.kept.len());
         self.lengths.extend([length; 4]);
         self.kept.push(candidate);
-        standing.kept = true;
+        standing.occlusion = f32::NAN;
     }
 }

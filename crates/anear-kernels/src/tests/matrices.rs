@@ -134,7 +134,7 @@ proptest! {
         at_each_level(seed, |random| {
             let vectors: Vec<_> = (0..count).map(|_| longest_allowed(random, chunks * products::PADDING)).collect();
             let dot = |a: usize, b: usize| plain_dot(&vectors[a], &vectors[b]) as f32 / 4.0;
-            let four = products::four_dots(rounded(&vectors[0]), &std::array::from_fn(|at| rounded(&vectors[at])));
+            let four = products::four_dots(&rounded(&vectors[0]), std::array::from_fn(|at| rounded(&vectors[at])).each_ref());
             assert_eq!(four, std::array::from_fn(|at| dot(0, at)));
 
             let (mut panel, mut tile) = (Panel::default(), Tile::default());

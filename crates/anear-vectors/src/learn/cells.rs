@@ -130,7 +130,7 @@ impl Cells {
         let count = most.min(self.members.len());
         let central = |cell: usize| {
             let cost = |row: usize| {
-                sketch.squared_length(row) - 2.0 * four_dots(centroids.get(cell), &[sketch.get(row); 4])[0]
+                sketch.squared_length(row) - 2.0 * four_dots(&centroids.get(cell), [&sketch.get(row); 4])[0]
             };
             self.members[cell].iter().map(|&row| Hit::new(row, cost(row as usize))).min().map(Hit::row)
         };

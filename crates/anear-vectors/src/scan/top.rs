@@ -3,8 +3,14 @@
 use std::sync::Arc;
 
 use anear_kernels::keys::{cost_of, key_of};
+use anear_kernels::vectorized;
 
 use crate::Among;
+
+/// A top of at least so many is thinned to within this part more, in at most so many trials.
+const LEAST_THINNED: usize = 16;
+const SPARE_PART: usize = 4;
+const MOST_TRIALS: usize = 12;
 
 /// A row and its cost. Hits sort by cost and then by row, so ties never depend on the order of work.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +45,7 @@ impl std::fmt::Debug for Hit {
 
 /// The best `keep` hits offered so far.
 ///
-/// It gathers up to twice as many and then drops the worse half, which takes constant time per hit.
+/// It gathers up to twice as many and then drops about the worse half, which takes constant time per hit.
 #[derive(Clone)]
 pub struct Top {
     hits: Vec<Hit>,
@@ -114,7 +120,7 @@ impl Top {
             }
             self.hits.push(Hit::new(row, cost));
             if self.hits.len() / 2 >= self.keep {
-                self.tighten();
+                self.thin();
             }
         }
     }
@@ -124,6 +130,42 @@ impl Top {
     pub fn offered(&mut self, row: u32, cost: f32) -> f32 {
         self.offer(row, cost);
         self.cutoff
+    }
+
+    /// Drops most of those that are not among the best. Counting against a few trial cutoffs is far cheaper than finding the exact one.
+    #[inline(never)]
+    fn thin(&mut self) {
+        let (hits, enough) = (&mut self.hits[..], self.keep..=self.keep + self.keep / SPARE_PART);
+        let found = vectorized(
+            #[inline(always)]
+            || {
+                let (mut between, mut trials) =
+                    ((i64::MIN, i64::MAX), if self.keep < LEAST_THINNED { 0 } else { MOST_TRIALS });
+                // The latest hits are spread over all ranks.
+                for &Hit(trial) in hits.iter().rev() {
+                    if trials == 0 {
+                        break;
+                    }
+                    if between.0 < trial && trial < between.1 {
+                        let count = hits.iter().map(|hit| usize::from(hit.0 <= trial)).sum();
+                        if enough.contains(&count) {
+                            return Some(Hit(trial));
+                        }
+                        between = if count < self.keep { (trial, between.1) } else { (between.0, trial) };
+                        trials -= 1;
+                    }
+                }
+                None
+            },
+        );
+        let Some(last) = found else { return self.tighten() };
+        let mut kept = 0;
+        for at in 0..hits.len() {
+            hits[kept] = hits[at];
+            kept += usize::from(hits[at] <= last);
+        }
+        self.hits.truncate(kept);
+        self.cutoff = last.cost();
     }
 
     /// Drops all but the best, which makes the cutoff exact.

@@ -115,10 +115,13 @@ impl<'a> Distances for &'a Sketch {
     }
 
     /// It is the same in both directions, to the last bit.
-    #[inline]
-    fn four(&mut self, &(row, own): &Self::Row, others: &[Self::Row; 4]) -> [f32; 4] {
-        let dots = four_dots(row, &others.map(|other| other.0));
-        std::array::from_fn(|at| (own + others[at].1 - 2.0 * dots[at]).abs())
+    #[inline(always)]
+    fn four(&mut self, (row, own): &Self::Row, [a, b, c, d]: &[Self::Row; 4]) -> [f32; 4] {
+        let (mut dots, others) = (four_dots(row, [&a.0, &b.0, &c.0, &d.0]), [a.1, b.1, c.1, d.1]);
+        for (dot, other) in dots.iter_mut().zip(others) {
+            *dot = (own + other - 2.0 * *dot).abs();
+        }
+        dots
     }
 
     #[inline]
