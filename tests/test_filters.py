@@ -112,6 +112,18 @@ def test_forms_of_allow():
     ).ids.tolist() == [50]
 
 
+@pytest.mark.parametrize("count", [1, 20, 150, 1500])
+def test_a_radius_of_any_size(count):
+    index, scores = built("auto", "cosine"), true_scores(ROWS, QUERIES[:20], "cosine")
+    found = 0
+    for query, own in zip(QUERIES, scores, strict=False):
+        order = np.argsort(-own)
+        least = own[order[count - 1 : count + 1]].mean()
+        assert len(set(index.search(query, None, min_score=least, exact=True).ids) ^ set(order[:count])) <= 1
+        found += np.isin(index.search(query, None, min_score=least).ids, order[:count]).sum()
+    assert found >= 0.95 * count * len(scores)
+
+
 @pytest.mark.parametrize(("metric", "least"), [("cosine", 0.8), ("l2", -70)])
 def test_radius(metric, least):
     index, scores = built("auto", metric), true_scores(ROWS, QUERIES, metric)

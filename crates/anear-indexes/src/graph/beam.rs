@@ -11,8 +11,9 @@ pub(crate) const DIAL: Dial = Dial { knob: SLACK, least: -0.2, least_default: 0.
 
 /// Slack is calibrated for ten neighbours, and a walk for fewer would stop too early.
 const LEAST_WIDTH: usize = CALIBRATED_K;
-/// Where no node is within the cutoff, a beam this many times narrower still finds the way to those that are.
+/// Where no node is within the cutoff, a beam this many times narrower, and at most so wide, still finds the way to those that are.
 const SCOUTED: usize = 4;
+const MOST_SCOUTS: usize = 32;
 /// Slack beyond this fades as a walk goes on, since a long walk finds ever less per hop. The firm part is
 /// what makes a query that is unlike the rows work harder.
 const FIRM_SLACK: f32 = 0.1;
@@ -153,7 +154,7 @@ impl Beam {
 
     #[inline(never)]
     fn narrow(&mut self) {
-        if let Some(scout) = self.best.get((self.stop.width - 1) / SCOUTED) {
+        if let Some(scout) = self.best.get(((self.stop.width - 1) / SCOUTED).min(MOST_SCOUTS - 1)) {
             let last = self.best.get(self.stop.width - 1).map_or(f32::INFINITY, |last| last.cost());
             self.limit = self.beyond(scout.cost().max(self.stop.cutoff).min(last));
         }

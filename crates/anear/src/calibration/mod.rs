@@ -77,6 +77,11 @@ impl Calibration {
         }
     }
 
+    /// Whether every search is exact, so that nothing was measured.
+    pub fn is_exact(&self) -> bool {
+        self.queries == 0
+    }
+
     /// For rows that are never searched but exactly.
     pub fn unsearched(cascade: &Cascade, rows: &dyn Rows, job: &Job) -> Result<Self> {
         Ok(Self { stored_error: relative_error(rows, cascade, job)?, ..Self::exact() })

@@ -1,8 +1,6 @@
 //! Searching one field: each segment in turn, and the best of them all.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use anear_vectors::multi::NO_TOKENS;
 use anear_vectors::text::Words;
@@ -14,12 +12,6 @@ use crate::filter::selection::Selection;
 use crate::schema::definition::FieldView;
 use crate::schema::space::Space;
 use crate::{Error, Hits, Input, Kind, Metric, MultiVectors, Query, Result, Vectors};
-
-/// A search by least score first asks for this many, and then for between so many times more.
-const FIRST_WITHIN: usize = 16;
-const DEEPENING: RangeInclusive<f32> = 2.0..=24.0;
-/// Depths are rounded up to powers of this, so that a batch shares few.
-const DEPTH_STEP: f32 = 1.3;
 
 /// Queries that passed the checks.
 pub(super) enum Queries<'a> {
@@ -111,38 +103,22 @@ impl<'a> FieldSearch<'a> {
     /// Each query's best `k` that reach the least score.
     pub fn hits(&self, k: usize) -> Result<Each<Hits>> {
         let (search, k) = (self.search, k.min(self.search.snapshot.len()).max(1));
-        let Some(least) = search.options.min_score else {
-            return Ok(self.best(k)?.iter().map(|ranked| search.describe(ranked)).collect());
-        };
-        let mut all: Each<_> = smallvec![Hits::default(); self.count];
-        let mut open = BTreeMap::from([(k.min(FIRST_WITHIN), Vec::from_iter(0..self.count as u32))]);
-        while let Some((depth, queries)) = open.pop_first() {
-            for (&query, mut ranked) in queries.iter().zip(self.nearest(&queries, depth)?) {
-                let score = |ranked: &Ranked| self.field.space.score(ranked.1.cost());
-                ranked.truncate(ranked.partition_point(|ranked| score(ranked) >= least));
-                if ranked.len() == depth && depth < k {
-                    let deeper =
-                        next_depth(depth, [score(&ranked[depth / 4 - 1]), score(&ranked[depth - 1]), least]);
-                    open.entry(deeper.min(k)).or_default().push(query);
-                } else {
-                    self.finish(&mut ranked);
-                    all[query as usize] = search.describe(&ranked);
-                }
-            }
+        match search.options.min_score {
+            Some(least) => self.within(least, k),
+            None => Ok(self.best(k)?.iter().map(|ranked| search.describe(ranked)).collect()),
         }
-        Ok(all)
     }
 
     /// Each query's best `k`, with their scores.
     pub fn best(&self, k: usize) -> Result<Each<Vec<Ranked>>> {
         let served: Each<u32> = (0..self.count as u32).collect();
-        let mut all = self.nearest(&served, k.min(self.search.snapshot.len()).max(1))?;
+        let mut all = self.nearest(&served, k.min(self.search.snapshot.len()).max(1), &[])?;
         all.iter_mut().for_each(|ranked| self.finish(ranked));
         Ok(all)
     }
 
     /// Drops the rows that are no hits, and gives the others their scores.
-    fn finish(&self, ranked: &mut Vec<Ranked>) {
+    pub(super) fn finish(&self, ranked: &mut Vec<Ranked>) {
         let space = &self.field.space;
         let keeps_zeros =
             !matches!(space.kind(), Some(Kind::Sparse | Kind::Text)) || space.metric() == Metric::L2;
@@ -150,8 +126,8 @@ impl<'a> FieldSearch<'a> {
         ranked.iter_mut().for_each(|ranked| *ranked = ranked.scoring(space.score(ranked.1.cost())));
     }
 
-    /// The best `k` for each of the `served` queries.
-    fn nearest(&self, served: &[u32], k: usize) -> Result<Each<Vec<Ranked>>> {
+    /// The best `k` for each of the `served` queries. If there are `limits`, each has no use for hits that cost more than its own.
+    pub(super) fn nearest(&self, served: &[u32], k: usize, limits: &[f32]) -> Result<Each<Vec<Ranked>>> {
         if !(self.field.is_searched() || self.search.options.exact) {
             let cause = "the structure none keeps rows only to rerank by; a search of them must be exact";
             return Err(self.field.blame()(Error::Invalid(cause.into())));
@@ -167,20 +143,16 @@ impl<'a> FieldSearch<'a> {
             .enumerate()
             .filter(|(_, selection)| !matches!(selection, Selection::Nothing))
         {
+            let limited = |(at, ranked): (usize, &Vec<Ranked>)| {
+                limits.get(at).map_or(f32::INFINITY, |&limit| limit).min(cutoff(ranked, k))
+            };
             let cutoffs: Each<f32> =
-                all.iter().filter(|_| number > 0).map(|ranked| cutoff(ranked, k)).collect();
+                all.iter().enumerate().filter(|_| number > 0 || !limits.is_empty()).map(limited).collect();
             let found = self.nearest_vectors(number, selection, served, (k, &cutoffs))?;
             all.iter_mut().zip(found).for_each(|(ranked, hits)| join(ranked, number, hits, k));
         }
         Ok(all)
     }
-}
-
-/// How many hits are likely to reach the `least` score, from the scores at a `quarter` of a `depth` and at its `end`. Scores fall
-/// about as the logarithm of the rank does.
-fn next_depth(depth: usize, [quarter, end, least]: [f32; 3]) -> usize {
-    let growth = 4f32.powf((end - least) / (quarter - end)).max(*DEEPENING.start()).min(*DEEPENING.end());
-    DEPTH_STEP.powf((depth as f32 * growth).log(DEPTH_STEP).ceil()) as usize
 }
 
 /// What a later segment's hit must cost at most to be among the best `k`.

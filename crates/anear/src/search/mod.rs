@@ -10,6 +10,7 @@ mod stages;
 mod text;
 mod tree;
 mod vectors;
+mod within;
 
 use anear_indexes::{PATIENCE, PRUNE};
 use anear_vectors::{Hit, Job, ensure};
