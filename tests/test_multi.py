@@ -45,6 +45,15 @@ def test_the_default(index):
         _ = hits.distances
 
 
+@pytest.mark.parametrize("noise", [1, 1e-3])
+def test_exact_search_is_that_of_the_last_stage_however_little_the_first_tells_apart(noise):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(3, 4, 16))[np.arange(600) % 3] + noise * random.normal(size=(600, 4, 16))
+    queries = list(random.normal(size=(5, 6, 16)).astype(np.float32))
+    index = anear.build(list(rows.astype(np.float32)), spec="flat/i8 > f32")
+    assert recall(index.search(queries, exact=True), max_sim(list(rows), queries, "ip")) == 1
+
+
 @pytest.mark.parametrize("rescoring", ["", " > f16"])
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("encoder", ENCODERS)

@@ -62,7 +62,7 @@ impl Cascade {
             && (self.gap.get().is_some()
                 || allowed.count().saturating_mul(queries.count()) >= self.count() / MOST_PART);
         if !(pays
-            && first.kind() == Kind::Dense
+            && (first.kind() == Kind::Dense || (first.kind() == Kind::Multi && first.metric() != Metric::L2))
             && self.stages[0].in_memory().is_some()
             && first.scores_as_read())
         {
@@ -76,9 +76,11 @@ impl Cascade {
                      (at, hits): (usize, &mut Vec<Hit>)| {
             queries.fetch(at, query);
             scorer.prepare(query.view());
+            let lengths =
+                query.values.chunks(first.dimension()).map(|token| floats::dot(token, token).sqrt());
             let rest = hits.get(keep - 1).map_or(f32::INFINITY, |worst| match first.metric() {
                 Metric::L2 => (worst.cost().sqrt() - gap).max(0.0).powi(2),
-                _ => worst.cost() - gap * query.view().squared_length().sqrt() - 1e-6 * worst.cost().abs(),
+                _ => worst.cost() - gap * lengths.sum::<f32>() - 1e-6 * worst.cost().abs(),
             });
             last.locate(&mut hits.iter().map(|hit| hit.row()));
             hits.iter_mut().for_each(|hit| *hit = Hit::new(hit.row(), scorer.cost(hit.row() as usize)));
@@ -102,17 +104,20 @@ fn best(
     allowed.scan(stage, Wanted::best(k), |rows, wanted| scan::nearest(rows, queries, wanted, job))
 }
 
-/// The most by which a row's two copies differ.
+/// The most by which the two copies of a row or a token differ.
 fn widest_gap(first: &Encoded, last: &Encoded, job: &Job) -> Result<f32> {
-    let (origin, tasks) =
-        (first.row(0).values, Job::ranges(first.count(), Job::rows_per_task(first.dimension())));
-    let start = || (first.buffer(), first.buffer(), [0.0; 2]);
+    let (size, mut origin) = (first.dimension(), first.buffer());
+    first.read(0, &mut origin);
+    let tasks = Job::ranges(first.count(), Job::rows_per_task(size));
+    let start = || (Row::default(), Row::default(), [0.0; 2]);
     let states = job.run(tasks, start, |(rough, precise, [gap, spread]), task| {
         for row in task {
-            first.read(row, rough);
-            last.read(row, precise);
-            *gap = floats::squared_distance(rough, precise).max(*gap);
-            *spread = floats::squared_distance(rough, &origin).max(*spread);
+            first.fetch(row, rough);
+            last.fetch(row, precise);
+            for (rough, precise) in rough.values.chunks(size).zip(precise.values.chunks(size)) {
+                *gap = floats::squared_distance(rough, precise).max(*gap);
+                *spread = floats::squared_distance(rough, &origin).max(*spread);
+            }
         }
         Ok(())
     })?;
