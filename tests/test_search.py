@@ -67,6 +67,17 @@ def test_a_few_sample_queries_make_it_cautious(rows, queries):
     assert recall(index.search(queries), true_scores(rows, queries, "cosine")) >= 0.95
 
 
+def test_auto_keeps_a_tiny_collection_as_it_is_and_searches_it_exactly():
+    rows, queries = embeddings(2000, 16), embeddings(50, 16, seed=1)
+    for given, asked, spec in (
+        (rows, queries, "flat/f32"),
+        (1.0 * (rows > 0), 1.0 * (queries > 0), "flat/binary"),
+    ):
+        index = anear.build(given, metric="l2")
+        assert (index.info()["spec"], index.info()["calibration_queries"]) == (spec, 0)
+        assert recall(index.search(asked), true_scores(given, asked, "l2")) == 1
+
+
 def test_auto_scans_small_and_structureless_data():
     assert anear.build(embeddings(1000)).info()["spec"].startswith("flat")
     noise = np.random.default_rng(0).uniform(size=(8000, 256))

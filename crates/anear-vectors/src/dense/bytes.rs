@@ -86,8 +86,7 @@ impl<'a> ByteVectors<'a> {
         let bytes = self.row(row).bytes;
         if self.are_bits {
             for (bits, byte) in out.as_chunks_mut::<8>().0.iter_mut().zip(bytes) {
-                *bits = [128, 64, 32, 16, 8, 4, 2, 1]
-                    .map(|bit| if u32::from(*byte) & bit == 0 { 0.0 } else { 1.0 });
+                *bits = BITS[usize::from(*byte)];
             }
         } else if self.is_signed {
             out.iter_mut().zip(bytes).for_each(|(out, byte)| *out = byte.cast_signed().into());
@@ -96,6 +95,16 @@ impl<'a> ByteVectors<'a> {
         }
     }
 }
+
+/// The bits of each byte, the highest first.
+static BITS: [[f32; 8]; 256] = {
+    let (mut all, mut at) = ([[0.0; 8]; 256], 0);
+    while at < 256 * 8 {
+        all[at / 8][at % 8] = ((at / 8) >> (7 - at % 8) & 1) as f32;
+        at += 1;
+    }
+    all
+};
 
 struct Widened<'a>(ByteVectors<'a>, Vec<f32>);
 

@@ -8,6 +8,9 @@ use crate::{Error, Job, Random, Result, Rows};
 
 /// More dimensions than this are first reduced to a subspace of this size, which bounds the cubic step.
 pub(crate) const MAX_COMPONENTS: usize = 1024;
+/// Few rows tell only of few directions: one for so many of them, but at least so many.
+const ROWS_PER_DIRECTION: usize = 4;
+const LEAST_DIRECTIONS: usize = 256;
 const SAMPLE_PAIRS: usize = 12_288;
 const SAMPLE_VALUES: usize = 1 << 24;
 /// How many columns of a product one task computes.
@@ -28,7 +31,7 @@ impl Pca {
         mut pair: impl FnMut() -> Option<(u32, u32)>,
         job: &Job,
     ) -> Result<Self> {
-        let count = SAMPLE_PAIRS.min(SAMPLE_VALUES / rows.dimension()).min(4 * rows.count());
+        let count = SAMPLE_PAIRS.min(SAMPLE_VALUES / rows.dimension()).min(2 * rows.count());
         let (mut sample, mut other) = (Matrix::zeros(count, rows.dimension()), rows.buffer());
         for (difference, (from, to)) in sample.rows_mut().filter_map(|row| Some((row, pair()?))) {
             rows.read(from as usize, &mut other);
@@ -40,7 +43,11 @@ impl Pca {
                 difference,
             );
         }
-        Self::of(&sample, job)
+        Self::leading(
+            &sample,
+            (rows.count() / ROWS_PER_DIRECTION).clamp(LEAST_DIRECTIONS, MAX_COMPONENTS),
+            job,
+        )
     }
 
     /// Each axis's share of the energy, largest first.
@@ -74,7 +81,12 @@ impl Pca {
 
     /// The components of the rows of `sample`: all of them, or the leading 1,024.
     pub fn of(sample: &Matrix, job: &Job) -> Result<Self> {
-        if sample.columns <= MAX_COMPONENTS {
+        Self::leading(sample, MAX_COMPONENTS, job)
+    }
+
+    fn leading(sample: &Matrix, most: usize, job: &Job) -> Result<Self> {
+        // Finding a subspace pays only if that is much smaller.
+        if sample.columns <= MAX_COMPONENTS.min(2 * most) {
             let moments = by_columns(sample, job, |part| sample.transposed_times(part))?;
             let (energies, axes) =
                 moments.eigen().ok_or_else(|| Error::Invalid("PCA did not converge".into()))?;
@@ -84,7 +96,7 @@ impl Pca {
                 axes,
             });
         }
-        let probes = random_matrix(sample.columns, MAX_COMPONENTS, &mut job.random("pca"));
+        let probes = random_matrix(sample.columns, most, &mut job.random("pca"));
         let basis =
             by_columns(&probes, job, |part| sample.transposed_times(&sample.times(part)))?.orthonormal();
         let within = Self::of(&by_columns(&basis, job, |part| sample.times(part))?, job)?;

@@ -1,5 +1,7 @@
 //! One row of any kind.
 
+use std::hint::select_unpredictable;
+
 use anear_kernels::floats;
 
 use crate::Metric;
@@ -73,14 +75,16 @@ impl<'a> Vector<'a> {
 
     /// Visits each term that either of two sparse vectors has, with both their values there.
     pub fn merge(self, other: Self, mut visit: impl FnMut(u32, f32, f32)) {
-        let mut others = other.entries().peekable();
-        for (term, value) in self.entries() {
-            while let Some((earlier, theirs)) = others.next_if(|entry| entry.0 < term) {
-                visit(earlier, 0.0, theirs);
-            }
-            visit(term, value, others.next_if(|entry| entry.0 == term).map_or(0.0, |entry| entry.1));
+        let (mut own, mut theirs) = (0, 0);
+        // Which term comes next cannot be predicted, and this takes no branch on it.
+        while let (Some(&a), Some(&b)) = (self.terms.get(own), other.terms.get(theirs)) {
+            let value =
+                |is_there, value: f32| f32::from_bits(select_unpredictable(is_there, value.to_bits(), 0));
+            visit(a.min(b), value(a <= b, self.values[own]), value(b <= a, other.values[theirs]));
+            (own, theirs) = (own + usize::from(a <= b), theirs + usize::from(b <= a));
         }
-        others.for_each(|(term, theirs)| visit(term, 0.0, theirs));
+        self.entries().skip(own).for_each(|(term, value)| visit(term, value, 0.0));
+        other.entries().skip(theirs).for_each(|(term, value)| visit(term, 0.0, value));
     }
 }
 

@@ -47,21 +47,24 @@ impl Probes {
     ) -> Result<Vec<Marks>> {
         job.map(asked.iter().zip(found), Row::default, |values, (&at, found)| {
             let (query, near) = (self.queries.get(at as usize).view(), &self.near[at as usize]);
-            let mut true_cost = |hit: &Hit| {
-                near.iter().find(|known| known.row() == hit.row()).map(|known| known.cost()).unwrap_or_else(
-                    || {
-                        rows.fetch(hit.row() as usize, values);
-                        self.metric.between(query, values.view())
-                    },
-                )
+            let mut true_cost = |hit: &Hit, k: usize| match near.iter().find(|known| known.row() == hit.row())
+            {
+                Some(known) => known.cost(),
+                // Any other row can at best tie with the farthest of the near ones.
+                None if near.last().is_some_and(|last| last.cost() > most_cost(near, k)) => f32::INFINITY,
+                None => {
+                    rows.fetch(hit.row() as usize, values);
+                    self.metric.between(query, values.view())
+                }
             };
             let unfound = stored_near[at as usize]
                 .iter()
                 .filter(|near| found.hits.iter().all(|hit| hit.row() != near.row()));
             let mut all: Vec<Hit> = unfound.chain(&found.hits).copied().collect();
             all.sort_unstable();
-            Ok([self.k, 1]
-                .map(|k| [&found.hits, &all].map(|hits| recall(near, k, hits.iter().map(&mut true_cost)))))
+            Ok([self.k, 1].map(|k| {
+                [&found.hits, &all].map(|hits| recall(near, k, hits.iter().map(|hit| true_cost(hit, k))))
+            }))
         })
     }
 
@@ -85,8 +88,15 @@ impl Probes {
 /// The share of the best `k` that hits with these true `costs` match. A tie with the last counts.
 pub(super) fn recall(near: &[Hit], k: usize, costs: impl Iterator<Item = f32>) -> f64 {
     let wanted = near.len().min(k);
-    let Some(last) = near[..wanted].last().map(|hit| hit.cost()) else { return 1.0 };
-    let spread = near[near.len() - 1].cost() - near[0].cost();
-    let rounding = (1e-6 * last.abs()).min(0.01 * spread);
-    costs.take(wanted).filter(|&cost| cost <= last + rounding).count() as f64 / wanted as f64
+    if wanted == 0 {
+        return 1.0;
+    }
+    let most = most_cost(near, k);
+    costs.take(wanted).filter(|&cost| cost <= most).count() as f64 / wanted as f64
+}
+
+/// What a row may cost to be among the best `k` of at least one `near` row.
+fn most_cost(near: &[Hit], k: usize) -> f32 {
+    let (last, spread) = (near[near.len().min(k) - 1].cost(), near[near.len() - 1].cost() - near[0].cost());
+    last + (1e-6 * last.abs()).min(0.01 * spread)
 }

@@ -134,11 +134,12 @@ impl Probes {
                 in_crowds: None,
                 drawn: drawn.clone(),
             };
-            let probes = if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn) };
+            let probes =
+                if sample_queries.is_some() { probes } else { probes.without_copies(rows, &drawn, job)? };
             let deep = probes.drawn.iter().take_while(|row| drawn[..deep_of(at)].contains(row)).count();
-            probes.with_deep(deep)
+            Ok(probes.with_deep(deep))
         };
-        Ok(forms.iter().enumerate().map(set).collect())
+        forms.iter().enumerate().map(set).collect()
     }
 
     /// Makes a set of its own of the first `count` queries, whose answers go deeper.
@@ -153,24 +154,22 @@ impl Probes {
 
     /// Hides each query's own row and its copies, and drops the queries that lie within a crowd of copies, and
     /// others than dense ones that have nothing to find.
-    fn without_copies(self, rows: &dyn Rows, own_rows: &[u32]) -> Self {
-        let mut values = Row::default();
-        let distances = |((&own, query), near): ((&u32, &Row), &Vec<Hit>)| -> Vec<f32> {
+    fn without_copies(self, rows: &dyn Rows, own_rows: &[u32], job: &Job) -> Result<Self> {
+        let distances = |values: &mut Row, ((&own, query), near): ((&u32, &Row), &Vec<Hit>)| {
             let own = rows.row(own as usize);
             if own.token_size > 0 {
                 // To a query, a row that scores like its own is as good as a copy.
                 let cost = self.metric.between(query.view(), own.view());
-                return near.iter().map(|hit| (hit.cost() - cost).abs()).collect();
+                return Ok(near.iter().map(|hit| (hit.cost() - cost).abs()).collect());
             }
-            near.iter()
-                .map(|hit| {
-                    rows.fetch(hit.row() as usize, &mut values);
-                    own.view().squared_distance(values.view())
-                })
-                .collect()
+            let distance = |hit: &Hit| {
+                rows.fetch(hit.row() as usize, values);
+                own.view().squared_distance(values.view())
+            };
+            Ok(near.iter().map(distance).collect())
         };
-        let distances: Vec<Vec<f32>> =
-            own_rows.iter().zip(self.queries.iter()).zip(&self.near).map(distances).collect();
+        let each: Vec<_> = own_rows.iter().zip(self.queries.iter()).zip(&self.near).collect();
+        let distances: Vec<Vec<f32>> = job.muted().map(each.into_iter(), Row::default, distances)?;
         let farthest_of =
             |distances: &Vec<f32>| floats::largest_magnitude(&distances[..distances.len().min(DEPTH)]);
         let mut farthest: Vec<f32> = distances.iter().map(farthest_of).collect();
@@ -209,13 +208,13 @@ impl Probes {
             }
         }
         if kept.len() * 20 < own_rows.len() {
-            return Self { crowded: true, ..self };
+            return Ok(Self { crowded: true, ..self });
         }
         let in_crowds = (!crowds.is_empty()).then(|| {
             let (queries, hidden, drawn) = (OwnedRows::new(crowded, rows), Vec::new(), Vec::new());
             Box::new(Self { queries, near: crowds, hidden, drawn, deep: None, in_crowds: None, ..self })
         });
-        Self { queries: OwnedRows::new(kept, rows), hidden, near, in_crowds, drawn, ..self }
+        Ok(Self { queries: OwnedRows::new(kept, rows), hidden, near, in_crowds, drawn, ..self })
     }
 
     pub fn count(&self) -> usize {

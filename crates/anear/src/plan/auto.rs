@@ -1,7 +1,7 @@
 //! `auto`: choosing a spec from the data, by counted work and measured recall.
 
 use anear_indexes::{Cascade, Hints, Spec};
-use anear_vectors::encode::{Encoded, exact_word};
+use anear_vectors::encode::{Encoded, Encoding, exact_word};
 use anear_vectors::{Chosen, ensure};
 
 use super::candidates::{Approach, Needs};
@@ -12,6 +12,9 @@ use crate::{Error, Kind, Result};
 /// Up to this many rows, any saving from rounding them is too small to matter.
 const TINY_ROWS: usize = 256;
 const TINY_DOCUMENTS: usize = 64;
+/// Likewise for dense rows of so many bytes in all, each counted with what scanning it costs besides. Then nothing needs measuring.
+const TINY_BYTES: usize = 1 << 19;
+const SCANNED_ROW_BYTES: usize = 128;
 /// Up to this many rows and values, a scan is about as fast as a graph.
 const SMALL_ROWS: usize = 1024;
 const SMALL_VALUES: usize = 1 << 19;
@@ -41,8 +44,9 @@ const LISTS_GROWTH: f64 = 0.15;
 impl Planner<'_> {
     pub(super) fn choose(&self) -> Result<Tuned> {
         let (count, kind) = (self.rows.count(), self.rows.kind());
-        let is_tiny = count <= if kind == Kind::Multi { TINY_DOCUMENTS } else { TINY_ROWS };
-        let exact = if is_tiny { None } else { exact_word(self.rows, &self.job.step("planning"))? };
+        let are_few = count <= if kind == Kind::Multi { TINY_DOCUMENTS } else { TINY_ROWS };
+        let exact = if are_few { None } else { exact_word(self.rows, &self.job.step("planning"))? };
+        let is_tiny = are_few || (kind == Kind::Dense && self.scanned_bytes(exact)? <= TINY_BYTES);
         let is_delicate = is_tiny || (exact.is_none() && !self.rounding_suffices()?);
         let (approach, reason) = match kind {
             _ if is_tiny => (Approach::Scan, "there are few rows".into()),
@@ -76,6 +80,12 @@ impl Planner<'_> {
             &Needs { approach: Approach::Scan, ..needs },
             format!("a graph that is sure of the recall saved too little work{precision}"),
         )
+    }
+
+    /// What a scan of the very rows costs, if they are dense and kept by their `exact` encoder or as floats.
+    fn scanned_bytes(&self, exact: Option<&str>) -> Result<usize> {
+        let code = exact.unwrap_or("f32").parse::<Encoding>()?.code_bytes(self.rows.dimension())?;
+        Ok(self.rows.count() * (code + SCANNED_ROW_BYTES))
     }
 
     /// Builds the first candidate that fits, or else the last.
@@ -120,10 +130,11 @@ impl Planner<'_> {
     }
 
     fn dense_approach(&self) -> Result<(Approach, String)> {
-        let (count, probes) = (self.rows.count(), &self.probes()?[0]);
+        let count = self.rows.count();
         if count <= SMALL_ROWS && count * self.rows.dimension() <= SMALL_VALUES {
             return Ok((Approach::Scan, "there are few rows".into()));
         }
+        let probes = &self.probes()?[0];
         if probes.crowded {
             return Ok((
                 Approach::Scan,

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use anear_indexes::{Cascade, Earlier, Health, Hints, Merged, Spec};
+use anear_vectors::encode::exact_word;
 use anear_vectors::{Chosen, Job, Rows, Whitening};
 
 use super::{Descent, Fidelity, Trained, Tuned, drift, health};
@@ -130,11 +131,7 @@ impl<'a> Planner<'a> {
         if !cascade.spec().is_searched() {
             return Ok((Calibration::unsearched(cascade, self.rows, &job)?, 1.0));
         }
-        if cascade.dial().is_none()
-            && cascade.is_lossless()
-            && cascade.stages_in_memory().all(|stage| stage.is_lossless())
-            && self.fidelity.error == 0.0
-        {
+        if cascade.dial().is_none() && self.fidelity.error == 0.0 && self.is_kept_whole(cascade)? {
             return Ok((Calibration::exact(), 1.0));
         }
         let (given, probes) = (self.fidelity.recall, self.probes()?);
@@ -148,6 +145,13 @@ impl<'a> Planner<'a> {
             if self.expects_unlike_queries() { Some(90) } else { Some(97).filter(|_| !cascade.adapts()) };
         let familiar = probes[0].familiar(cascade, percentile.filter(|_| self.sample_queries.is_none()));
         Ok((Calibration::measure(cascade, self.rows, probes, fidelity, familiar, &job)?, recall))
+    }
+
+    /// Whether every stage holds the very rows.
+    fn is_kept_whole(&self, cascade: &Cascade) -> Result<bool> {
+        let is_all = |word| cascade.spec().to_string() == format!("flat/{word}");
+        Ok((cascade.is_lossless() && cascade.stages_in_memory().all(|stage| stage.is_lossless()))
+            || exact_word(self.rows, &self.job.muted())?.is_some_and(is_all))
     }
 
     /// The cascade, and what was measured of the encoders that it has kept, if it has.
