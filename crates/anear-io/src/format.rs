@@ -24,7 +24,7 @@ pub(crate) struct Format {
     pub meta: Option<ReaderWith<usize, Meta>>,
     pub ids: Option<Reader<Vec<Id>>>,
     pub truth: Option<Reader<Vec<Vec<Id>>>>,
-    pub write: Option<fn(&Path, &Records) -> Result<()>>,
+    pub write: Option<write::Writer>,
     /// Whether it has columns or arrays to choose among.
     pub has_columns: bool,
     /// Whether `.gz` may follow its extension.

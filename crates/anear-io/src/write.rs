@@ -15,7 +15,7 @@ use crate::records::widened;
 use crate::sparse::binary;
 use crate::tables::harmless;
 
-type Writer = fn(&Path, &Records) -> Result<()>;
+pub(crate) type Writer = fn(&Path, &Records) -> Result<()>;
 /// Writes values, so many to a row.
 type Layout<T> = fn(&mut dyn Write, &[T], usize) -> std::io::Result<()>;
 

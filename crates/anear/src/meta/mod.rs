@@ -135,11 +135,12 @@ impl Meta {
             Invalid,
             "the field {name:?} starts with $, as only a filter's operators may"
         );
-        ensure!(
-            self.columns.len() < MAX_META_FIELDS || self.columns.contains_key(name),
-            Invalid,
-            "there are more than {MAX_META_FIELDS} metadata fields"
-        );
+        check_field_count(self.columns.len() + usize::from(!self.columns.contains_key(name)))?;
         Ok(self.columns.entry(name.into()).or_default())
     }
+}
+
+fn check_field_count(count: usize) -> Result<()> {
+    ensure!(count <= MAX_META_FIELDS, Invalid, "there are more than {MAX_META_FIELDS} metadata fields");
+    Ok(())
 }

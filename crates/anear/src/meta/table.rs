@@ -7,7 +7,7 @@ use anear_vectors::store::{Ragged, Sections};
 use anear_vectors::{Job, ensure};
 
 use super::column::{Cell, Column, ColumnBuilder};
-use super::{FieldType, MAX_META_FIELDS, Meta, Record, Value, key};
+use super::{FieldType, Meta, Record, Value, check_field_count, key};
 use crate::{Error, Result};
 
 /// Every field that an index was ever given, with its type once a value has told that.
@@ -45,12 +45,7 @@ impl Table {
             }
             table.add(name, column, rows)?;
         }
-        ensure!(
-            schema.len() <= MAX_META_FIELDS,
-            Invalid,
-            "there are more than {MAX_META_FIELDS} metadata fields"
-        );
-        Ok(table)
+        check_field_count(schema.len()).map(|()| table)
     }
 
     /// So many `rows` from several tables, each with the new number of each of its rows. The numbers rise.
