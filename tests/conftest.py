@@ -29,7 +29,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Of each cross product, keep few cases in which every pair of choices still meets, unless they are `apart`."""
+    """Of each cross product, keep few cases that have every choice, and every pair of them unless those are `apart`."""
     if config.getoption("--every-composition"):
         return
     pairs = {item: set(pairs_of(item)) for item in items if item.get_closest_marker("cross_product")}
@@ -42,5 +42,5 @@ def pytest_collection_modifyitems(config, items):
 def pairs_of(item):
     choices = [(item.function, name, value) for name, value in item.callspec.params.items()]
     apart = set(item.get_closest_marker("cross_product").kwargs.get("apart", ()))
-    pairs = itertools.combinations(choices, 2)
+    pairs = itertools.combinations_with_replacement(choices, 2)
     return [(a, b) for a, b in pairs if {a[1], b[1]} != apart or "auto" in (a[2], b[2])]

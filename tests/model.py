@@ -126,9 +126,7 @@ def scores(rows, query, metric):
     if isinstance(query, str):
         return bm25(rows, query)
     if isinstance(query, dict):
-        terms = sorted({*query, *(term for row in rows.values() for term in row)})
-        spread = {id: np.array([row.get(term, 0) for term in terms]) for id, row in rows.items()}
-        found = scores(spread, np.array([query.get(term, 0) for term in terms]), metric)
+        found = {id: _sparse_score(row, query, metric) for id, row in rows.items()}
         return {id: score for id, score in found.items() if score or metric == "l2"}
     if query.ndim == 2:
         found = max_sim([*rows.values(), np.ones((1, 8))], [query], metric)[0] if len(query) else []
@@ -138,6 +136,13 @@ def scores(rows, query, metric):
     if metric == "cosine":
         found /= np.linalg.norm(matrix, axis=1) * np.linalg.norm(query)
     return dict(zip(rows, found.tolist(), strict=True))
+
+
+def _sparse_score(row, query, metric):
+    if metric == "l2":
+        return -sum((row.get(term, 0) - query.get(term, 0)) ** 2 for term in row.keys() | query.keys())
+    product = sum(row[term] * query[term] for term in row.keys() & query.keys())
+    return product / (math.hypot(*row.values()) * math.hypot(*query.values()) if metric == "cosine" else 1)
 
 
 def bm25(texts, query, k1=1.2, b=0.75):

@@ -89,10 +89,16 @@ GRAPH_OPTIONS = [
 ROUTES = ["flat/f32", "hnsw", "fused", "ivf(5)", "ivf(9,route=ivf(2))/residual/pq > f16"]
 
 
+@pytest.mark.parametrize("graph", ["hnsw", "fused"])
+@pytest.mark.parametrize("options", GRAPH_OPTIONS)
+@pytest.mark.cross_product(apart=("graph", "options"))
+def test_options_of_graphs(graph, options, tmp_path):
+    test_options_of_structures(f"{graph}({options})", tmp_path)
+
+
 @pytest.mark.parametrize(
     "structure",
     [
-        *(f"{graph}({options})" for graph in ("hnsw", "fused") for options in GRAPH_OPTIONS),
         *(f"ivf(100,route={route})" for route in ROUTES),
         "hnsw(ef_construction=30,build=pq(25))",
         "ivf(1)",

@@ -106,6 +106,7 @@ def test_duplicates_do_not_swell_a_bucket(spec):
 
 @pytest.mark.parametrize("spec", SPECS)
 @pytest.mark.parametrize("name", ["few tight clusters", "few clusters", "many clusters", "rank two"])
+@pytest.mark.cross_product(apart=("name", "spec"))
 def test_every_row_finds_itself(name, spec):
     rows, _ = collection(name)
     ids = anear.build(rows, metric="l2", spec=spec).search(rows).ids
@@ -114,6 +115,7 @@ def test_every_row_finds_itself(name, spec):
 
 @pytest.mark.parametrize("spec", SPECS + FAMILIES)
 @pytest.mark.parametrize("name", ["a third are one row", "near duplicates"])
+@pytest.mark.cross_product(apart=("name", "spec"))
 def test_all_copies_can_be_found(name, spec):
     rows, _ = collection(name)
     index = anear.build(rows, metric="l2", spec=spec)
@@ -124,6 +126,7 @@ def test_all_copies_can_be_found(name, spec):
 @pytest.mark.parametrize("spec", [*SPECS[:3], "flat/i8 > residual/i8"])
 @pytest.mark.parametrize("metric", ["cosine", "l2"])
 @pytest.mark.parametrize("noise", [0.005, 0.02])
+@pytest.mark.cross_product
 def test_queries_within_a_crowd_of_near_duplicates(noise, metric, spec):
     vectors = embeddings(ROWS)
     vectors[:1600] = vectors[0] + noise * np.random.default_rng(0).normal(size=(1600, 48))
@@ -181,6 +184,7 @@ def test_cosine_ignores_any_scale():
 )
 @pytest.mark.parametrize("dimension", [1, 2, 7, 33, 1100])
 @pytest.mark.parametrize("count", [1, 2, 11, 300])
+@pytest.mark.cross_product
 def test_few_rows_of_any_dimension(count, dimension, spec):
     rows, queries = embeddings(count, dimension), embeddings(200, dimension, seed=1)
     index, scores = anear.build(rows, metric="l2", spec=spec), true_scores(rows, queries, "l2")

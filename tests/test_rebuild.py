@@ -47,6 +47,7 @@ def test_a_fused_graph_is_kept(first):
 
 @pytest.mark.parametrize("spec", ["auto", "flat/f32", "hnsw(4)/f16", "ivf(7)/residual/f16"])
 @pytest.mark.parametrize("first", ["auto", "hnsw(order=bisect)/f16", "ivf/residual/i8 > residual/i8"])
+@pytest.mark.cross_product(apart=("first", "spec"))
 def test_any_spec_can_follow_any_other(first, spec):
     rebuilt = anear.build(ROWS, metric="l2", spec=first).rebuild(spec)
     hits = rebuilt.search(QUERIES)

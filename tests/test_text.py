@@ -1,5 +1,6 @@
 """BM25, against a plain implementation."""
 
+import functools
 import math
 import pickle
 from collections import Counter
@@ -22,21 +23,21 @@ def sentences(count, longest, seed):
 TEXTS, QUERIES = sentences(20_000, 40, 0), sentences(100, 9, 1)
 
 
-def plain_bm25(texts, k1=1.2, b=0.75):
-    counts, lengths = (
-        [Counter(text.split()) for text in texts],
-        np.array([len(text.split()) for text in texts]),
-    )
+@functools.cache
+def plain_bm25(k1=1.2, b=0.75):
+    counts = [Counter(text.split()) for text in TEXTS]
+    lengths = np.array([words.total() for words in counts])
     damping, lists = k1 * (1 - b + b * lengths / lengths.mean()), {}
     for row, words in enumerate(counts):
         for word, count in words.items():
             lists.setdefault(word, []).append((row, count))
+    lists = {word: np.array(entries).T for word, entries in lists.items()}
 
     def scores(query):
-        total = np.zeros(len(texts))
+        total = np.zeros(len(TEXTS))
         for word in filter(lists.__contains__, query.split()):
-            rows, tf = np.array(lists[word]).T
-            idf = math.log(1 + (len(texts) - len(rows) + 0.5) / (len(rows) + 0.5))
+            rows, tf = lists[word]
+            idf = math.log(1 + (len(TEXTS) - len(rows) + 0.5) / (len(rows) + 0.5))
             total[rows] += idf * tf * (k1 + 1) / (tf + damping[rows])
         return total
 
@@ -47,7 +48,7 @@ def plain_bm25(texts, k1=1.2, b=0.75):
 @pytest.mark.parametrize("k", [1, 10, 3000])
 def test_the_same_scores_as_a_plain_implementation(options, k):
     spec = "postings/bm25({})".format(",".join(f"{name}={value}" for name, value in options.items()))
-    index, plain = anear.build(TEXTS, spec=spec if options else "auto"), plain_bm25(TEXTS, **options)
+    index, plain = anear.build(TEXTS, spec=spec if options else "auto"), plain_bm25(**options)
     batch = index.search(QUERIES, k)
     for query, hits in zip(QUERIES, batch, strict=True):
         scores = plain(query)
@@ -59,7 +60,7 @@ def test_the_same_scores_as_a_plain_implementation(options, k):
 
 @pytest.mark.parametrize("share", [0.001, 0.01, 0.1, 0.4, 0.9])
 def test_a_filter_gives_the_best_of_the_rows_it_allows(share):
-    index, plain = anear.build(TEXTS), plain_bm25(TEXTS)
+    index, plain = anear.build(TEXTS), plain_bm25()
     allowed = np.flatnonzero(np.random.default_rng(2).random(len(TEXTS)) < share)
     for query in QUERIES[:40]:
         scores = plain(query)

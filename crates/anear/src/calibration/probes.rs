@@ -12,6 +12,8 @@ use super::{DEEP_K, K};
 use crate::{Kind, Metric, Result};
 
 pub(crate) const MOST_PROBES: usize = 600;
+/// Few rows get down to half as many. The default search is then a little more cautious, and is fast anyway.
+const ROWS_PER_PROBE: usize = 16;
 /// Exact answers go this deep, so that [`K`] remain when a query's copies are set aside.
 const DEPTH: usize = 4 * K;
 /// Up to a third of the queries are measured for [`DEEP_K`] too: one for every so many rows, but at least so many.
@@ -77,6 +79,11 @@ impl Probes {
             QUERIES_PER_FORM
         } else {
             MOST_PROBES
+        };
+        let most = if sample_queries.is_some() {
+            most
+        } else {
+            (rows.count() / ROWS_PER_PROBE).clamp(most / 2, most)
         };
         let (mut drawn, mut random) = (
             source.sample(
