@@ -140,6 +140,26 @@ def test_queries_within_a_crowd_of_near_duplicates(noise, metric, spec):
     assert (index.search(rows[:200]).ids == np.arange(200)[:, None]).any(axis=1).all()
 
 
+@pytest.mark.parametrize(("metric", "spec"), [("l2", "auto"), ("cosine", "hnsw(edges=products)/f32")])
+def test_more_neighbours_than_a_cluster_has(metric, spec):
+    random = np.random.default_rng(0)
+    vectors = 0.3 * random.normal(size=(30_040, 24)) @ random.normal(size=(24, 64))
+    vectors += 3 * random.normal(size=(60, 64))[random.integers(60, size=len(vectors))]
+    rows, queries, allowed = vectors[40:], vectors[:40], np.arange(30_000) % 4 == 0
+    index, scores = anear.build(rows, metric=metric, spec=spec), true_scores(rows, queries, metric)
+    for k in (600, 800):
+        assert recall(index.search(queries, k, recall=0.99), scores) >= 0.98
+        assert recall(index.search(queries, k), scores) >= 0.94
+        assert (
+            recall(index.search(queries, k // 4, allow=allowed), np.where(allowed, scores, -np.inf)) >= 0.94
+        )
+    leasts = np.sort(scores)[:, -800]
+    found = [
+        len(index.search(query, None, min_score=least)) for query, least in zip(queries, leasts, strict=True)
+    ]
+    assert np.mean(found) >= 0.94 * 800
+
+
 def test_a_large_offset_under_cosine_is_not_taken_for_ties(rows, queries):
     index = anear.build(rows + 200)
     found, exact = (index.search(queries + 200, exact=exact).scores for exact in (False, True))

@@ -69,6 +69,18 @@ def test_the_bound_holds_through_changes_and_files():
     assert size(index.rebuild("auto", memory="1 MiB")) <= 2**20
 
 
+@pytest.mark.parametrize(
+    ("rows", "spec"), [(ROWS[:3000, :2], "flat/f32"), (1.0 * (ROWS[:200] > 0), "flat/binary")]
+)
+def test_a_tiny_collection_needs_no_room_for_calibration(rows, spec):
+    with pytest.raises(anear.ArgumentError, match="the spec needs") as refusal:
+        anear.build(rows, metric="l2", spec=spec, memory=1)
+    least = int(re.search(r"needs (\d+) bytes", str(refusal.value))[1])
+    assert anear.build(rows, metric="l2", memory=least).info()["spec"] == spec
+    with pytest.raises(anear.ArgumentError, match=f"the least that works is {least} "):
+        anear.build(rows, metric="l2", memory=1)
+
+
 @pytest.mark.parametrize("share", [0.12, 0.3])
 def test_a_change_never_costs_the_other_rows_their_precision(share):
     index = anear.build(ROWS[:4000], ids=np.arange(4000)[::-1], memory=share * ROWS[:4000].nbytes + 50_000)

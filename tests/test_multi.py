@@ -45,6 +45,11 @@ def test_the_default(index):
         _ = hits.distances
 
 
+def test_a_thousand_rows_are_calibrated_for_deep_searches_too():
+    rows = np.random.default_rng(0).normal(size=(1000, 3, 8))
+    assert recall(anear.build(rows).search(rows[:20], 100), max_sim(list(rows), rows[:20], "ip")) >= 0.94
+
+
 @pytest.mark.parametrize("noise", [1, 1e-3])
 def test_exact_search_is_that_of_the_last_stage_however_little_the_first_tells_apart(noise):
     random = np.random.default_rng(0)

@@ -9,6 +9,7 @@ from typing_extensions import disjoint_base
 from anear._multi import MultiVectors
 
 __all__ = [
+    "MAX_DEPTH",
     "VERSION",
     "Fuse",
     "Hits",
@@ -50,6 +51,7 @@ class _Table(Protocol):
 
 _Meta: TypeAlias = _Record | Sequence[_Record | None] | _Table
 
+MAX_DEPTH: Final[int]
 VERSION: Final[str]
 
 @final

@@ -16,6 +16,7 @@ from langchain_core.vectorstores.utils import maximal_marginal_relevance
 
 import anear
 from anear._labels import plain
+from anear._native import MAX_DEPTH
 
 # The metadata fields that hold a document's text, as JSON whatever no field of the index can, and the names of those.
 _TEXT, _REST, _UNFILTERED = "_text", "_rest", "_unfiltered"
@@ -145,10 +146,7 @@ class AnearVectorStore(VectorStore):
         )
 
     def _strict(self, filter: Any) -> Any:
-        try:
-            return _guarded(filter, False) if filter and _UNFILTERED in self.index.info()["meta"] else filter
-        except RecursionError:  # the index refuses it, and names its limit
-            return filter
+        return _guarded(filter, False, 0) if filter and _UNFILTERED in self.index.info()["meta"] else filter
 
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
         if self.index.info()["metric"] == "l2":
@@ -156,28 +154,28 @@ class AnearVectorStore(VectorStore):
         return lambda score: min(max(score, 0.0), 1.0)
 
 
-def _guarded(filter: Any, is_negated: bool) -> Any:
+def _guarded(filter: Any, is_negated: bool, depth: int) -> Any:
     """A value that filters cannot see must not pass a negation as if it were missing. Any fault is left for the index to name."""
-    if not isinstance(filter, Mapping):
+    if not isinstance(filter, Mapping) or depth > MAX_DEPTH:
         return filter
     parts: list[Any] = []
     for key, value in filter.items():
         unseen = {_UNFILTERED: {"$contains": key}}
         if key in ("$and", "$or") and isinstance(value, list | tuple):
-            parts.append({key: [_guarded(each, is_negated) for each in value]})
+            parts.append({key: [_guarded(each, is_negated, depth + 1) for each in value]})
         elif key == "$not":
-            parts.append({key: _guarded(value, not is_negated)})
-        elif _is_empty(value):
+            parts.append({key: _guarded(value, not is_negated, depth + 1)})
+        elif _is_empty(value, depth):
             parts.append({key: value})
         else:
             parts.append({"$or": [{key: value}, unseen]} if is_negated else {key: value, "$not": unseen})
     return parts[0] if len(parts) == 1 else {"$and": parts}
 
 
-def _is_empty(test: Any) -> bool:
+def _is_empty(test: Any, depth: int) -> bool:
     """Whether it has only empty lists, so that its outcome depends on no value."""
-    if isinstance(test, Mapping):
-        return all(_is_empty(value) for value in test.values())
+    if isinstance(test, Mapping) and depth <= MAX_DEPTH:
+        return all(_is_empty(value, depth + 1) for value in test.values())
     return isinstance(test, list | tuple) and not test
 
 

@@ -44,6 +44,9 @@ mod native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_export]
+    const MAX_DEPTH: usize = anear::MAX_DEPTH;
+
     /// Refuses a shape that is past the limits.
     #[pyfunction]
     fn check_shape(rows: usize, dimension: usize) -> PyResult<()> {

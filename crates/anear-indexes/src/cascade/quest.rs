@@ -24,6 +24,9 @@ const FILTERED: f32 = 1.5;
 /// A search is repeated if the allowed rows near its query were this many times rarer than it expected.
 const MOST_SURPRISE: f32 = 1.6;
 
+/// Costs leap if they rise this many times as much in one doubling of the rank as in the two before. Fewer hits cannot tell.
+const GAP: f32 = 2.0;
+const LEAST_GAP_RANK: usize = 16;
 /// Each search for a remote query goes as deep as one for this many times the neighbours of the last.
 const REMOTE_DEEPENING: usize = 6;
 /// Where each candidate costs a read, it takes only this many times as many.
@@ -121,7 +124,25 @@ impl Quest<'_> {
         let is_beyond = |(familiar, best): (_, &Hit)| {
             self.cascade.strangeness(self.query, best.cost().min(self.cutoff)).exceeds(familiar)
         };
-        self.settings.familiar.zip(hits.first()).is_some_and(is_beyond) && self.allowed.dilution() <= FILTERED
+        let is_unfiltered = self.allowed.dilution() <= FILTERED;
+        self.settings
+            .familiar
+            .zip(hits.first())
+            .is_some_and(|known| (is_unfiltered && is_beyond(known)) || self.cross_a_gap(hits))
+    }
+
+    /// Whether the costs of `hits` leap at a rank deeper than was measured. Those past the leap lie in other clusters, to which
+    /// the query is remote.
+    fn cross_a_gap(&self, hits: &[Hit]) -> bool {
+        let (useful, cost) = (hits.partition_point(|hit| hit.cost() <= self.cutoff), |rank: usize| {
+            hits[rank - 1].cost().min(self.cutoff)
+        });
+        let is_deep = |&rank: &usize| {
+            rank >= LEAST_GAP_RANK && rank as f32 * self.allowed.dilution() > DEEPEST_CALIBRATED as f32
+        };
+        let mut ranks = std::iter::successors(Some(hits.len().min(useful + 1)), |rank| Some(rank / 2))
+            .take_while(is_deep);
+        ranks.any(|rank| cost(rank) - cost(rank / 2) > GAP * (cost(rank / 2) - cost(rank / 8)))
     }
 
     /// Whether a `shallower` search missed no more of the `hits` than a search may.

@@ -36,7 +36,7 @@ impl Projection {
             let &node = graph.nodes.choose(&mut random)?;
             Some((node, *graph.edges.of(node).choose(&mut random)?))
         };
-        let pca = Pca::of_differences(rows, edge, job)?;
+        let pca = Pca::of_differences(rows, edge, width.unwrap_or(0), job)?;
         let width = width.unwrap_or_else(|| choose_width(&pca, rows.dimension()));
         let kept: f32 = pca.shares().iter().take(width).sum();
         Ok((Self::rounded(&pca.rotated(width, job)), kept.powf(-1.25).min(MOST_STRETCH)))

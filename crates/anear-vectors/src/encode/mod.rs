@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 pub use self::codes::{Codes, Head};
 pub use self::encoding::Encoding;
-pub use self::exact::exact_word;
+pub use self::exact::{exact_word, keeps_exactly};
 pub use self::grid::BOUND;
 pub use self::multi::TokenCodes;
 use self::scaled::ScaledRecipe;

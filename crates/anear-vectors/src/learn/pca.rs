@@ -18,7 +18,7 @@ const TASK_COLUMNS: usize = 128;
 
 /// The principal components of a sample around the origin.
 pub struct Pca {
-    /// The share of the sample's energy along each axis, largest first.
+    /// Each axis's share of the energy along them all, largest first.
     shares: Vec<f32>,
     /// One axis per column.
     axes: Matrix,
@@ -29,6 +29,7 @@ impl Pca {
     pub fn of_differences(
         rows: &dyn Rows,
         mut pair: impl FnMut() -> Option<(u32, u32)>,
+        least_axes: usize,
         job: &Job,
     ) -> Result<Self> {
         let count = SAMPLE_PAIRS.min(SAMPLE_VALUES / rows.dimension()).min(2 * rows.count());
@@ -45,7 +46,7 @@ impl Pca {
         }
         Self::leading(
             &sample,
-            (rows.count() / ROWS_PER_DIRECTION).clamp(LEAST_DIRECTIONS, MAX_COMPONENTS),
+            (rows.count() / ROWS_PER_DIRECTION).max(least_axes).clamp(LEAST_DIRECTIONS, MAX_COMPONENTS),
             job,
         )
     }

@@ -95,7 +95,7 @@ impl Probes {
         drawn.shuffle(&mut random);
         let has_deep = thoroughness != Thoroughness::Trial && rows.count() >= 10 * DEEP_K;
         let deep = if has_deep {
-            (rows.count() / ROWS_PER_DEEP_QUERY).clamp(LEAST_DEEP_QUERIES, most / 3).min(drawn.len())
+            (rows.count() / ROWS_PER_DEEP_QUERY).max(LEAST_DEEP_QUERIES).min(most / 3).min(drawn.len())
         } else {
             0
         };

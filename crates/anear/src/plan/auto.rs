@@ -45,7 +45,9 @@ impl Planner<'_> {
     pub(super) fn choose(&self) -> Result<Tuned> {
         let (count, kind) = (self.rows.count(), self.rows.kind());
         let are_few = count <= if kind == Kind::Multi { TINY_DOCUMENTS } else { TINY_ROWS };
-        let exact = if are_few { None } else { exact_word(self.rows, &self.job.step("planning"))? };
+        let is_bounded = self.room < usize::MAX / 2;
+        let exact =
+            if are_few && !is_bounded { None } else { exact_word(self.rows, &self.job.step("planning"))? };
         let is_tiny = are_few || (kind == Kind::Dense && self.scanned_bytes(exact)? <= TINY_BYTES);
         let is_delicate = is_tiny || (exact.is_none() && !self.rounding_suffices()?);
         let (approach, reason) = match kind {
@@ -69,10 +71,21 @@ impl Planner<'_> {
             is_provisional: matches!(self.descent, Descent::Later),
             room: self.room,
         };
-        let tuned = self.best_that_fits(&needs, reason + &precision)?;
+        let reason = reason + &precision;
+        let tuned = self.best_that_fits(&needs, reason.clone())?;
+        if is_tiny && is_bounded && !tuned.calibration.is_exact() {
+            // The very rows need no calibration, so they may fit after all, or be the smallest.
+            let whole = self.finished(self.cascade(&needs.fastest()?.parse()?)?.0, None, reason)?;
+            let most = tuned.cascade.footprint().max(self.room) + self.spare_room;
+            return Ok(if whole.calibration.is_exact() && whole.cascade.footprint() <= most {
+                whole
+            } else {
+                tuned
+            });
+        }
         let saves_little =
             tuned.calibration.default_work() * STRUCTURE_ADVANTAGE >= tuned.cascade.scan_work();
-        if approach != Approach::Graph || !saves_little || self.room < usize::MAX / 2 {
+        if approach != Approach::Graph || !saves_little || is_bounded {
             return Ok(tuned);
         }
         drop(tuned);
@@ -93,7 +106,7 @@ impl Planner<'_> {
         let old = if let Descent::Merged(old, _) = self.descent { Some(old) } else { None };
         let room = if old.is_some() { (MERGED_SHARE * self.room as f64) as usize } else { self.room };
         let mut all = Needs { room, ..*needs }.specs(&|stage| self.recall_of(&[stage]))?;
-        let fastest = Needs { room: usize::MAX, ..*needs }.specs(&|_| Ok(0.0))?.swap_remove(0);
+        let fastest = needs.fastest()?;
         // Other codes would add their own error, so under a bound the old ones stay for as long as they fit.
         if let Some(old) = old.filter(|old| all[0] != fastest && !old.cascade.spec().uses_disk()) {
             let bytes =
@@ -172,7 +185,7 @@ impl Planner<'_> {
                 is_provisional: false,
                 room: usize::MAX,
             };
-            let spec: Spec = needs.specs(&|_| Ok(0.0))?[0].parse()?;
+            let spec: Spec = needs.fastest()?.parse()?;
             let cascade = Cascade::build(
                 &spec,
                 &rows,

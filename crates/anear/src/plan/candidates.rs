@@ -85,6 +85,11 @@ impl Needs<'_> {
             .collect())
     }
 
+    /// The spec to take if there were no bound.
+    pub fn fastest(&self) -> Result<String> {
+        Ok(Self { room: usize::MAX, ..*self }.specs(&|_| Ok(0.0))?.swap_remove(0))
+    }
+
     fn fits(&self, (_, bytes): &Part) -> bool {
         *bytes <= self.per_row()
     }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use anear_indexes::{Cascade, Earlier, Health, Hints, Merged, Spec};
-use anear_vectors::encode::exact_word;
+use anear_vectors::encode::keeps_exactly;
 use anear_vectors::{Chosen, Job, Rows, Whitening};
 
 use super::{Descent, Fidelity, Trained, Tuned, drift, health};
@@ -32,6 +32,8 @@ pub(crate) struct Planner<'a> {
     pub(super) thoroughness: Thoroughness,
     /// The bytes that the cascade should stay within.
     pub(super) room: usize,
+    /// What it may take besides if it needs no calibration.
+    pub(super) spare_room: usize,
     probes: OnceCell<Vec<Probes>>,
     whitening: OnceCell<Option<Whitening>>,
 }
@@ -53,6 +55,7 @@ impl<'a> Planner<'a> {
             fidelity,
             thoroughness,
             room: usize::MAX,
+            spare_room: 0,
             probes: OnceCell::new(),
             whitening: OnceCell::new(),
         }
@@ -66,8 +69,8 @@ impl<'a> Planner<'a> {
     }
 
     /// The same, choosing what fits in so many bytes, or else the smallest that there is.
-    pub fn within(self, room: usize) -> Self {
-        Self { room, ..self }
+    pub fn within(self, room: usize, spare_room: usize) -> Self {
+        Self { room, spare_room, ..self }
     }
 
     /// Builds `spec`, or chooses one if none is given.
@@ -147,11 +150,15 @@ impl<'a> Planner<'a> {
         Ok((Calibration::measure(cascade, self.rows, probes, fidelity, familiar, &job)?, recall))
     }
 
-    /// Whether every stage holds the very rows.
+    /// Whether every stage holds the very rows. That of quantised ones cannot know that it does.
     fn is_kept_whole(&self, cascade: &Cascade) -> Result<bool> {
-        let is_all = |word| cascade.spec().to_string() == format!("flat/{word}");
-        Ok((cascade.is_lossless() && cascade.stages_in_memory().all(|stage| stage.is_lossless()))
-            || exact_word(self.rows, &self.job.muted())?.is_some_and(is_all))
+        if cascade.is_lossless() {
+            return Ok(cascade.stages_in_memory().all(|stage| stage.is_lossless()));
+        }
+        match &Vec::from_iter(cascade.spec().encodings().map(ToString::to_string))[..] {
+            [only] => keeps_exactly(only, self.rows, &self.job.muted()),
+            _ => Ok(false),
+        }
     }
 
     /// The cascade, and what was measured of the encoders that it has kept, if it has.

@@ -10,8 +10,9 @@ use super::field::FieldSearch;
 use crate::plan::Tuned;
 use crate::{Hits, Kind, Result};
 
-/// The first search asks for so many, and each later one for between so many times more.
+/// How many hits the first search may ask for.
 const FIRST_DEPTHS: RangeInclusive<usize> = 16..=1024;
+/// By what factor each later one may ask for more.
 const DEEPENING: RangeInclusive<f32> = 2.0..=24.0;
 /// Beside this much work of a scan, one more hit costs little.
 const WORK_PER_SPARE_HIT: u64 = 8192;
@@ -40,7 +41,8 @@ impl FieldSearch<'_> {
                     let (queries, limits) =
                         open.entry(k.min(likely * if walks { WALK_ROOM } else { 1 })).or_default();
                     queries.push(query);
-                    limits.extend(walks.then(|| WALK_MARGIN * (score(0) - least) - least));
+                    limits
+                        .extend(walks.then(|| ranked[0].1.cost() + (1.0 + WALK_MARGIN) * (score(0) - least)));
                     continue;
                 }
                 ranked.truncate(

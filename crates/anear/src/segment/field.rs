@@ -106,7 +106,7 @@ impl Field {
                     let beside = beside_cascade(factors, vocabulary.as_ref(), Some(rows.kind()));
                     Planner::new(rows, metric, samples.as_deref(), job)
                         .after(descent, *fidelity)
-                        .within(room.saturating_sub(beside))
+                        .within(room.saturating_sub(beside), overhead(Some(rows.kind())) - overhead(None))
                         .tuned(spec)?
                 }
             };
@@ -171,13 +171,13 @@ impl Field {
         let Self::Vectors(VectorField { tuned, vocabulary, factors }) = self else {
             return Ok(self.save()?.size() + overhead(None));
         };
-        let calibrated = Some(tuned.cascade.shape().kind).filter(|_| tuned.calibration.queries > 0);
+        let calibrated = Some(tuned.cascade.shape().kind).filter(|_| !tuned.calibration.is_exact());
         Ok(tuned.cascade.footprint() + beside_cascade(factors, vocabulary.as_ref(), calibrated))
     }
 
     /// The same, calibrated on `samples`. `None` if it needs no calibration.
     pub fn retuned(&self, space: &Space, samples: Input, is_main: bool, job: &Job) -> Result<Option<Self>> {
-        let field = self.vectors().filter(|field| field.tuned.calibration.queries > 0);
+        let field = self.vectors().filter(|field| !field.tuned.calibration.is_exact());
         let Some(VectorField { tuned, vocabulary, factors }) = field else { return Ok(None) };
         let (rows, samples) = (
             tuned.cascade.most_precise(None, job)?,

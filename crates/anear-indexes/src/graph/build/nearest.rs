@@ -111,7 +111,7 @@ fn shortened(whole: &Sketch, groups: &[Vec<u32>], job: &Job) -> Result<Option<Sk
         let group = groups.choose(&mut random)?;
         group.choose(&mut random).copied().zip(group.choose(&mut random).copied())
     };
-    let pca = Pca::of_differences(whole, pair, job)?;
+    let pca = Pca::of_differences(whole, pair, 0, job)?;
     let kept = pca.axes_holding(KEPT_ENERGY).next_multiple_of(PADDING).max(ALWAYS_WHOLE);
     (5 * kept <= 4 * whole.dimension()).then(|| whole.mapped(&pca.rotated(kept, job), job)).transpose()
 }
