@@ -167,6 +167,7 @@ def test_kills_and_readers_during_saves(tmp_path, request):
     for _ in range(request.config.getoption("--kills")):
         with subprocess.Popen([sys.executable, "-c", WRITER], cwd=tmp_path, stdout=subprocess.PIPE) as writer:
             writer.stdout.readline()
+            turn = turn or int(writer.stdout.readline())  # one save ends, however slow the disk
             end = time.monotonic() + moments.uniform(0, 0.1)
             try:
                 while time.monotonic() < end:
