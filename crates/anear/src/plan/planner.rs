@@ -150,7 +150,7 @@ impl<'a> Planner<'a> {
         Ok((Calibration::measure(cascade, self.rows, probes, fidelity, familiar, &job)?, recall))
     }
 
-    /// Whether every stage holds the very rows. That of quantised ones cannot know that it does.
+    /// Whether every stage holds the very rows. An encoder of quantised rows cannot know that, so they are checked.
     fn is_kept_whole(&self, cascade: &Cascade) -> Result<bool> {
         if cascade.is_lossless() {
             return Ok(cascade.stages_in_memory().all(|stage| stage.is_lossless()));
