@@ -78,9 +78,8 @@ impl Cascade {
             scorer.prepare(query.view());
             let lengths =
                 query.values.chunks(first.dimension()).map(|token| floats::dot(token, token).sqrt());
-            let rest = hits.get(keep - 1).map_or(f32::INFINITY, |worst| match first.metric() {
-                Metric::L2 => (worst.cost().sqrt() - gap).max(0.0).powi(2),
-                _ => worst.cost() - gap * lengths.sum::<f32>() - 1e-6 * worst.cost().abs(),
+            let rest = hits.get(keep - 1).map_or(f32::INFINITY, |worst| {
+                first.metric().least_cost_within(worst.cost(), gap, lengths.sum()) - 1e-6 * worst.cost().abs()
             });
             last.locate(&mut hits.iter().map(|hit| hit.row()));
             hits.iter_mut().for_each(|hit| *hit = Hit::new(hit.row(), scorer.cost(hit.row() as usize)));

@@ -135,12 +135,14 @@ impl Top {
     /// Drops most of those that are not among the best. Counting against a few trial cutoffs is far cheaper than finding the exact one.
     #[inline(never)]
     fn thin(&mut self) {
+        if self.keep < LEAST_THINNED {
+            return self.tighten();
+        }
         let (hits, enough) = (&mut self.hits[..], self.keep..=self.keep + self.keep / SPARE_PART);
         let found = vectorized(
             #[inline(always)]
             || {
-                let (mut between, mut trials) =
-                    ((i64::MIN, i64::MAX), if self.keep < LEAST_THINNED { 0 } else { MOST_TRIALS });
+                let (mut between, mut trials) = ((i64::MIN, i64::MAX), MOST_TRIALS);
                 // The latest hits are spread over all ranks.
                 for &Hit(trial) in hits.iter().rev() {
                     if trials == 0 {

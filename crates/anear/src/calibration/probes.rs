@@ -175,8 +175,8 @@ impl Probes {
             };
             Ok(near.iter().map(distance).collect())
         };
-        let each: Vec<_> = own_rows.iter().zip(self.queries.iter()).zip(&self.near).collect();
-        let distances: Vec<Vec<f32>> = job.muted().map(each.into_iter(), Row::default, distances)?;
+        let each = own_rows.iter().zip(self.queries.iter()).zip(&self.near);
+        let distances: Vec<Vec<f32>> = job.muted().map(each, Row::default, distances)?;
         let farthest_of =
             |distances: &Vec<f32>| floats::largest_magnitude(&distances[..distances.len().min(DEPTH)]);
         let mut farthest: Vec<f32> = distances.iter().map(farthest_of).collect();
